@@ -1,0 +1,88 @@
+"""The `torchinc` command. It imports torch only when a subcommand needs it."""
+
+import argparse
+import importlib
+import importlib.metadata
+import os
+import platform
+import runpy
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+
+from . import _hook
+from .about import __version__
+
+_RUN_USAGE = "torchinc run (-m MODULE | -c CODE | SCRIPT) [ARGS ...]"
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="torchinc", description="thinc's API on torch.")
+    parser.add_argument("--version", action="version", version=f"torchinc {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="show versions, devices, threads and the hook's state")
+    purpose = "run Python code with `import thinc` served by torchinc"
+    run = commands.add_parser("run", help=purpose, description=purpose, usage=_RUN_USAGE)
+    # What follows `run` is the program's own, so argparse must not read options from it.
+    if arguments[:1] == ["run"] and arguments[1:2] not in (["-h"], ["--help"]):
+        _run(arguments[1:], run)
+    else:
+        parser.parse_args(arguments)
+        for label, value in _info().items():
+            print(f"{label:<10}{value}")
+
+
+def _run(arguments: list[str], parser: argparse.ArgumentParser) -> None:
+    """Run a module, code or a script as `python` would, with the hook installed."""
+    mode = arguments.pop(0) if arguments[:1] in (["-m"], ["-c"]) else None
+    if not arguments:
+        parser.error("name a script, a module after -m, or code after -c")
+    target = arguments[0]
+    if mode is None and not os.path.exists(target):
+        parser.error(f"there is no script {target!r}. To run a module, put -m before its name")
+    _hook.install()
+    sys.argv = arguments
+    sys.path[0] = os.getcwd() if mode else os.path.dirname(os.path.realpath(target))
+    if mode == "-m":
+        try:
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        except ImportError as error:
+            if not str(error).startswith(f"No module named {target}"):
+                raise
+            parser.error(str(error))
+    elif mode == "-c":
+        sys.argv[0], sys.modules["__main__"] = "-c", ModuleType("__main__")
+        exec(compile(target, "<string>", "exec"), vars(sys.modules["__main__"]))
+    else:
+        runpy.run_path(target, run_name="__main__")
+
+
+def _installed_version(distribution: str) -> str:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _info() -> dict[str, str]:
+    compat = importlib.import_module("torchinc.compat")
+    torch = compat.torch
+    devices = ["cpu"]
+    for index in range(torch.cuda.device_count()):
+        devices.append(f"cuda:{index} ({torch.cuda.get_device_name(index)})")
+    if compat.has_torch_mps_gpu:
+        devices.append("mps")
+    hook = "active" if _hook.is_active() else "not active (set TORCHINC=1, or use `torchinc run`)"
+    if not _hook.reaches_child_processes():
+        hook += "; torchinc.pth is missing, so TORCHINC=1 has no effect: reinstall with pip"
+    return {
+        "torchinc": __version__,
+        "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "torch": torch.__version__,
+        **{name: _installed_version(name) for name in ("numpy", "spacy", "thinc")},
+        "cupy": str(compat.cupy_version) if compat.has_cupy else "not installed",
+        "devices": ", ".join(devices),
+        "threads": f"{torch.get_num_threads()} (of {os.cpu_count()} CPUs)",
+        "hook": hook,
+    }

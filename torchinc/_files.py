@@ -1,0 +1,58 @@
+"""Reading and writing files, without ever leaving half of one."""
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+
+def as_path(path: str | Path) -> Path:
+    """Leave path objects as they are: a subclass may stand for a bucket, not a local file."""
+    return path if hasattr(path, "open") else Path(path)  # type: ignore[return-value]
+
+
+def read_bytes(path: str | Path) -> bytes:
+    with as_path(path).open("rb") as file:
+        return file.read()
+
+
+def write_bytes(path: str | Path, data: bytes) -> None:
+    """Write `data` so that a failure at any point leaves the old file as it was."""
+    path = as_path(path)
+    if type(path).open is not Path.open or (path.exists() and not path.is_file()):
+        # Remote paths, pipes and devices can't be renamed over.
+        with path.open("wb") as file:
+            file.write(data)
+        return
+    target = Path(os.path.realpath(path))  # Write through a symlink, don't replace it.
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    draft = target.with_name(f".torchinc-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+@contextlib.contextmanager
+def make_tempfile(mode: str = "r") -> Iterator[IO[Any]]:
+    """A named file that others may open, and that is gone when the block ends."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "file")
+        path.touch()
+        with path.open(mode) as file:
+            yield file

@@ -1,0 +1,80 @@
+"""How a backend's arrays reach the kernels, and how results come back."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+
+from .._bridge import Array, as_tensor, copied_tensor, copy_array, is_read_only, shared_tensor
+
+_CPU = torch.device("cpu")
+
+
+class Crossing:
+    """Backends differ only in `xp`, `asarray`, `_device` and `_array`. These are the host's."""
+
+    xp: Any = numpy
+
+    @property
+    def _device(self) -> torch.device:
+        """Where this backend's kernels run."""
+        return _CPU
+
+    def _array(self, tensor: Tensor) -> Array:
+        """A kernel's result as this backend's array, without a copy."""
+        return tensor.numpy()
+
+    def _tensor(self, array: Any) -> Tensor:
+        """Any array as a tensor on the device, to read from."""
+        tensor, device = as_tensor(array), self._device
+        return tensor if device is _CPU and tensor.is_cpu else tensor.to(device)
+
+    def _floats(self, *arrays: Any) -> list[Tensor]:
+        """Tensors of one floating type: the widest among the arrays'."""
+        tensors = [self._tensor(array) for array in arrays]
+        dtypes = {tensor.dtype for tensor in tensors}
+        floating = [dtype for dtype in dtypes if dtype.is_floating_point]
+        if len(dtypes) == len(floating) == 1:
+            return tensors
+        common = reduce(torch.promote_types, floating or [torch.float64])
+        return [tensor.to(common) for tensor in tensors]
+
+    def _ints(self, array: Any) -> Tensor:
+        """Ids or keys as int64. Unsigned 64-bit keys keep their bits."""
+        tensor = self._tensor(array)
+        if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
+            raise IndexError(f"Ids must be integers, got an array of {tensor.dtype}.")
+        return tensor.long()
+
+    def _apply(self, kernel: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
+        """Run a kernel on arrays of numbers. Gives an array, or a tuple of them."""
+        result = kernel(*self._floats(*arrays), **options)
+        return tuple(map(self._array, result)) if isinstance(result, tuple) else self._array(result)
+
+    def _deliver(self, result: Tensor, into: Array | None) -> Array:
+        """A kernel's result, written into the caller's array if there is one."""
+        if into is None:
+            return self._array(result)
+        with self._editing(into) as (target,):
+            target.copy_(result)
+        return into
+
+    @contextmanager
+    def _editing(self, *arrays: Array) -> Iterator[list[Tensor]]:
+        """Tensors to change in place. The changes reach the arrays, whatever their layout."""
+        tensors, copies = [], []
+        for array in arrays:
+            tensor = shared_tensor(array)
+            if tensor is None:
+                if is_read_only(array):
+                    raise ValueError("Cannot write in place to a read-only array.")
+                tensor = copied_tensor(array)
+                copies.append((array, tensor))
+            tensors.append(tensor)
+        yield tensors
+        for array, tensor in copies:
+            copy_array(array, tensor)

@@ -1,0 +1,82 @@
+"""Ops for fully connected layers: products, maxout and softmax."""
+
+from torch import Tensor
+
+from .._bridge import Array
+from ..kernels import elementwise, linear, maxout, softmax
+from . import _checks
+from ._crossing import Crossing
+
+
+def _left_factor(x: Tensor, y: Tensor) -> Tensor:
+    """x, checked for the product x @ y."""
+    if x.shape[1] == y.shape[0]:
+        return x
+    if x.shape == (0, 0):  # What `flatten` makes of an empty batch, whose width it can't know.
+        return x.new_empty(0, y.shape[0])
+    raise ValueError(
+        f"Shape mismatch: cannot multiply {tuple(x.shape)} by {tuple(y.shape)}. "
+        f"The input has width {x.shape[1]}, where {y.shape[0]} is needed."
+    )
+
+
+class DenseOps(Crossing):
+    def gemm(
+        self,
+        x: Array,
+        y: Array,
+        out: Array | None = None,
+        trans1: bool = False,
+        trans2: bool = False,
+    ) -> Array:
+        """The matrix product, of either factor transposed if asked, written to `out` if given."""
+        left, right = self._floats(x, y)
+        _checks.rank("x", left, 2)
+        _checks.rank("y", right, 2)
+        right = right.T if trans2 else right
+        left = _left_factor(left.T if trans1 else left, right)
+        if out is not None:
+            _checks.shape("out", out, (left.shape[0], right.shape[1]))
+        return self._deliver(linear.gemm(left, right), out)
+
+    def affine(self, X: Array, W: Array, b: Array) -> Array:
+        """`X @ W.T + b`: (rows, nI), (nO, nI), (nO,) -> (rows, nO)"""
+        if getattr(self.gemm, "__func__", None) is not _OWN_GEMM:  # Users' own gemm is honoured.
+            return self._apply(elementwise.add, self.gemm(X, W, trans2=True), b)
+        inputs, weights, bias = self._floats(X, W, b)
+        _checks.rank("X", inputs, 2)
+        _checks.rank("W", weights, 2)
+        if bias.shape == (1, weights.shape[0]):
+            bias = bias[0]
+        _checks.shape("b", bias, weights.shape[:1])
+        return self._array(linear.affine(_left_factor(inputs, weights.T), weights, bias))
+
+    def maxout(self, X: Array) -> tuple[Array, Array]:
+        """(rows, nO, nP) -> the largest pieces and their positions, each (rows, nO)."""
+        _checks.rank("X", X, 3)
+        if X.shape[2] == 0:
+            raise ValueError(f"maxout needs at least one piece, got shape {tuple(X.shape)}.")
+        return self._apply(maxout.maxout, X)
+
+    def backprop_maxout(self, dY: Array, which: Array, P: int) -> Array:
+        """(rows, nO), (rows, nO) -> (rows, nO, P)"""
+        _checks.rank("dY", dY, 2)
+        _checks.same_shape(dY, which)
+        positions = self._ints(which)
+        _checks.id_range(positions, 0, P, "maxout")
+        return self._apply(maxout.backprop_maxout, dY, which=positions, pieces=P)
+
+    def softmax(
+        self, x: Array, *, inplace: bool = False, axis: int = -1, temperature: float = 1.0
+    ) -> Array:
+        (scores,) = self._floats(x)
+        return self._deliver(softmax.softmax(scores, axis, temperature), x if inplace else None)
+
+    def backprop_softmax(
+        self, Y: Array, dY: Array, *, axis: int = -1, temperature: float = 1.0
+    ) -> Array:
+        _checks.same_shape(Y, dY)
+        return self._apply(softmax.backprop_softmax, Y, dY, axis=axis, temperature=temperature)
+
+
+_OWN_GEMM = DenseOps.gemm

@@ -1,0 +1,81 @@
+"""Ops for embeddings: hashing, table look-ups and positions."""
+
+import torch
+from torch import Tensor
+
+from .._bridge import Array
+from ..kernels import hashing, positions, tables
+from . import _checks
+from ._creation import CreationOps
+
+
+def checked_seed(seed: int) -> int:
+    if not 0 <= seed < 2**32:
+        raise OverflowError(f"A hash seed must be between 0 and 2**32 - 1, got {seed}.")
+    return int(seed)
+
+
+class EmbeddingOps(CreationOps):
+    def _keys(self, keys: Array) -> Tensor:
+        if isinstance(keys, list | tuple):  # numpy would make floats of mixed large and small ints.
+            keys = self.asarray(keys, dtype="uint64")
+        _checks.rank("keys", keys, 1)
+        return self._ints(keys)
+
+    def hash(self, ids: Array, seed: int) -> Array:
+        """(count,) 64-bit keys -> (count, 4) uint32: the words of each key's MurmurHash3."""
+        words = hashing.hash_words(self._keys(ids), checked_seed(seed))
+        return self._array(words.int()).view("uint32")
+
+    def ngrams(self, n: int, keys: Array) -> Array:
+        """(count,) keys -> (count - n + 1,) uint64: a hash of each run of n keys."""
+        if not 1 <= n <= len(keys):
+            return self.alloc((0,), dtype="uint64")
+        return self._array(hashing.ngrams(self._keys(keys), int(n))).view("uint64")
+
+    def position_encode(
+        self, N: int, D: int, period: int = 10000, out: Array | None = None
+    ) -> Array:
+        """(N, D): alternating sines and cosines of each position."""
+        if out is not None:
+            _checks.shape("out", out, (N, D))
+        return self._deliver(positions.position_encode(N, D, period, self._device), out)
+
+    def gather_add(self, table: Array, indices: Array) -> Array:
+        """(nV, nO), (rows, k) -> (rows, nO): the sum of the k table rows that each row names."""
+        ids = self._ints(indices)
+        _checks.rank("table", table, 2)
+        _checks.rank("indices", ids, 2)
+        _checks.id_range(ids, 0, len(table), "a table")
+        return self._apply(tables.gather_add, table, ids=ids)
+
+    def scatter_add(self, table: Array, indices: Array, values: Array) -> Array:
+        """`table[indices] += values`, in place, with repeated indices adding up.
+
+        Negative int32 indices are skipped: spaCy's parser marks missing tokens so. Those of other
+        types count from the end.
+        """
+        given = self._tensor(indices)
+        ids = self._ints(given).flatten()
+        skip_negative = given.dtype == torch.int32
+        lowest = -(2**31) if skip_negative else -len(table)
+        has_negative = _checks.id_range(ids, lowest, len(table), "a table") < 0
+        with self._editing(table) as (target,):
+            rows = _one_row_each(self._tensor(values), given.shape, target.shape[1:]).to(target)
+            if has_negative and skip_negative:
+                ids, rows = tables.skip_negative_ids(ids, rows)
+            elif has_negative:
+                ids = tables.wrap_ids(ids, len(table))
+            if len(table):
+                tables.scatter_add_(target, ids.to(target.device), rows)
+        return table
+
+
+def _one_row_each(values: Tensor, index_shape: torch.Size, row_shape: torch.Size) -> Tensor:
+    try:
+        return values.expand(index_shape + row_shape).reshape(index_shape.numel(), *row_shape)
+    except RuntimeError:
+        raise ValueError(
+            f"Values of shape {tuple(values.shape)} don't fit indices of shape "
+            f"{tuple(index_shape)} into rows of shape {tuple(row_shape)}."
+        ) from None

@@ -1,0 +1,91 @@
+"""The store behind a model's parameters and gradients."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from .._bridge import Array
+from ..kernels.elementwise import add_
+from . import _checks
+from ._current import get_array_ops
+
+KeyT = tuple[int, str]
+
+
+class ParamServer:
+    """Arrays keyed by (model id, name). With a `proxy`, they live wherever it keeps them."""
+
+    def __init__(
+        self,
+        params: Mapping[KeyT, Array] = MappingProxyType({}),
+        grads: Mapping[KeyT, Array] = MappingProxyType({}),
+        *,
+        proxy: Any = None,
+    ) -> None:
+        self._params = dict(params)
+        self._grads = dict(grads)
+        self.proxy = proxy
+
+    @property
+    def param_keys(self) -> tuple[KeyT, ...]:
+        return tuple(self._params)
+
+    @property
+    def grad_keys(self) -> tuple[KeyT, ...]:
+        return tuple(key for key in self._params if key in self._grads)
+
+    def has_param(self, model_id: int, name: str) -> bool:
+        return (model_id, name) in self._params
+
+    def has_grad(self, model_id: int, name: str) -> bool:
+        return (model_id, name) in self._grads
+
+    def get_param(self, model_id: int, name: str) -> Array:
+        if self.proxy is not None:
+            self._params[model_id, name] = self.proxy.get_param(model_id, name)
+        return self._params[model_id, name]
+
+    def get_grad(self, model_id: int, name: str) -> Array:
+        return self._grads[model_id, name]
+
+    def set_param(self, model_id: int, name: str, value: Array) -> None:
+        if self.proxy is not None:
+            self.proxy.set_param(model_id, name, value)
+        self._params[model_id, name] = value
+
+    def set_grad(self, model_id: int, name: str, value: Array) -> None:
+        if self.proxy is None:
+            self._grads[model_id, name] = value
+        else:
+            self.proxy.set_grad(model_id, name, value)
+
+    def inc_grad(self, model_id: int, name: str, value: Array) -> None:
+        """Add to the gradient, which takes the shape and dtype of its parameter."""
+        if self.proxy is not None:
+            self.proxy.inc_grad(model_id, name, value)
+            return
+        key = model_id, name
+        like = self._grads.get(key, self._params.get(key, value))
+        ops = get_array_ops(like)
+        increment = ops._tensor(value)
+        if increment.shape != like.shape:
+            # thinc lets a bias's gradient come as (1, nO), and layers in the wild rely on it.
+            if increment.squeeze().shape != tuple(size for size in like.shape if size != 1):
+                _checks.shape(f"the gradient of {name}", increment, like.shape)
+            increment = increment.reshape(like.shape)
+        if key not in self._grads:
+            self._grads[key] = ops.alloc(like.shape, dtype=ops.asarray(like).dtype.name)
+        with ops._editing(self._grads[key]) as (total,):
+            add_(total, increment)
+
+    def _discard(self, key: KeyT) -> None:
+        self._params.pop(key, None)
+        self._grads.pop(key, None)
+
+    def _renumbered(self, old_id: int, new_id: int) -> "ParamServer":
+        """A store of the same arrays, for a model whose id has changed."""
+
+        def moved(arrays: dict[KeyT, Array]) -> dict[KeyT, Array]:
+            return {(new_id, name): array for (id_, name), array in arrays.items() if id_ == old_id}
+
+        return ParamServer(moved(self._params), moved(self._grads), proxy=self.proxy)

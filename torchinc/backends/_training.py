@@ -1,0 +1,60 @@
+"""Ops used only in training: dropout, and the steps of an optimizer."""
+
+import numpy
+
+from .._bridge import Array
+from ..kernels import dropout, losses, updates
+from ..types import Shape
+from . import _checks
+from ._creation import CreationOps
+
+
+class TrainingOps(CreationOps):
+    def get_dropout_mask(self, shape: Shape, drop: float | None) -> Array:
+        """Zeros with probability `drop`, and 1 / (1 - drop) elsewhere."""
+        if drop is None or drop <= 0:
+            return self.xp.ones(shape, dtype="float32")
+        if drop >= 1:
+            return self.alloc(shape)
+        # Drawing the seed from numpy's stream lets `numpy.random.seed` alone repeat a run.
+        seed = int(numpy.random.randint(2**63, dtype=numpy.int64))
+        return self._array(dropout.dropout_mask(shape, float(drop), seed, self._device))
+
+    def adam(
+        self,
+        weights: Array,
+        gradient: Array,
+        mom1: Array,
+        mom2: Array,
+        beta1: float,
+        beta2: float,
+        eps: float,
+        learn_rate: float,
+        mod_rate: float = 1.0,
+    ) -> tuple[Array, Array, Array, Array]:
+        """One step in place, which clears the gradient. `learn_rate` includes bias correction."""
+        arrays = weights, gradient, mom1, mom2
+        _checks.same_shape(*arrays)
+        with self._editing(*arrays) as (W, dW, first, second):
+            updates.update_moments_(dW, first, second, beta1, beta2)
+            updates.adam_step_(W, first, second, eps, learn_rate, mod_rate)
+            dW.zero_()
+        return arrays
+
+    def clip_gradient(self, gradient: Array, threshold: float) -> Array:
+        """Scale the gradient down in place, so that its L2 norm is at most the threshold."""
+        with self._editing(gradient) as (dW,):
+            updates.clip_(dW, updates.norm(dW), threshold)
+        return gradient
+
+    def update_averages(
+        self, ema: Array, weights: Array, t: int, max_decay: float = 0.9999
+    ) -> None:
+        """Move the running average towards the weights, in place, at step t."""
+        _checks.same_shape(ema, weights)
+        with self._editing(ema) as (average,):
+            updates.update_average_(average, self._tensor(weights), t, max_decay)
+
+    def logloss(self, y_true: Array, y_pred: Array) -> Array:
+        """The binary cross-entropy of each element."""
+        return self._apply(losses.log_loss, y_true, y_pred)

@@ -1,0 +1,42 @@
+"""A backend whose callers see cupy arrays, which cross to torch through DLPack."""
+
+from typing import Any
+
+import torch
+
+from .._bridge import Array, is_torch_array, is_torch_cuda_array, to_numpy
+from ..compat import cupy
+from ..config import registry
+from ..types import DeviceTypes, DTypes
+from .ops import Ops
+
+
+@registry.ops("CupyOps")
+class CupyOps(Ops):
+    """It can be imported and built without cupy, in which case `xp` is None."""
+
+    name = "cupy"
+    xp = cupy
+
+    def __init__(self, device_type: DeviceTypes = "gpu", device_id: int = 0, **kwargs: Any) -> None:
+        super().__init__(device_type, device_id)
+
+    @property
+    def _device(self) -> torch.device:
+        return torch.device("cuda", _require_cupy().cuda.Device().id)
+
+    def _array(self, tensor: torch.Tensor) -> Array:
+        return _require_cupy().from_dlpack(tensor)
+
+    def asarray(self, data: Any, dtype: DTypes | None = None) -> Array:
+        if is_torch_cuda_array(data):
+            data = self._array(data.detach())
+        elif is_torch_array(data):
+            data = to_numpy(data)
+        return _require_cupy().asarray(data, dtype=dtype)
+
+
+def _require_cupy() -> Any:
+    if cupy is None:
+        raise ImportError("CupyOps needs cupy. Install the build for your CUDA, e.g. cupy-cuda13x.")
+    return cupy

@@ -1,0 +1,24 @@
+"""The default backend: callers see numpy arrays, and torch computes on views of them."""
+
+import importlib
+from typing import Any
+
+from ..config import registry
+from ..types import DeviceTypes
+from .ops import Ops
+
+
+@registry.ops("NumpyOps")
+class NumpyOps(Ops):
+    name = "numpy"
+
+    def __init__(
+        self, device_type: DeviceTypes = "cpu", device_id: int = -1, *, use_blis: bool = True
+    ) -> None:
+        """`use_blis` is accepted for thinc's sake, and changes nothing."""
+        super().__init__(device_type, device_id)
+        self.use_blis = use_blis
+
+    def cblas(self) -> Any:
+        # Imported on demand, as only spaCy needs it, and spaCy brings thinc along.
+        return importlib.import_module("thinc.backends.cblas").CBlas()

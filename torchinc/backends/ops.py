@@ -1,0 +1,38 @@
+"""The base backend, put together from one class for each family of operations."""
+
+from typing import Any
+
+from ..types import DeviceTypes
+from ._activations import ActivationOps
+from ._batching import BatchingOps
+from ._dense import DenseOps
+from ._embedding import EmbeddingOps
+from ._packing import PackingOps
+from ._recurrent import RecurrentOps
+from ._sequences import SequenceOps
+from ._training import TrainingOps
+
+
+class Ops(
+    BatchingOps,
+    EmbeddingOps,
+    PackingOps,
+    SequenceOps,
+    TrainingOps,
+    ActivationOps,
+    DenseOps,
+    RecurrentOps,
+):
+    """The operations that layers are built from. Each checks its arguments and calls a kernel."""
+
+    name: str = "base"
+
+    def __init__(
+        self, device_type: DeviceTypes = "cpu", device_id: int = -1, **kwargs: Any
+    ) -> None:
+        self.device_type = device_type
+        self.device_id = device_id
+
+    def cblas(self) -> Any:
+        """The table of C BLAS functions that spaCy's parser calls."""
+        raise NotImplementedError(f"{type(self).__name__} does not provide C BLAS functions")

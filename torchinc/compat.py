@@ -1,0 +1,52 @@
+"""Which optional libraries and devices are present."""
+
+import importlib
+from typing import Any
+
+import torch
+from packaging.version import Version
+
+
+def _optional(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except (ImportError, AttributeError):  # A cupy built for another numpy raises the latter.
+        return None
+
+
+has_torch = True
+torch_version = Version(str(torch.__version__))
+has_torch_cuda_gpu = has_torch_gpu = has_torch_amp = torch.cuda.device_count() > 0
+has_torch_mps = torch.backends.mps.is_built()
+has_torch_mps_gpu = torch.backends.mps.is_available()
+
+cupy = _optional("cupy")
+has_cupy = cupy is not None
+cupyx = _optional("cupyx") if has_cupy else None
+cublas = _optional("cupy.cublas") if has_cupy else None
+cupy_version = Version(cupy.__version__ if has_cupy else "0.0.0")
+cupy_from_dlpack = cupy.from_dlpack if has_cupy else None
+# CupyOps computes in torch, so cupy is of use only on a GPU that torch sees.
+has_cupy_gpu = has_cupy and has_torch_cuda_gpu
+has_gpu = has_cupy_gpu or has_torch_mps_gpu
+
+os_signpost = _optional("os_signpost")
+has_os_signpost = os_signpost is not None
+
+tensorflow = mxnet = h5py = None
+has_tensorflow = has_tensorflow_gpu = has_mxnet = False
+
+
+def assert_pytorch_installed() -> None:
+    """It always is: torchinc can't be imported without it."""
+
+
+def enable_tensorflow() -> None:
+    raise ImportError("torchinc does not support TensorFlow yet. Use stock thinc for it.")
+
+
+def enable_mxnet() -> None:
+    raise ImportError("torchinc does not support MXNet yet. Use stock thinc for it.")
+
+
+__all__ = ["cupy", "cupyx", "torch", "tensorflow", "mxnet", "h5py", "os_signpost"]

@@ -1,0 +1,120 @@
+"""Config files, and the registries of functions that they can name."""
+
+import codecs
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import catalogue
+import confection
+from confection import VARIABLE_RE, ConfigValidationError, Promise
+
+from . import _files, _hook
+
+__all__ = ["Config", "registry", "ConfigValidationError", "Promise", "VARIABLE_RE"]
+
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def _decode(data: bytes, source: str) -> str:
+    encoding = next((name for mark, name in _ENCODINGS.items() if data.startswith(mark)), "utf-8")
+    try:
+        text = data.decode(encoding)
+        if "\0" in text:  # UTF-16 without a byte order mark.
+            raise UnicodeDecodeError(encoding, data, data.index(0), data.index(0) + 1, "null byte")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        error.reason = f"{source}, line {line}, is not valid {encoding}. Save it as UTF-8."
+        raise error from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class _ConfigType(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        # confection and weasel build the base class, and spaCy must still take it for a Config.
+        if cls is Config:
+            return isinstance(instance, confection.Config)
+        return type.__instancecheck__(cls, instance)
+
+
+class Config(confection.Config, metaclass=_ConfigType):
+    """confection's Config, which also reads byte order marks and never half-writes a file."""
+
+    def from_str(self, text: str, **options: Any) -> Any:
+        # Parsing into a scratch config leaves this one as it was if the text is bad.
+        parsed = confection.Config().from_str(text.removeprefix("\ufeff"), **options)
+        self.clear()
+        self.update(parsed)
+        self.is_interpolated = parsed.is_interpolated
+        return self
+
+    def from_bytes(
+        self,
+        bytes_data: bytes,
+        *,
+        interpolate: bool = True,
+        overrides: Mapping[str, Any] = MappingProxyType({}),
+    ) -> Any:
+        text = _decode(bytes_data, "The config")
+        return self.from_str(text, interpolate=interpolate, overrides=dict(overrides))
+
+    def from_disk(
+        self,
+        path: str | Path,
+        *,
+        interpolate: bool = True,
+        overrides: Mapping[str, Any] = MappingProxyType({}),
+    ) -> Any:
+        text = _decode(_files.read_bytes(path), str(path))
+        return self.from_str(text, interpolate=interpolate, overrides=dict(overrides))
+
+    def to_disk(self, path: str | Path, *, interpolate: bool = True) -> None:
+        _files.write_bytes(path, self.to_bytes(interpolate=interpolate))
+
+
+class _Registry(catalogue.Registry):
+    """catalogue's table is process-wide, so our functions sit in a namespace of their own, apart
+    from stock thinc's. Plugins still declare thinc's entry-point groups."""
+
+    def __init__(self, name: str, entry_points: bool = True) -> None:
+        super().__init__(("torchinc", name), entry_points=entry_points)
+        self.entry_point_namespace = f"thinc_{name}"
+
+    def find(self, name: str) -> dict[str, Any]:
+        # `spacy package` derives requirements from this module name. A pipeline that uses thinc's
+        # layers runs on either library, and shouldn't come to require torchinc.
+        found = super().find(name)
+        module = str(found["module"])
+        if _hook.is_active() and module.startswith("torchinc."):
+            found["module"] = "thinc" + module.removeprefix("torchinc")
+        return found
+
+
+class registry(confection.registry):
+    optimizers = _Registry("optimizers")
+    schedules = _Registry("schedules")
+    layers = _Registry("layers")
+    losses = _Registry("losses")
+    initializers = _Registry("initializers")
+    datasets = _Registry("datasets")
+    ops = _Registry("ops")
+
+    @classmethod
+    def create(cls, registry_name: str, entry_points: bool = False) -> None:
+        """Add a registry, which configs can then name as `@registry_name`."""
+        if hasattr(cls, registry_name):
+            raise ValueError(f"Registry '{registry_name}' already exists")
+        setattr(cls, registry_name, _Registry(registry_name, entry_points))
+
+    @classmethod
+    def fill(cls, config: Any, **options: Any) -> Config:
+        """The config, with the defaults of the functions that it names filled in."""
+        filled = super().fill(config, **options)
+        return Config(filled)

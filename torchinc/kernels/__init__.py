@@ -1,0 +1,5 @@
+"""All of torchinc's arithmetic: free functions, tensors in and out, one family to a module.
+
+Kernels take device and dtype from their input and trust their arguments, which `Ops` has checked.
+Only those whose names end in an underscore write to an argument. The package is internal.
+"""

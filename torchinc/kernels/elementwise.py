@@ -1,0 +1,31 @@
+"""Sums and products that layers use to combine arrays."""
+
+import torch
+from torch import Tensor
+
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+def add(X: Tensor, Y: Tensor) -> Tensor:
+    if X.dtype in _SIGNED:
+        # torch can't add wide unsigned integers, whose sums have the same bits as signed ones.
+        signed = _SIGNED[X.dtype]
+        return (X.to(signed) + Y.to(signed)).to(X.dtype)
+    return X + Y
+
+
+def add_(X: Tensor, Y: Tensor) -> None:
+    X.add_(Y)
+
+
+def multiply(X: Tensor, Y: Tensor) -> Tensor:
+    return X * Y
+
+
+def divide(X: Tensor, by: Tensor | float) -> Tensor:
+    return X / by
+
+
+def sum_rows(X: Tensor) -> Tensor:
+    """(rows, ...) -> (...)"""
+    return X.sum(0)

@@ -1,0 +1,44 @@
+"""Matrix products."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .windows import seq2col
+
+# oneDNN's convolutions run up to twice as fast as torch's matrix product on CPUs that MKL is not
+# tuned for. But oneDNN compiles code for each new shape, which takes about a millisecond. So the
+# rows are rounded up to few distinct counts, and small products don't go that way.
+_ROW_MULTIPLE = 256
+_MIN_WEIGHTS = 4096
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+
+
+def gemm(X: Tensor, Y: Tensor) -> Tensor:
+    """(n, k), (k, m) -> (n, m)"""
+    return X @ Y
+
+
+def affine(X: Tensor, W: Tensor, b: Tensor, window: int = 0) -> Tensor:
+    """`seq2col(X, window) @ W.T + b`, for W (nO, (2 * window + 1) * nI): -> (rows, nO)"""
+    if (
+        X.shape[0] >= _ROW_MULTIPLE
+        and W.numel() >= _MIN_WEIGHTS
+        and X.dtype == torch.float32
+        and X.is_cpu
+        and _HAS_ONEDNN
+    ):
+        return _affine_as_convolution(X, W, b, window)
+    return F.linear(seq2col(X, window) if window else X, W, b)
+
+
+def _affine_as_convolution(X: Tensor, W: Tensor, b: Tensor, window: int) -> Tensor:
+    rows, width = X.shape
+    extra_rows = -rows % _ROW_MULTIPLE
+    if extra_rows:
+        X = F.pad(X, (0, 0, 0, extra_rows))
+    # In channels-last form, thinc's rows and weights are already a one-line image and its filters.
+    image = X.contiguous().view(1, 1, -1, width).permute(0, 3, 1, 2)
+    filters = W.contiguous().view(W.shape[0], 1, -1, width).permute(0, 3, 1, 2)
+    Y = F.conv2d(image, filters, b.contiguous(), padding=(0, window))
+    return Y.permute(0, 2, 3, 1)[0, 0, :rows].contiguous()

@@ -1,0 +1,61 @@
+"""Pooling over sequences that lie end to end. Their `lengths` add up to the number of rows."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def segment_of_row(lengths: Tensor, rows: int) -> Tensor:
+    """(seqs,) -> (rows,): the sequence that each row is in."""
+    # Without output_size, torch waits for the device to total the lengths.
+    return torch.repeat_interleave(lengths, output_size=rows)
+
+
+def _starts(lengths: Tensor) -> Tensor:
+    return lengths.cumsum(0) - lengths
+
+
+def reduce_sum(X: Tensor, lengths: Tensor) -> Tensor:
+    """(rows, width), (seqs,) -> (seqs, width)"""
+    sums = X.new_zeros(lengths.shape[0], X.shape[1])
+    return sums.index_add_(0, segment_of_row(lengths, X.shape[0]), X)
+
+
+def backprop_reduce_sum(dY: Tensor, lengths: Tensor, rows: int) -> Tensor:
+    return dY.index_select(0, segment_of_row(lengths, rows))
+
+
+def _divide_by_length(Y: Tensor, lengths: Tensor) -> Tensor:
+    return Y / lengths.clamp(min=1).unsqueeze(1)
+
+
+def reduce_mean(X: Tensor, lengths: Tensor) -> Tensor:
+    """(rows, width), (seqs,) -> (seqs, width), with zeros for an empty sequence."""
+    return _divide_by_length(reduce_sum(X, lengths), lengths)
+
+
+def backprop_reduce_mean(dY: Tensor, lengths: Tensor, rows: int) -> Tensor:
+    return backprop_reduce_sum(_divide_by_length(dY, lengths), lengths, rows)
+
+
+def reduce_max(X: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """(rows, width), (seqs,) -> the maxima and their positions in each sequence, (seqs, width).
+
+    Ties go to the earliest row. A NaN wins only as the first of its sequence.
+    """
+    rows, width = X.shape
+    segment, starts = segment_of_row(lengths, rows), _starts(lengths)
+    position = (torch.arange(rows, device=X.device) - starts[segment]).unsqueeze(1)
+    rank_of_nan = torch.where(position == 0, math.inf, -math.inf).to(X.dtype)
+    ranks = torch.where(X.isnan(), rank_of_nan, X)
+    targets = segment.unsqueeze(1).expand(rows, width)
+    best = X.new_full((lengths.shape[0], width), -math.inf)
+    best.scatter_reduce_(0, targets, ranks, "amax")
+    candidates = torch.where(ranks == best.index_select(0, segment), position.int(), rows)
+    which = candidates.new_full(best.shape, rows).scatter_reduce_(0, targets, candidates, "amin")
+    return X.gather(0, which + starts.unsqueeze(1)), which
+
+
+def backprop_reduce_max(dY: Tensor, which: Tensor, lengths: Tensor, rows: int) -> Tensor:
+    return dY.new_zeros(rows, dY.shape[1]).scatter_(0, which + _starts(lengths).unsqueeze(1), dY)

@@ -1,0 +1,18 @@
+"""Cauchy similarity: 1 / (1 + a weighted squared distance)."""
+
+from torch import Tensor
+
+
+def cauchy(X1: Tensor, X2: Tensor, W: Tensor) -> Tensor:
+    """(rows, width), (rows, width), (width,) -> (rows,)"""
+    return ((X1 - X2).square_() @ W).add_(1).reciprocal_()
+
+
+def backprop_cauchy(
+    dY: Tensor, Y: Tensor, X1: Tensor, X2: Tensor, W: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of X1, X2 and W."""
+    difference = X1 - X2
+    d_distance = -dY.reshape(Y.shape) * Y.square()
+    dX1 = d_distance.outer(2 * W).mul_(difference)
+    return dX1, -dX1, d_distance @ difference.square_()

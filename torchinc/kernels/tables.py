@@ -1,0 +1,53 @@
+"""Reading and updating rows of a table."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def gather_add(table: Tensor, ids: Tensor) -> Tensor:
+    """(nV, nO), (rows, k) -> (rows, nO): the sum of the k table rows that each row names."""
+    if ids.numel() == 0 or table.numel() == 0:
+        return table.new_zeros(ids.shape[0], table.shape[1])
+    return F.embedding_bag(ids, table, mode="sum")
+
+
+def scatter_add_(table: Tensor, ids: Tensor, values: Tensor) -> None:
+    """(nV, ...), (count,), (count, ...): add each value to its row, repeats included."""
+    table.index_add_(0, ids, values)
+
+
+def wrap_ids(ids: Tensor, table_size: int) -> Tensor:
+    """Count negative ids from the end, as indexing does."""
+    return torch.where(ids < 0, ids + table_size, ids)
+
+
+def skip_negative_ids(ids: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """Turn the values at negative ids into zeros for row 0. Filtering would stall a device."""
+    skipped = (ids < 0).view(-1, *[1] * (values.ndim - 1))
+    return ids.clamp(min=0), values.masked_fill(skipped, 0)
+
+
+def distinct(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """(count,) -> each distinct key's first position, each key's group, and the groups' sizes."""
+    _, group, sizes = torch.unique(keys, return_inverse=True, return_counts=True)
+    positions = torch.arange(keys.shape[0], device=keys.device)
+    first = torch.empty_like(sizes).scatter_reduce_(0, group, positions, "amin", include_self=False)
+    return first, group, sizes
+
+
+def distinct_rows(ids: Tensor) -> tuple[Tensor, Tensor] | None:
+    """(rows, k) -> the distinct rows, and each row's place among them.
+
+    Sorting one number per row is many times faster than `unique(dim=0)`. If two different rows
+    get the same number, the result is None.
+    """
+    columns = torch.arange(1, ids.shape[1] + 1, device=ids.device)
+    first, group, _ = distinct((ids * (columns * 0x2545F4914F6CDD1D).pow_(3).bitwise_or_(1)).sum(1))
+    rows = ids.index_select(0, first)
+    return (rows, group) if torch.equal(rows.index_select(0, group), ids) else None
+
+
+def gather(table: Tensor, ids: Tensor) -> Tensor:
+    """(nV, nO), (...) -> (..., nO)"""
+    return F.embedding(ids, table)

@@ -1,0 +1,36 @@
+"""Each row joined with its neighbours."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .segments import segment_of_row
+
+
+def seq2col(X: Tensor, window: int, lengths: Tensor | None = None) -> Tensor:
+    """(rows, width) -> (rows, (2 * window + 1) * width), with zeros beyond a sequence's ends."""
+    rows, width = X.shape
+    span = 2 * window + 1
+    padded = F.pad(X, (0, 0, window, window)).contiguous()
+    columns = padded.as_strided((rows, span, width), (width, width, 1))
+    if lengths is not None:
+        columns = torch.where(_in_same_sequence(lengths, rows, window), columns, 0)
+    return columns.contiguous().view(rows, span * width)
+
+
+def backprop_seq2col(dY: Tensor, window: int, lengths: Tensor | None = None) -> Tensor:
+    """(rows, (2 * window + 1) * width) -> (rows, width)"""
+    rows, span = dY.shape[0], 2 * window + 1
+    d_columns = dY.reshape(rows, span, dY.shape[1] // span)
+    if lengths is not None:
+        d_columns = torch.where(_in_same_sequence(lengths, rows, window), d_columns, 0)
+    d_padded = dY.new_zeros(rows + 2 * window, d_columns.shape[2])
+    for offset in reversed(range(span)):  # thinc's order of addition, and so its rounding.
+        d_padded[offset : offset + rows].add_(d_columns[:, offset])
+    return d_padded[window : window + rows]
+
+
+def _in_same_sequence(lengths: Tensor, rows: int, window: int) -> Tensor:
+    """(rows, 2 * window + 1, 1): whether each neighbour belongs to its row's sequence."""
+    sequence = segment_of_row(lengths, rows).unsqueeze(1) + 1  # Zero is left for the padding.
+    return (seq2col(sequence, window) == sequence).unsqueeze(2)

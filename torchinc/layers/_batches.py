@@ -1,0 +1,125 @@
+"""Working on a batch whatever its form: an array, a list, a tuple, Ragged or Padded."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from .._bridge import Array, is_torch_array, is_xp_array, to_numpy
+from ..backends import Ops, _checks
+from ..kernels import elementwise
+from ..model import Model
+from ..types import Padded, Ragged
+
+
+def is_array(value: Any) -> bool:
+    return is_xp_array(value) or is_torch_array(value)
+
+
+def with_data(batch: Any, data: Array) -> Any:
+    """Other data, laid out as this Ragged or Padded is."""
+    if isinstance(batch, Ragged):
+        return Ragged(data, batch.lengths)
+    return Padded(data, batch.size_at_t, batch.lengths, batch.indices)
+
+
+def map_arrays(func: Callable[..., Array], batch: Any, *others: Any) -> Any:
+    """Apply `func` to the corresponding arrays of batches of one form, and keep that form."""
+    if is_array(batch):
+        return func(batch, *others)
+    if isinstance(batch, Ragged):
+        return with_data(batch, func(*(each.dataXd for each in (batch, *others))))
+    if isinstance(batch, Padded):
+        return with_data(batch, func(*(each.data for each in (batch, *others))))
+    if not isinstance(batch, list | tuple):
+        raise TypeError(f"Expected an array, a list, Ragged or Padded, got {type(batch).__name__}.")
+    items = [map_arrays(func, *group) for group in zip(batch, *others, strict=True)]
+    return tuple(items) if isinstance(batch, tuple) else items
+
+
+def add_batches(ops: Ops, first: Any, second: Any) -> Any:
+    """The sum of two batches, which are left as they are."""
+
+    def add(X: Array, Y: Array) -> Array:
+        left, right = ops._tensor(X), ops._tensor(Y)
+        try:
+            return ops._array(elementwise.add(left, right))
+        except RuntimeError:
+            _checks.same_shape(left, right)
+            raise
+
+    return map_arrays(add, first, second)
+
+
+def _is_absent(gradient: Any) -> bool:
+    return gradient is None or (isinstance(gradient, list | tuple) and not gradient)
+
+
+def sum_gradients(ops: Ops, gradients: list[Any]) -> Any:
+    """The total of several branches' gradients for one input.
+
+    For input that has none, such as Docs, branches give None, an empty list or the input itself.
+    """
+
+    def add(total: Any, gradient: Any) -> Any:
+        if _is_absent(total) or _is_absent(gradient):
+            return total if gradient is None or not _is_absent(total) else gradient
+        if isinstance(total, list | tuple):
+            items = [add(*pair) for pair in zip(total, gradient, strict=True)]
+            return tuple(items) if isinstance(total, tuple) else items
+        if isinstance(total, dict):
+            return {key: add(total.get(key), gradient.get(key)) for key in total | gradient}
+        if is_array(total) or isinstance(total, Ragged | Padded):
+            return add_batches(ops, total, gradient)
+        return total + gradient if hasattr(total, "__add__") else total
+
+    return reduce(add, gradients)
+
+
+def to_list(ops: Ops, batch: Any) -> Any:
+    if isinstance(batch, Ragged):
+        return ops.unflatten(batch.data, batch.lengths)
+    return ops.padded2list(batch) if isinstance(batch, Padded) else batch
+
+
+def to_ragged(ops: Ops, seqs: list[Array]) -> Ragged:
+    return Ragged(ops.flatten(seqs), ops.asarray1i([len(seq) for seq in seqs]))
+
+
+def from_list(ops: Ops, seqs: list[Array], like: Any) -> Any:
+    """The sequences, in the form of another batch."""
+    if isinstance(like, Ragged):
+        return to_ragged(ops, seqs)
+    return pad_like(ops, seqs, like) if isinstance(like, Padded) else seqs
+
+
+def pad_like(ops: Ops, seqs: list[Array], like: Padded) -> Padded:
+    """Pad in the order of an existing batch, which `list2padded` may not choose, if they fit it."""
+    ranks = to_numpy(like.indices).argsort().argsort()  # A slice of a Padded has gaps in these.
+    ordered = [seqs[rank] for rank in ranks] if len(seqs) == len(ranks) else []
+    if not ordered or list(map(len, ordered)) != to_numpy(like.lengths).tolist():
+        return ops.list2padded(seqs)
+    data = ops.insert_into((len(seqs), len(like.data), *seqs[0].shape[1:]), ordered)
+    return with_data(like, ops.as_contig(data.swapaxes(0, 1)))
+
+
+def as_rows(X: Array) -> Array:
+    """(..., width) -> (rows, width)"""
+    return X.reshape(math.prod(X.shape[:-1]), X.shape[-1])
+
+
+def through(
+    layer: Model,
+    X: Any,
+    is_train: bool,
+    inwards: Callable[[Any], Any],
+    outwards: Callable[[Any], Any],
+) -> tuple[Any, Callable]:
+    """Call a layer that works on another form of batch, converting both ways in both passes."""
+    Y, backprop_layer = layer(inwards(X), is_train)
+
+    def backprop(dY: Any) -> Any:
+        dX = backprop_layer(inwards(dY))
+        return dX if _is_absent(dX) else outwards(dX)
+
+    return outwards(Y), backprop

@@ -1,0 +1,39 @@
+"""Putting code around a node's callbacks, in place."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from ..model import Model
+
+ModelT = TypeVar("ModelT", bound=Model)
+
+
+def instrument(layer: ModelT, forward: Callable, init: Callable | None = None) -> ModelT:
+    """Route the node's calls through these functions, which get the old callback first.
+
+    Nothing here refers to the node itself, so it can still be copied and pickled.
+    """
+    wrapped: Any = partial(forward, layer._func)
+    wrapped.__wrapped__ = layer._func  # Data validation reads the annotations from here.
+    layer.replace_callbacks(wrapped, init=layer.init if init is None else partial(init, layer.init))
+    return layer
+
+
+def within(
+    on_forward: Callable[[], Any],
+    on_backprop: Callable[[], Any],
+    inner: Callable,
+    model: Model,
+    X: Any,
+    is_train: bool,
+) -> tuple[Any, Callable]:
+    """Run each pass inside a context manager, made by the function for that pass."""
+    with on_forward():
+        Y, backprop_inner = inner(model, X, is_train=is_train)
+
+    def backprop(dY: Any) -> Any:
+        with on_backprop():
+            return backprop_inner(dY)
+
+    return Y, backprop

@@ -1,0 +1,31 @@
+"""Two recurrent layers side by side."""
+
+from typing import Any
+
+from ..config import registry
+from ..model import Model
+from ..types import Padded
+from ._batches import with_data
+from .concatenate import forward as _side_by_side
+
+
+@registry.layers("bidirectional.v1")
+def bidirectional(
+    l2r: Model[Padded, Padded], r2l: Model[Padded, Padded] | None = None
+) -> Model[Padded, Padded]:
+    """Join two layers' outputs. The second defaults to a copy of the first.
+
+    As in thinc, whose saved models depend on it, the input is *not* reversed for the second.
+    """
+    layers = [l2r, l2r.copy() if r2l is None else r2l]
+    return Model(f"bi{l2r.name}", forward, init=init, layers=layers)
+
+
+def forward(model: Model, X: Padded, is_train: bool) -> tuple[Padded, Any]:
+    return _side_by_side(model, X, is_train)
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    half = None if Y is None else with_data(Y, Y.data[..., : Y.data.shape[-1] // 2])
+    for layer in model.layers:
+        layer.initialize(X=X, Y=half)

@@ -1,0 +1,40 @@
+"""A learned similarity between pairs of vectors."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._bridge import Array
+from ..backends import _checks
+from ..config import registry
+from ..kernels.similarity import backprop_cauchy, cauchy
+from ..model import Model
+from ..types import Floats1d, Floats2d
+from ._dims import infer_dims
+
+InT = tuple[Floats2d, Floats2d]
+
+
+@registry.layers("CauchySimilarity.v1")
+def CauchySimilarity(nI: int | None = None) -> Model[InT, Floats1d]:
+    """`1 / (1 + sum(W * (x1 - x2)²))`: two of (batch, nI) -> (batch,)."""
+    dims = {"nI": nI, "nO": 1}
+    return Model("cauchy_similarity", forward, init=init, dims=dims, params={"W": None})
+
+
+def forward(model: Model, X1_X2: InT, is_train: bool) -> tuple[Floats1d, Callable]:
+    (X1, X2), W = X1_X2, model.get_param("W")
+    for X in X1_X2:
+        _checks.shape("CauchySimilarity's input", X, (len(X), len(W)))
+    Y = model.ops._apply(cauchy, X1, X2, W)
+
+    def backprop(dY: Array) -> InT:
+        dX1, dX2, dW = model.ops._apply(backprop_cauchy, dY, Y, X1, X2, W)
+        model.inc_grad("W", dW)
+        return dX1, dX2
+
+    return Y, backprop
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    infer_dims(model, X, None)
+    model.set_param("W", model.ops.xp.ones(model.get_dim("nI"), dtype="float32"))

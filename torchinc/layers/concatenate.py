@@ -1,0 +1,65 @@
+"""Layers side by side, with their outputs joined."""
+
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+from typing import Any
+
+from .._bridge import Array
+from ..config import registry
+from ..model import Model
+from ..types import Padded, Ragged
+from ._batches import map_arrays, sum_gradients, with_data
+from ._dims import branch_dims, infer_dims
+from .noop import noop
+
+
+@registry.layers("concatenate.v1")
+def concatenate(*layers: Model) -> Model:
+    """`concatenate(f, g)(x)` is `hstack((f(x), g(x)))`, for arrays, lists, Ragged or Padded.
+
+    If the first layer is a `concatenate`, the rest join it.
+    """
+    if len(layers) < 2:
+        return layers[0] if layers else noop()
+    first, *others = layers
+    if first._func is forward:
+        first.layers.extend(others)
+        return first
+    name = "|".join(layer.name for layer in layers)
+    return Model(name, forward, init=init, dims=branch_dims(layers), layers=layers)
+
+
+def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+    ops = model.ops
+    Ys, callbacks = zip(*(layer(X, is_train=is_train) for layer in model.layers))
+    axis = 2 if isinstance(Ys[0], Padded) else 1
+    bounds = list(pairwise(accumulate((_width(Y, axis) for Y in Ys), initial=0)))
+
+    def join(*arrays: Array) -> Array:
+        return ops.xp.concatenate(arrays, axis=axis)
+
+    def columns(dY: Any, start: int, end: int) -> Any:
+        index = (*[slice(None)] * axis, slice(start, end))
+        # Always a copy, since some layers write to the gradient that they are given.
+        return map_arrays(lambda array: ops.asarray(array)[index].copy(), dY)
+
+    def backprop(dY: Any) -> Any:
+        return sum_gradients(ops, [bp(columns(dY, *span)) for bp, span in zip(callbacks, bounds)])
+
+    if isinstance(Ys[0], Ragged):
+        return with_data(Ys[0], join(*(Y.data for Y in Ys))), backprop
+    return map_arrays(join, *Ys), backprop
+
+
+def _width(Y: Any, axis: int) -> int:
+    if isinstance(Y, list | tuple):
+        return _width(Y[0], axis) if Y else 0
+    return (Y.data if isinstance(Y, Ragged | Padded) else Y).shape[axis]
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    for node in model, *model.layers:
+        infer_dims(node, X, None)
+    widths = [layer.initialize(X=X, Y=Y).maybe_get_dim("nO") for layer in model.layers]
+    if None not in widths:
+        model.set_dim("nO", sum(widths))

@@ -1,0 +1,79 @@
+"""An embedding table."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from .._bridge import Array
+from ..backends import _checks
+from ..config import registry
+from ..initializers import uniform_init
+from ..kernels.tables import gather, wrap_ids
+from ..model import Model
+from ..types import Floats2d, Ints1d, Ints2d
+from ._dims import infer_dims
+from .array_getitem import ints_getitem
+from .chain import chain
+from .dropout import shared_dropout
+
+InT = TypeVar("InT", bound=Ints1d | Ints2d)
+
+
+@registry.layers("Embed.v1")
+def Embed(
+    nO: int | None = None,
+    nV: int | None = None,
+    *,
+    column: int | None = None,
+    initializer: Callable | None = None,
+    dropout: float | None = None,
+) -> Model[InT, Floats2d]:
+    """Look ids up in a table of nV rows: (batch,) -> (batch, nO).
+
+    With `column`, the ids are that column of the input. Dropout takes the same columns out of
+    every row.
+    """
+    table: Model = Model(
+        "embed",
+        forward,
+        params={"E": None},
+        dims={"nO": nO, "nV": nV},
+        init=partial(init, initializer or uniform_init),
+    )
+    return with_dropout_and_column(table, dropout, column)
+
+
+def with_dropout_and_column(table: Model, dropout: float | None, column: int | None) -> Model:
+    if dropout is not None:
+        table.attrs["dropout_rate"] = dropout
+    model = table if column is None else chain(ints_getitem((slice(0, None), column)), table)
+    model.attrs["column"] = column
+    return model
+
+
+def forward(model: Model, ids: Ints1d, is_train: bool) -> tuple[Floats2d, Callable]:
+    ops, E = model.ops, model.get_param("E")
+    rows = ops._ints(ids)
+    if _checks.id_range(rows, -len(E), len(E), "an embedding table") < 0:
+        rows = wrap_ids(rows, len(E))
+    return embedded(model, ops._apply(gather, E, ids=rows), [ops._array(rows)], is_train)
+
+
+def embedded(model: Model, Y: Array, rows: list[Array], is_train: bool) -> tuple[Array, Callable]:
+    """An embedding layer's result, where Y is the sum of `E[ids]` for each ids of `rows`."""
+    ops, table_shape = model.ops, model.get_param("E").shape
+    dropout = shared_dropout(model, table_shape[1:], is_train)
+
+    def backprop(dY: Array) -> Array:
+        dY, dE = dropout(dY), ops.alloc(table_shape)
+        for ids in rows:
+            ops.scatter_add(dE, ids, dY)
+        model.inc_grad("E", dE)
+        return ops.alloc1i(len(rows[0]))
+
+    return dropout(Y), backprop
+
+
+def init(initializer: Callable, model: Model, X: Any = None, Y: Any = None) -> None:
+    infer_dims(model, None, Y)
+    model.set_param("E", initializer(model.ops, (model.get_dim("nV"), model.get_dim("nO"))))

@@ -1,0 +1,51 @@
+"""An embedding table for any number of keys, by hashing."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .._identity import ID_RANGE
+from ..config import registry
+from ..initializers import uniform_init
+from ..kernels.hashing import to_rows
+from ..model import Model
+from ..types import Floats2d, Ints1d
+from . import embed
+
+
+@registry.layers("HashEmbed.v1")
+def HashEmbed(
+    nO: int,
+    nV: int,
+    *,
+    seed: int | None = None,
+    column: int | None = None,
+    initializer: Callable | None = None,
+    dropout: float | None = None,
+) -> Model[embed.InT, Floats2d]:
+    """Sum the four table rows that each 64-bit key hashes to: (batch,) -> (batch, nO).
+
+    Keys seldom share all four, so a small table tells many apart. The default seed is the count of
+    models built so far. `column` and `dropout` are as for Embed.
+    """
+    table: Model = Model(
+        "hashembed",
+        forward,
+        dims={"nO": nO, "nV": nV, "nI": None},
+        init=partial(init, initializer or uniform_init),
+        params={"E": None},
+    )
+    table.attrs.update(column=column, seed=table.id % ID_RANGE if seed is None else seed)
+    return embed.with_dropout_and_column(table, dropout, column)
+
+
+def forward(model: Model, ids: Ints1d, is_train: bool) -> tuple[Floats2d, Callable]:
+    ops, E = model.ops, model.get_param("E")
+    keys = ops.as_contig(ids, dtype="uint64")
+    words = ops.hash(keys if len(keys) else keys.reshape(0), model.attrs["seed"])
+    rows = ops._array(to_rows(ops._ints(words), len(E)))
+    return embed.embedded(model, ops.gather_add(E, rows), list(rows.T), is_train)
+
+
+def init(initializer: Callable, model: Model, X: Any = None, Y: Any = None) -> None:
+    embed.init(initializer, model)

@@ -1,0 +1,17 @@
+"""A list of arrays as a Ragged."""
+
+from collections.abc import Callable
+
+from ..config import registry
+from ..model import Model
+from ..types import ListXd, Ragged
+from ._batches import to_ragged
+
+
+@registry.layers("list2ragged.v1")
+def list2ragged() -> Model[ListXd, Ragged]:
+    return Model("list2ragged", forward)
+
+
+def forward(model: Model, Xs: ListXd, is_train: bool) -> tuple[Ragged, Callable]:
+    return to_ragged(model.ops, Xs), lambda dYr: model.ops.unflatten(dYr.dataXd, dYr.lengths)

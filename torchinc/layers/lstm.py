@@ -1,0 +1,115 @@
+"""LSTM layers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy
+import torch
+
+from .._bridge import Array
+from ..backends import _checks
+from ..config import registry
+from ..initializers import glorot_uniform_init, zero_init
+from ..kernels.lstm import weight_shapes
+from ..model import Model
+from ..types import Padded
+from ._batches import with_data
+from ._dims import infer_dims
+from .dropout import shared_dropout
+from .noop import noop
+from .pytorchwrapper import PyTorchRNNWrapper
+from .with_padded import with_padded
+
+_GATES = 4
+
+
+@registry.layers("LSTM.v1")
+def LSTM(
+    nO: int | None = None,
+    nI: int | None = None,
+    *,
+    bi: bool = False,
+    depth: int = 1,
+    dropout: float = 0.0,
+    init_W: Callable | None = None,
+    init_b: Callable | None = None,
+) -> Model[Padded, Padded]:
+    """`depth` LSTM layers. With `bi`, each direction gives half of nO.
+
+    Dropout falls on the weights, not on the activations.
+    """
+    if depth < 1:
+        raise ValueError(f"LSTM depth must be at least 1, got {depth}.")
+    dirs = 2 if bi else 1
+    _hidden_width(nO or 0, dirs)
+    return Model(
+        "lstm",
+        forward,
+        init=partial(init, init_W or glorot_uniform_init, init_b or zero_init),
+        params=dict.fromkeys(("LSTM", "HC0")),
+        dims={"nO": nO, "nI": nI, "depth": depth, "dirs": dirs},
+        attrs={"registry_name": "LSTM.v1", "dropout_rate": dropout},
+    )
+
+
+@registry.layers("PyTorchLSTM.v1")
+def PyTorchLSTM(
+    nO: int, nI: int, *, bi: bool = False, depth: int = 1, dropout: float = 0.0
+) -> Model[Padded, Padded]:
+    """A wrapped `torch.nn.LSTM`. As in thinc, its backward direction reads the padding."""
+    if depth == 0:
+        return noop()
+    module = torch.nn.LSTM(nI, nO // 2 if bi else nO, depth, dropout=dropout, bidirectional=bi)
+    layer = PyTorchRNNWrapper(module)
+    for name, size in ("nO", nO), ("nI", nI):
+        layer.set_dim(name, size)
+    return with_padded(layer)
+
+
+def _hidden_width(nO: int, dirs: int) -> int:
+    if nO % dirs:
+        raise ValueError(f"A bidirectional LSTM needs an even nO, half for each way. Got {nO}.")
+    return nO // dirs
+
+
+def init(init_W: Callable, init_b: Callable, model: Model, X: Any = None, Y: Any = None) -> None:
+    infer_dims(model, X, Y)
+    ops, depth, dirs = model.ops, model.get_dim("depth"), model.get_dim("dirs")
+    nH = _hidden_width(model.get_dim("nO"), dirs)
+    blocks = [
+        (init_W if columns else init_b)(ops, (nH, *columns)).reshape(-1)
+        for _, *columns in weight_shapes(depth, dirs, nH, model.get_dim("nI"))
+        for _ in range(_GATES)
+    ]
+    model.set_param("LSTM", ops.xp.concatenate(blocks))
+    model.set_param("HC0", ops.alloc((2, depth, dirs, nH)))
+
+
+def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[Padded, Callable]:
+    ops, weights, (H0, C0) = model.ops, model.get_param("LSTM"), model.get_param("HC0")
+    dropout = shared_dropout(model, weights.shape, is_train)
+    weights, sizes = dropout(weights), _checks.host_lengths(Xp.size_at_t)
+    layout = Xp.data.shape[:2]
+    live = ops.asarray(numpy.arange(layout[1]) < sizes[:, None])  # Which cells aren't padding.
+    X = ops.asarray(Xp.data)[live] if sizes.any() else ops.alloc2f(0, model.get_dim("nI"))
+    arguments = weights, H0, C0, X, sizes
+
+    def padded(packed: Array) -> Padded:
+        data = ops.alloc((*layout, packed.shape[1]), dtype=packed.dtype)
+        data[live] = packed
+        return with_data(Xp, data)
+
+    if is_train:
+        Y, state = ops.lstm_forward_training(*arguments)
+    else:
+        Y, state = ops.lstm_forward_inference(*arguments), None
+
+    def backprop(dYp: Padded) -> Padded:
+        kept = state or ops.lstm_forward_training(*arguments)[1]
+        dY = ops.asarray(dYp.data)[live] if len(X) else ops.alloc2f(0, H0[0].size)
+        dX, d_weights = ops.backprop_lstm(dY, sizes, weights, kept)
+        model.inc_grad("LSTM", dropout(d_weights))
+        return padded(dX)
+
+    return padded(Y), backprop

@@ -1,0 +1,25 @@
+"""A layer applied to each item of a list."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..model import InT, Model, OutT
+from ._dims import initialize_child
+
+
+def map_list(layer: Model[InT, OutT]) -> Model[list[InT], list[OutT]]:
+    return Model("map_list", forward, init=init, layers=[layer])
+
+
+def forward(model: Model, Xs: list[InT], is_train: bool) -> tuple[list[OutT], Callable]:
+    results = [model.layers[0](X, is_train) for X in Xs]
+    callbacks = [callback for _, callback in results]
+
+    def backprop(dYs: list[OutT]) -> list[InT]:
+        return [callback(dY) for callback, dY in zip(callbacks, dYs, strict=True)]
+
+    return [Y for Y, _ in results], backprop
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    initialize_child(model, X, Y, lambda items: items[0] if len(items) else None)

@@ -1,0 +1,35 @@
+"""A dense layer that keeps the largest of several pieces for each output."""
+
+from collections.abc import Callable
+
+from ..config import registry
+from ..initializers import glorot_uniform_init
+from ..model import Model
+from ..types import Floats2d
+from ._dense import with_norm_and_dropout
+from .linear import affine, dense, init
+
+__all__ = ["Maxout", "forward", "init"]
+
+
+@registry.layers("Maxout.v1")
+def Maxout(
+    nO: int | None = None,
+    nI: int | None = None,
+    nP: int | None = 3,
+    *,
+    init_W: Callable | None = None,
+    init_b: Callable | None = None,
+    dropout: float | None = None,
+    normalize: bool = False,
+) -> Model[Floats2d, Floats2d]:
+    """The largest of nP affine maps: (batch, nI) -> (batch, nO). W is (nO, nP, nI)."""
+    layer = dense("maxout", forward, nO, nI, init_W or glorot_uniform_init, init_b, nP=nP)
+    return with_norm_and_dropout(layer, normalize, dropout)
+
+
+def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
+    pieces, backprop_affine = affine(model, X)
+    shape, nP = pieces.shape, model.get_dim("nP")
+    Y, which = model.ops.maxout(pieces.reshape(shape[0], model.get_dim("nO"), nP))
+    return Y, lambda dY: backprop_affine(model.ops.backprop_maxout(dY, which, nP).reshape(shape))

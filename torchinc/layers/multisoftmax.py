@@ -1,0 +1,24 @@
+"""Scores for several sets of classes at once."""
+
+from typing import Any
+
+from ..config import registry
+from ..initializers import zero_init
+from ..model import Model
+from ..types import Floats2d
+from . import linear
+from .linear import forward
+
+
+@registry.layers("MultiSoftmax.v1")
+def MultiSoftmax(nOs: tuple[int, ...], nI: int | None = None) -> Model[Floats2d, Floats2d]:
+    """(batch, nI) -> (batch, sum(nOs)).
+
+    Despite the name these are raw scores, as in thinc. spaCy's character pretraining needs them so.
+    """
+    dims, params = {"nO": sum(nOs), "nI": nI}, dict.fromkeys(("W", "b"))
+    return Model("multisoftmax", forward, init=init, dims=dims, params=params, attrs={"nOs": nOs})
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    linear.init(zero_init, zero_init, model, X)

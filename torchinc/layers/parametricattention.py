@@ -1,0 +1,47 @@
+"""Attention to a learned query."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._bridge import Array
+from ..config import registry
+from ..initializers import uniform_init
+from ..kernels.elementwise import add, multiply
+from ..kernels.softmax import backprop_weighting
+from ..model import Model
+from ..types import Ragged
+from ._dims import infer_dims
+from .noop import unchanged
+
+
+@registry.layers("ParametricAttention.v1")
+def ParametricAttention(nO: int | None = None) -> Model[Ragged, Ragged]:
+    """Weight each row by the softmax, over its sequence, of its product with the query Q."""
+    return Model("para-attn", forward, init=init, dims={"nO": nO}, params={"Q": None})
+
+
+def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Ragged, Callable]:
+    return attend(model, Xr, Xr.dataXd, unchanged)
+
+
+def attend(
+    model: Model, Xr: Ragged, keys: Array, backprop_keys: Callable
+) -> tuple[Ragged, Callable]:
+    """Attention over Xr, scored on keys that were computed from it."""
+    ops, lengths, query = model.ops, Xr.lengths, model.get_param("Q").reshape(-1, 1)
+    X, keys = (a.reshape(0, len(query)) if a.shape == (0, 0) else a for a in (Xr.dataXd, keys))
+    weights = ops.softmax_sequences(ops.gemm(keys, query), lengths)
+
+    def backprop(dYr: Ragged) -> Ragged:
+        dX, d_weights = ops._apply(backprop_weighting, dYr.dataXd, X, weights)
+        d_scores = ops.backprop_softmax_sequences(d_weights, weights, lengths)
+        model.inc_grad("Q", ops.gemm(keys, d_scores, trans1=True).reshape(-1))
+        through_keys = backprop_keys(ops.gemm(d_scores, query, trans2=True))
+        return Ragged(ops._apply(add, dX, through_keys), lengths)
+
+    return Ragged(ops._apply(multiply, X, weights), lengths), backprop
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    infer_dims(model, None, X)  # The output is as wide as the input.
+    model.set_param("Q", uniform_init(model.ops, (model.get_dim("nO"),)))

@@ -1,0 +1,150 @@
+"""torch modules as layers.
+
+Two functions adapt a module's interface, and each returns its result with a callback for the
+backward pass:
+
+    convert_inputs(model, X, is_train) -> (ArgsKwargs for the module, their gradients -> dX)
+    convert_outputs(model, (X, outputs), is_train) -> (Y, dY -> ArgsKwargs for autograd.backward)
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .._bridge import Array, is_torch_array, is_xp_array
+from .._nested import convert_recursive, iterate_recursive
+from ..backends._conversion import torch2xp, xp2torch
+from ..config import registry
+from ..model import Model
+from ..shims import PyTorchGradScaler, PyTorchShim
+from ..types import ArgsKwargs, Padded
+from ._batches import is_array, with_data
+
+
+@registry.layers("PyTorchWrapper.v1")
+def PyTorchWrapper(
+    pytorch_model: Any,
+    convert_inputs: Callable | None = None,
+    convert_outputs: Callable | None = None,
+) -> Model[Any, Any]:
+    """Wrap a module. By default a list, tuple or dict input is spread over its arguments."""
+    return PyTorchWrapper_v3(pytorch_model, convert_inputs, convert_outputs)
+
+
+@registry.layers("PyTorchWrapper.v2")
+def PyTorchWrapper_v2(
+    pytorch_model: Any,
+    convert_inputs: Callable | None = None,
+    convert_outputs: Callable | None = None,
+    mixed_precision: bool = False,
+    grad_scaler: PyTorchGradScaler | None = None,
+    device: torch.device | None = None,
+) -> Model[Any, Any]:
+    """PyTorchWrapper, with PyTorchShim's options for precision and device."""
+    return PyTorchWrapper_v3(**locals())
+
+
+@registry.layers("PyTorchWrapper.v3")
+def PyTorchWrapper_v3(
+    pytorch_model: torch.nn.Module,
+    convert_inputs: Callable | None = None,
+    convert_outputs: Callable | None = None,
+    mixed_precision: bool = False,
+    grad_scaler: PyTorchGradScaler | None = None,
+    device: torch.device | None = None,
+    serialize_model: Callable[[Any], bytes] | None = None,
+    deserialize_model: Callable[[Any, bytes, torch.device], Any] | None = None,
+) -> Model[Any, Any]:
+    """PyTorchWrapper, with all of PyTorchShim's options."""
+    options = mixed_precision, grad_scaler, device, serialize_model, deserialize_model
+    shim = PyTorchShim(pytorch_model, None, None, *options)
+    return wrap_shim("pytorch", shim, convert_inputs, convert_outputs)
+
+
+@registry.layers("PyTorchRNNWrapper.v1")
+def PyTorchRNNWrapper(
+    pytorch_model: Any,
+    convert_inputs: Callable | None = None,
+    convert_outputs: Callable | None = None,
+) -> Model[Padded, Padded]:
+    """Wrap a module that is called as `torch.nn.LSTM` is, on (steps, seqs, width)."""
+    converters = convert_inputs or convert_rnn_inputs, convert_outputs or convert_rnn_outputs
+    return PyTorchWrapper(pytorch_model, *converters)
+
+
+def wrap_shim(
+    name: str, shim: PyTorchShim, convert_inputs: Callable | None, convert_outputs: Callable | None
+) -> Model:
+    attrs = {
+        "convert_inputs": convert_inputs or convert_pytorch_default_inputs,
+        "convert_outputs": convert_outputs or convert_pytorch_default_outputs,
+    }
+    return Model(name, forward, dims=dict.fromkeys(("nI", "nO")), shims=[shim], attrs=attrs)
+
+
+def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+    inputs, backprop_inputs = model.attrs["convert_inputs"](model, X, is_train)
+    outputs, backprop_module = model.shims[0](inputs, is_train)
+    Y, backprop_outputs = model.attrs["convert_outputs"](model, (X, outputs), is_train)
+    return Y, lambda dY: backprop_inputs(backprop_module(backprop_outputs(dY)))
+
+
+def _to_tensors(model: Any, arrays: Any, track: bool = False) -> Any:
+    device = model.shims[0].device
+
+    def convert(array: Array) -> torch.Tensor:
+        tensor = xp2torch(array, device=device)
+        return tensor.requires_grad_(track and tensor.is_floating_point())
+
+    return convert_recursive(is_xp_array, convert, arrays)
+
+
+def _to_arrays(tensors: Any) -> Any:
+    return convert_recursive(is_torch_array, torch2xp, tensors)
+
+
+def convert_pytorch_default_inputs(
+    model: Model, X: Any, is_train: bool
+) -> tuple[ArgsKwargs, Callable]:
+    given = _to_tensors(model, X, track=is_train)
+    if isinstance(given, ArgsKwargs):
+        return given, _to_arrays
+    if isinstance(given, dict):
+        return ArgsKwargs((), given), lambda gradients: _to_arrays(gradients.kwargs)
+    if isinstance(given, list | tuple):
+        return ArgsKwargs(tuple(given), {}), lambda gradients: _to_arrays(gradients.args)
+    return ArgsKwargs((given,), {}), lambda gradients: _to_arrays(gradients.args[0])
+
+
+def convert_pytorch_default_outputs(
+    model: Model, X_Ytorch: Any, is_train: bool
+) -> tuple[Any, Callable]:
+    outputs = X_Ytorch[1]
+
+    def backprop(dY: Any) -> ArgsKwargs:
+        gradients = _to_tensors(model, dY)
+        if is_torch_array(outputs):
+            return ArgsKwargs(((outputs,),), {"grad_tensors": gradients})
+        # autograd takes flat sequences, of only those outputs that depend on something trainable.
+        flat = (iterate_recursive(is_array, each) for each in (outputs, gradients))
+        pairs = [pair for pair in zip(*flat, strict=True) if pair[0].requires_grad]
+        return ArgsKwargs(([y for y, _ in pairs],), {"grad_tensors": [d for _, d in pairs]})
+
+    return _to_arrays(outputs), backprop
+
+
+def convert_rnn_inputs(model: Model, Xp: Padded, is_train: bool) -> tuple[ArgsKwargs, Callable]:
+    inputs = ArgsKwargs((_to_tensors(model, Xp.data, track=True), None), {})
+    return inputs, lambda gradients: with_data(Xp, torch2xp(gradients.args[0]))
+
+
+def convert_rnn_outputs(
+    model: Model, inputs_outputs: tuple, is_train: bool
+) -> tuple[Padded, Callable]:
+    Xp, (outputs, _final_state) = inputs_outputs
+
+    def backprop(dYp: Padded) -> ArgsKwargs:
+        return ArgsKwargs((outputs,), {"grad_tensors": _to_tensors(model, dYp.data)})
+
+    return with_data(Xp, torch2xp(outputs)), backprop

@@ -1,0 +1,33 @@
+"""Comparing two inputs after one encoder."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..config import registry
+from ..model import InT, Model, OutT
+from ._dims import infer_dims, inherit_dims
+
+
+@registry.layers("siamese.v1")
+def siamese(layer: Model[InT, Any], similarity: Model[Any, OutT]) -> Model[tuple[InT, InT], OutT]:
+    """`siamese(f, g)((x1, x2))` is `g((f(x1), f(x2)))`."""
+    name = f"siamese({layer.name}, {similarity.name})"
+    dims = {"nI": layer.maybe_get_dim("nI"), "nO": similarity.maybe_get_dim("nO")}
+    return Model(name, forward, init=init, dims=dims, layers=[layer, similarity])
+
+
+def forward(model: Model, X1_X2: tuple[Any, Any], is_train: bool) -> tuple[Any, Callable]:
+    encoder, similarity = model.layers
+    encoded, callbacks = zip(*(encoder(X, is_train) for X in X1_X2))
+    Y, backprop = similarity(encoded, is_train)
+    return Y, lambda dY: tuple(bp(d) for bp, d in zip(callbacks, backprop(dY)))
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    encoder, similarity = model.layers
+    sample = None if X is None else X[0]
+    infer_dims(encoder, sample, None)
+    encoder.initialize(X=sample)
+    similarity.initialize(X=None if X is None else tuple(map(encoder.predict, X)), Y=Y)
+    inherit_dims(model, encoder, "nI")
+    inherit_dims(model, similarity, "nO")

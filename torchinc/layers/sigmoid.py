@@ -1,0 +1,27 @@
+"""A dense layer with an independent probability for each output."""
+
+from collections.abc import Callable
+
+from ..config import registry
+from ..initializers import zero_init
+from ..model import Model
+from ..types import Floats2d
+from ._dense import activated
+from .linear import dense
+from .softmax import init
+
+
+@registry.layers("Sigmoid.v1")
+def Sigmoid(
+    nO: int | None = None,
+    nI: int | None = None,
+    *,
+    init_W: Callable | None = None,
+    init_b: Callable | None = None,
+) -> Model[Floats2d, Floats2d]:
+    """An affine map, then the logistic function: (batch, nI) -> (batch, nO)."""
+    return dense("sigmoid", forward, nO, nI, init_W or zero_init, init_b, init=init)
+
+
+def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
+    return activated(model, X, model.ops.sigmoid, model.ops.backprop_sigmoid, keep="Y")

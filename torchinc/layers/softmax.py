@@ -1,0 +1,77 @@
+"""A dense layer whose outputs are probabilities."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._bridge import Array
+from .._validation import ArrayInfo
+from ..config import registry
+from ..initializers import zero_init
+from ..kernels.elementwise import divide
+from ..model import Model
+from ..types import Floats2d
+from . import linear
+
+
+@registry.layers("Softmax.v1")
+def Softmax(
+    nO: int | None = None,
+    nI: int | None = None,
+    *,
+    init_W: Callable | None = None,
+    init_b: Callable | None = None,
+) -> Model[Floats2d, Floats2d]:
+    """An affine map, then softmax: (batch, nI) -> (batch, nO).
+
+    The backward pass leaves out the softmax's derivative: cross-entropy's gradient includes it.
+    """
+    return Softmax_v2(nO, nI, init_W=init_W, init_b=init_b)
+
+
+@registry.layers("Softmax.v2")
+def Softmax_v2(
+    nO: int | None = None,
+    nI: int | None = None,
+    *,
+    init_W: Callable | None = None,
+    init_b: Callable | None = None,
+    normalize_outputs: bool = True,
+    temperature: float = 1.0,
+) -> Model[Floats2d, Floats2d]:
+    """Softmax with a temperature. Without `normalize_outputs`, prediction gives the raw scores."""
+    validate_temperature(temperature)
+    attrs = {"softmax_normalize": normalize_outputs, "softmax_temperature": temperature}
+    init_W = init_W or zero_init
+    return linear.dense("softmax", forward, nO, nI, init_W, init_b, init=init, attrs=attrs)
+
+
+def validate_temperature(temperature: float) -> None:
+    if temperature <= 0:
+        raise ValueError(f"softmax temperature must be above zero, got {temperature}")
+
+
+def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
+    temperature = model.attrs["softmax_temperature"]
+    validate_temperature(temperature)
+    scores, backprop_affine = linear.affine(model, X)
+    if not (is_train or model.attrs["softmax_normalize"]):
+        return scores, _refuse_backprop
+    expected = ArrayInfo.from_array(scores)
+
+    def backprop(dY: Array) -> Array:
+        expected.check_consistency(dY)
+        if temperature != 1:
+            dY = model.ops._apply(divide, dY, by=temperature)
+        return backprop_affine(dY)
+
+    return model.ops.softmax(scores, temperature=temperature), backprop
+
+
+def _refuse_backprop(dY: Array) -> None:
+    raise ValueError("backprop is not supported for a Softmax layer's unnormalized predictions")
+
+
+def init(init_W: Callable, init_b: Callable, model: Model, X: Any = None, Y: Any = None) -> None:
+    """An output layer keeps the dimensions that it has: sample labels may not cover each class."""
+    X, Y = None if model.has_dim("nI") else X, None if model.has_dim("nO") else Y
+    linear.init(init_W, init_b, model, X, Y)

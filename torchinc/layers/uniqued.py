@@ -1,0 +1,45 @@
+"""Computing each distinct row once."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._bridge import Array
+from ..config import registry
+from ..kernels.elementwise import divide
+from ..kernels.tables import distinct
+from ..model import Model
+from ..types import Floats2d, Ints2d
+from ._dims import inherit_dims
+
+
+@registry.layers("uniqued.v1")
+def uniqued(layer: Model, *, column: int = 0) -> Model[Ints2d, Floats2d]:
+    """Give the layer only the first row with each value in `column`, and repeat its outputs."""
+    name, dims, attrs = f"uniqued({layer.name})", dict.fromkeys(("nO", "nI")), {"column": column}
+    return Model(name, forward, init=init, dims=dims, layers=[layer], attrs=attrs)
+
+
+def forward(model: Model, X: Ints2d, is_train: bool) -> tuple[Floats2d, Callable]:
+    ops, layer = model.ops, model.layers[0]
+    rows = ops.asarray(X)
+    if rows.size < 2:
+        return layer(X, is_train)
+    keys = ops._tensor(rows[:, model.attrs["column"]])
+    first, group, sizes = map(
+        ops._array, distinct(keys if keys.is_floating_point() else keys.long())
+    )
+    Y, backprop_layer = layer(rows[first], is_train)
+    shape = Y.shape
+
+    def backprop(dY: Array) -> Array:
+        d_distinct = ops.alloc(shape)
+        ops.scatter_add(d_distinct, group, dY)
+        dX = backprop_layer(d_distinct)
+        shares = ops._tensor(sizes).view(-1, *[1] * (dX.ndim - 1))
+        return ops._apply(divide, dX, by=shares)[group]
+
+    return Y[group], backprop
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    inherit_dims(model, model.layers[0].initialize(X=X, Y=Y), "nI", "nO")

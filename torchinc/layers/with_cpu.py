@@ -1,0 +1,43 @@
+"""Keeping a layer on the CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._nested import convert_recursive
+from ..backends import NumpyOps, Ops
+from ..config import registry
+from ..model import Model
+from ..types import Padded, Ragged
+from ._batches import is_array, through
+from ._dims import dims_of, initialize_child
+
+_HOST = NumpyOps()
+
+
+@registry.layers("with_cpu.v1")
+def with_cpu(layer: Model, ops: Ops) -> Model:
+    """Move the layer to the CPU. Its input is brought there, and its output taken to `ops`."""
+    layer.to_cpu()
+    name = f"with_cpu({layer.name})"
+    return Model(name, forward, init=init, dims=dims_of(layer), layers=[layer], ops=ops)
+
+
+def _moved(batch: Any, ops: Ops = _HOST) -> Any:
+    def move(item: Any) -> Any:
+        if isinstance(item, Ragged):
+            return Ragged(*map(ops.asarray, (item.dataXd, item.lengths)))
+        if isinstance(item, Padded):
+            return Padded(
+                *map(ops.asarray, (item.data, item.size_at_t, item.lengths, item.indices))
+            )
+        return ops.asarray(item)
+
+    return convert_recursive(lambda x: is_array(x) or isinstance(x, Ragged | Padded), move, batch)
+
+
+def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+    return through(model.layers[0], X, is_train, _moved, lambda Y: _moved(Y, model.ops))
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    initialize_child(model, X, Y, _moved)

@@ -1,0 +1,29 @@
+"""Running a layer for 2-d arrays on 3-d ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..config import registry
+from ..model import Model
+from ..types import Array3d
+from ._batches import as_rows, through
+from ._dims import inherit_dims, initialize_child
+
+
+@registry.layers("with_reshape.v1")
+def with_reshape(layer: Model) -> Model[Array3d, Array3d]:
+    """(a, b, nI) -> (a, b, nO), through a layer that sees (a * b, nI)."""
+    dims = dict.fromkeys(("nO", "nI"))
+    return Model(f"with_reshape({layer.name})", forward, init=init, dims=dims, layers=[layer])
+
+
+def forward(model: Model, X: Array3d, is_train: bool) -> tuple[Array3d, Callable]:
+    leading = X.shape[:-1]
+    return through(model.layers[0], X, is_train, as_rows, lambda Y: Y.reshape(*leading, Y.shape[1]))
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    # Without samples thinc initializes the child twice. Seeded weights depend on it.
+    for _ in range(2 if X is None and Y is None else 1):
+        initialize_child(model, X, Y, as_rows)
+    inherit_dims(model, model.layers[0], "nI", "nO")

@@ -1,0 +1,213 @@
+"""The Model class: a forward function, with the weights and children that it works on."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Generic, TypeVar
+
+from .. import _files, _identity
+from .._bridge import Array
+from .._validation import DATA_VALIDATION, validate_fwd_input_output
+from ..backends import CupyOps, NumpyOps, Ops, ParamServer, get_current_ops
+from ..backends._devices import cupy_device
+from ..shims import Shim
+from . import _graph, _loading, _saving
+from ._attrs import deserialize_attr, serialize_attr
+from ._graph import change_attr_values, set_dropout_rate, wrap_model_recursive
+from ._node import Node
+from ._operators import Operators, context_operators
+
+__all__ = [
+    "Model",
+    "change_attr_values",
+    "context_operators",
+    "deserialize_attr",
+    "serialize_attr",
+    "set_dropout_rate",
+    "wrap_model_recursive",
+]
+
+InT = TypeVar("InT")
+OutT = TypeVar("OutT")
+SelfT = TypeVar("SelfT", bound="Model")
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+def empty_init(model: "Model", *args: Any, **kwargs: Any) -> "Model":
+    return model
+
+
+def _next_id(node: Node) -> int:
+    with Model.global_id_lock:
+        Model.global_id += 1
+        return _identity.claim_counted(node, Model.global_id)
+
+
+class Model(Node, Operators, Generic[InT, OutT]):
+    """A layer, or a whole network.
+
+    forward: (model, X, is_train) -> (Y, backprop), where backprop(dY) gives dX.
+    init: (model, X, Y), which infers dimensions from samples and allocates the weights.
+    dims, params, refs: each name with its value, or with None to be set later.
+    """
+
+    __slots__ = ()
+
+    global_id: int = 0
+    global_id_lock = threading.Lock()
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable,
+        *,
+        init: Callable | None = None,
+        dims: Mapping[str, int | None] = _NOTHING,
+        params: Mapping[str, Array | None] = _NOTHING,
+        layers: Sequence["Model"] = (),
+        shims: Sequence[Shim] = (),
+        attrs: Mapping[str, Any] = _NOTHING,
+        refs: Mapping[str, "Model | None"] = _NOTHING,
+        ops: Ops | None = None,
+    ) -> None:
+        self.name = name
+        self.id = _next_id(self)
+        self.ops = get_current_ops() if ops is None else ops
+        self._func, self.init = forward, empty_init if init is None else init
+        self._dims, self._attrs, self._refs = dict(dims), dict(attrs), dict(refs)
+        self._layers, self._shims = list(layers), list(shims)
+        self._params, self._has_params = ParamServer(), {}
+        for param_name, value in params.items():
+            self.set_param(param_name, value)
+
+    def initialize(self: SelfT, X: InT | None = None, Y: OutT | None = None) -> SelfT:
+        """Allocate the weights, inferring missing dimensions from sample input and output."""
+        if DATA_VALIDATION.get():
+            validate_fwd_input_output(self.name, self._func, X, Y)
+        if self.init is not None:
+            self.init(self, X=X, Y=Y)
+        return self
+
+    def __call__(self, X: InT, is_train: bool) -> tuple[OutT, Callable]:
+        """The output, and a callback that takes its gradient and gives the input's."""
+        return self._func(self, X, is_train=is_train)
+
+    def begin_update(self, X: InT) -> tuple[OutT, Callable[[OutT], InT]]:
+        """Call the model in training mode. The callback adds to the weights' gradients."""
+        return self._func(self, X, is_train=True)
+
+    def predict(self, X: InT) -> OutT:
+        return self._func(self, X, is_train=False)[0]
+
+    def finish_update(self, optimizer: Callable[..., tuple[Array, Array]]) -> None:
+        """Call `optimizer(key, weights, gradient)` for each parameter that has a gradient."""
+        nodes = list(self.walk())
+        for shim in {id(shim): shim for node in nodes for shim in node.shims}.values():
+            shim.finish_update(optimizer)
+        for node in nodes:
+            for name in node.grad_names:
+                weights, _ = optimizer((node.id, name), node.get_param(name), node.get_grad(name))
+                node.set_param(name, weights)
+
+    def get_gradients(self) -> dict[tuple[int, str], tuple[Array, Array]]:
+        """(weights, gradient) by (node id, name), for each parameter that has a gradient."""
+        return {
+            (node.id, name): (node.get_param(name), node.get_grad(name))
+            for node in self.walk()
+            for name in node.grad_names
+        }
+
+    @contextmanager
+    def use_params(self, params: Mapping[tuple[int, str], Array]) -> Iterator[None]:
+        """Use other weights within the block, such as `optimizer.averages`."""
+        with ExitStack() as undo:
+            for name in self.param_names:
+                if (self.id, name) in params:
+                    undo.callback(self.set_param, name, self.get_param(name))
+                    self.set_param(name, params[self.id, name])
+            for part in (*self.layers, *self.shims):
+                undo.enter_context(part.use_params(params))
+            yield
+
+    def replace_callbacks(self, forward: Callable, *, init: Callable | None = None) -> None:
+        self._func, self.init = forward, init
+
+    def replace_node(self, old: "Model", new: "Model") -> bool:
+        """Put `new` wherever `old` is a child or a reference. Says whether `old` was found."""
+        return _graph.replace_node(self, old, new)
+
+    def remove_node(self, node: "Model") -> None:
+        """Take a node out wherever it is a child, and unset references to what goes with it."""
+        _graph.remove_node(self, node)
+
+    def copy(self: SelfT) -> SelfT:
+        """An independent model with new ids. Nodes that are shared here are shared there."""
+        return self._copy()
+
+    def _copy(self: SelfT, seen: dict[int, Any] | None = None) -> SelfT:
+        return _graph.copy_tree(self, {} if seen is None else seen, _next_id)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _identity.get_state(self)
+
+    def __setstate__(self, state: Any) -> None:
+        renumbering = _identity.set_state(self, state)
+        new_id = _identity.restored_id(self, renumbering)
+        if new_id != self.id:
+            self._params, self.id = self._params._renumbered(self.id, new_id), new_id
+
+    def to_gpu(self, gpu_id: int) -> None:
+        with cupy_device(gpu_id):
+            self._to_ops(CupyOps(device_id=gpu_id))
+
+    def to_cpu(self) -> None:
+        self._to_ops(NumpyOps())
+
+    def _to_ops(self, ops: Ops) -> None:
+        for node in self.walk():
+            node.ops = ops
+            for name in filter(node.has_param, node.param_names):
+                node.set_param(name, ops.asarray_f(node.get_param(name)))
+            for name in node.grad_names:
+                node.set_grad(name, ops.asarray_f(node.get_grad(name)))
+            for shim in node.shims:
+                shim.to_device(ops.device_type, ops.device_id)
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        return _saving.to_dict(self)
+
+    def to_bytes(self) -> bytes:
+        """The weights, dimensions and attributes, in thinc's format. The code is not saved."""
+        return _saving.to_bytes(self, self.to_dict())
+
+    def to_disk(self, path: Path | str) -> None:
+        """Write `to_bytes` to a file. If that fails, any old file is left as it was."""
+        _files.write_bytes(path, self.to_bytes())
+
+    def from_dict(self: SelfT, msg: dict[str, Any]) -> SelfT:
+        """Load into a model of the same architecture, or raise ValueError and change nothing."""
+        _loading.load(self, msg)
+        return self
+
+    def from_bytes(self: SelfT, bytes_data: bytes) -> SelfT:
+        return self.from_dict(_loading.decode(bytes_data))
+
+    def from_disk(self: SelfT, path: Path | str) -> SelfT:
+        return self.from_bytes(_files.read_bytes(path))
+
+    def can_from_dict(self, msg: dict[str, Any], *, strict: bool = True) -> bool:
+        """Whether the data fits. With `strict`, names and attributes have to match too."""
+        return _loading.can_load(self, msg, strict)
+
+    def can_from_bytes(self, bytes_data: bytes, *, strict: bool = True) -> bool:
+        try:
+            return self.can_from_dict(_loading.decode(bytes_data), strict=strict)
+        except ValueError:
+            return False
+
+    def can_from_disk(self, path: Path | str, *, strict: bool = True) -> bool:
+        path = _files.as_path(path)
+        return path.is_file() and self.can_from_bytes(_files.read_bytes(path), strict=strict)

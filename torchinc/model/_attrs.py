@@ -1,0 +1,25 @@
+"""How a node's attributes are saved. Register a type with each function to save it your way."""
+
+from functools import singledispatch
+from typing import Any
+
+import srsly
+
+
+@singledispatch
+def serialize_attr(_: Any, value: Any, name: str, model: Any) -> bytes:
+    """An attribute's bytes, by its type. One that raises TypeError is left out of the model's."""
+    return srsly.msgpack_dumps(value)
+
+
+@singledispatch
+def deserialize_attr(_: Any, value: Any, name: str, model: Any) -> Any:
+    """An attribute from its bytes, by the type of the value that the model has for it now."""
+    return srsly.msgpack_loads(value)
+
+
+@deserialize_attr.register(tuple)
+def _deserialize_tuple(_: Any, value: Any, name: str, model: Any) -> Any:
+    # msgpack has no tuples, and as an index a list means something else.
+    loaded = srsly.msgpack_loads(value)
+    return tuple(loaded) if isinstance(loaded, list) else loaded

@@ -1,0 +1,99 @@
+"""Editing and copying a tree of nodes. Each of these takes time in proportion to its size."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from .. import _identity
+from ..backends import ParamServer
+from ._node import Node
+
+_NodeT = TypeVar("_NodeT", bound=Node)
+
+
+def _redirect(node: Node, replacements: Mapping[int, Node], keep: Node | None = None) -> None:
+    """Point a node's children and references at their replacements, which are keyed by `id()`."""
+
+    def replaced(other: Any) -> Any:
+        return other if other is keep else replacements.get(id(other), other)
+
+    node.layers[:] = map(replaced, node.layers)
+    node._refs.update({name: replaced(ref) for name, ref in node._refs.items()})
+
+
+def replace_node(root: Node, old: Node, new: Node) -> bool:
+    nodes = list(root.walk())
+    # `new` may be a wrapper around `old`, and would come to contain itself.
+    untouched = {id(old), *map(id, new.walk())}
+    for node in nodes:
+        if id(node) not in untouched:
+            _redirect(node, {id(old): new})
+    return any(node is old for node in nodes)
+
+
+def remove_node(root: Node, unwanted: Node) -> None:
+    for node in list(root.walk()):
+        node.layers[:] = [child for child in node.layers if child is not unwanted]
+    remaining = {id(node): node for node in root.walk()}
+    for node in remaining.values():
+        node._refs.update({name: remaining.get(id(ref)) for name, ref in node._refs.items()})
+
+
+def wrap_model_recursive(model: Node, wrapper: Callable[[Any], _NodeT]) -> _NodeT:
+    """Replace each node by `wrapper(node)`, called once a node, and return the root's wrapper."""
+    nodes = list(model.walk())
+    wrapped = {id(node): wrapper(node) for node in nodes}
+    seen = set(wrapped)
+    for node in nodes:
+        _redirect(node, wrapped, keep=node)
+        # Nodes that the wrapper made may have taken over the original's children.
+        made = [wrapped[id(node)]]
+        for addition in made:
+            if id(addition) not in seen:
+                seen.add(id(addition))
+                made.extend(addition.layers)
+                _redirect(addition, wrapped, keep=node)
+    return wrapped[id(model)]
+
+
+def change_attr_values(model: _NodeT, mapping: Mapping[str, Mapping[str, Any]]) -> _NodeT:
+    """Set attributes that nodes already have, from {node name: {attribute: value}}."""
+    for node in model.walk():
+        changes = mapping.get(node.name, {})
+        node.attrs.update({name: changes[name] for name in changes if name in node.attrs})
+    return model
+
+
+def set_dropout_rate(
+    model: _NodeT, drop: float, attrs: Iterable[str] = ("dropout_rate",)
+) -> _NodeT:
+    """Set the rate on each node that has one of these attributes."""
+    names = set(attrs)
+    for node in model.walk():
+        node.attrs.update(dict.fromkeys(names.intersection(node.attrs), drop))
+    return model
+
+
+def copy_tree(root: _NodeT, copies: dict[int, Any], new_id: Callable[[Node], int]) -> _NodeT:
+    """`copies` maps the `id()` of each node and shim copied so far to its copy."""
+    nodes = [node for node in root.walk(order="dfs_post") if id(node) not in copies]
+    # All the copies exist before any is filled, as attributes and references may point anywhere.
+    for node in nodes:
+        copies[id(node)] = object.__new__(type(node))
+        copies.update({id(shim): shim.copy() for shim in node.shims if id(shim) not in copies})
+    memo = {**copies, **{id(node.ops): node.ops for node in nodes}}
+    for node in nodes:
+        twin, state = copies[id(node)], _identity.get_state(node)
+        shared = {name: state.pop(name) for name in ("_func", "init", "_renumbering")}
+        shared["_refs"] = {
+            name: copies.get(id(ref), ref) for name, ref in state.pop("_refs").items()
+        }
+        shared["_params"] = ParamServer()
+        del state["_params"]
+        _identity.set_state(twin, {**copy.deepcopy(state, memo), **shared})
+        twin.id = new_id(twin)
+        for name in node.param_names:
+            twin.set_param(name, copy.deepcopy(node.maybe_get_param(name)))
+        for name in node.grad_names:
+            twin.set_grad(name, copy.deepcopy(node.get_grad(name)))
+    return copies[id(root)]

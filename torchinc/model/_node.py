@@ -1,0 +1,202 @@
+"""What one node of a model holds: dimensions, parameters, gradients, references and children."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from .._bridge import Array
+from ..backends import Ops, ParamServer
+from ..shims import Shim
+
+
+def _is_set(table: dict[str, Any], name: str) -> bool | None:
+    if name not in table:
+        return False
+    return None if table[name] is None else True
+
+
+class Node:
+    """Each `has_*` method gives True if the name is set, None if it is declared but unset, and
+    False if it is unknown."""
+
+    # These are thinc's slots, which pickles and spaCy's plugins name.
+    __slots__ = (
+        "__weakref__",
+        "_attrs",
+        "_dims",
+        "_func",
+        "_has_params",
+        "_layers",
+        "_params",
+        "_refs",
+        "_shims",
+        "id",
+        "init",
+        "name",
+        "ops",
+    )
+
+    name: str
+    id: int
+    ops: Ops
+    init: Any
+    _func: Any
+    _attrs: dict[str, Any]
+    _dims: dict[str, int | None]
+    _has_params: dict[str, bool | None]
+    _layers: list[Any]
+    _params: ParamServer
+    _refs: dict[str, Any]
+    _shims: list[Shim]
+
+    @property
+    def layers(self) -> list[Any]:
+        """The children. Edit the list to change them."""
+        return self._layers
+
+    @property
+    def shims(self) -> list[Shim]:
+        return self._shims
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Settings, which are saved with the model where they can be serialized."""
+        return self._attrs
+
+    def walk(self, *, order: str = "bfs") -> Iterator[Any]:
+        """Each node once, in "bfs", "dfs_pre" or "dfs_post" order."""
+        if order == "bfs":
+            return _breadth_first(self)
+        if order in ("dfs_pre", "dfs_post"):
+            return _depth_first(self, parents_first=order == "dfs_pre")
+        raise ValueError(f"Invalid order {order!r}, must be one of: bfs, dfs_pre, dfs_post")
+
+    def _required(self, kind: str, table: dict[str, Any], name: str) -> Any:
+        value = table.get(name)
+        if value is None:
+            problem = f"Cannot get {kind} '{name}' for model '{self.name}'"
+            raise ValueError(f"{problem}: value unset") if name in table else KeyError(problem)
+        return value
+
+    @property
+    def dim_names(self) -> tuple[str, ...]:
+        return tuple(self._dims)
+
+    def has_dim(self, name: str) -> bool | None:
+        return _is_set(self._dims, name)
+
+    def get_dim(self, name: str) -> int:
+        return self._required("dimension", self._dims, name)
+
+    def maybe_get_dim(self, name: str) -> int | None:
+        return self._dims.get(name)
+
+    def set_dim(self, name: str, value: int, *, force: bool = False) -> None:
+        """Set a dimension. Changing one takes `force`, and only works before there are weights."""
+        if name not in self._dims:
+            raise KeyError(f"Cannot set unknown dimension '{name}' for model '{self.name}'.")
+        current = self._dims[name]
+        may_change = force and not any(self._has_params.values())
+        if current is not None and current != value and not may_change:
+            raise ValueError(
+                f"Attempt to change dimension '{name}' for model '{self.name}' "
+                f"from {current} to {value}"
+            )
+        self._dims[name] = value
+
+    @property
+    def param_names(self) -> tuple[str, ...]:
+        return tuple(self._has_params)
+
+    def has_param(self, name: str) -> bool | None:
+        return _is_set(self._has_params, name)
+
+    def _check_param_name(self, name: str) -> None:
+        if name not in self._has_params:
+            raise KeyError(f"Unknown param: '{name}' for model '{self.name}'.")
+
+    def get_param(self, name: str) -> Array:
+        """The parameter itself, not a copy."""
+        if not self._has_params.get(name):
+            self._check_param_name(name)
+            raise KeyError(
+                f"Parameter '{name}' for model '{self.name}' has not been allocated yet. "
+                "Initialize the model, or load its weights."
+            )
+        return self._params.get_param(self.id, name)
+
+    def maybe_get_param(self, name: str) -> Array | None:
+        return self.get_param(name) if self._has_params.get(name) else None
+
+    def set_param(self, name: str, value: Array | None) -> None:
+        """Set a parameter, declaring it if it is new. None unsets it, and drops its gradient."""
+        if value is None:
+            self._params._discard((self.id, name))
+        else:
+            self._params.set_param(self.id, name, value)
+        self._has_params[name] = None if value is None else True
+
+    @property
+    def grad_names(self) -> tuple[str, ...]:
+        return tuple(filter(self.has_grad, self._has_params))
+
+    def has_grad(self, name: str) -> bool:
+        """Whether the parameter has had a gradient. After an update it still has one, of zeros."""
+        return self._params.has_grad(self.id, name)
+
+    def get_grad(self, name: str) -> Array:
+        return self._params.get_grad(self.id, name)
+
+    def maybe_get_grad(self, name: str) -> Array | None:
+        return self.get_grad(name) if self.has_grad(name) else None
+
+    def set_grad(self, name: str, value: Array) -> None:
+        self._params.set_grad(self.id, name, value)
+
+    def inc_grad(self, name: str, value: Array) -> None:
+        self._check_param_name(name)
+        self._params.inc_grad(self.id, name, value)
+
+    @property
+    def ref_names(self) -> tuple[str, ...]:
+        return tuple(self._refs)
+
+    def has_ref(self, name: str) -> bool | None:
+        return _is_set(self._refs, name)
+
+    def get_ref(self, name: str) -> Any:
+        return self._required("reference", self._refs, name)
+
+    def maybe_get_ref(self, name: str) -> Any:
+        return self._refs.get(name)
+
+    def set_ref(self, name: str, value: "Node | None") -> None:
+        """Give a name to a node of this tree."""
+        if value is not None and value not in self.walk():
+            raise ValueError(f"Cannot add reference '{name}' to node not in tree: '{value.name}'.")
+        self._refs[name] = value
+
+
+def _breadth_first(root: Node) -> Iterator[Node]:
+    waiting, seen = deque([root]), set()
+    while waiting:
+        node = waiting.popleft()
+        if id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            waiting.extend(node.layers)
+
+
+def _depth_first(root: Node, parents_first: bool) -> Iterator[Node]:
+    waiting, seen = [(root, False)], set()
+    while waiting:
+        node, children_done = waiting.pop()
+        if children_done:
+            yield node
+        elif id(node) not in seen:
+            seen.add(id(node))
+            if parents_first:
+                yield node
+            else:
+                waiting.append((node, True))
+            waiting.extend((child, False) for child in reversed(node.layers))

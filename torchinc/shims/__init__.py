@@ -1,0 +1,18 @@
+"""Adapters that let a Model hold another framework's model."""
+
+from .._other_frameworks import MXNetShim, TensorFlowShim, keras_model_fns, maybe_handshake_model
+from .pytorch import PyTorchShim
+from .pytorch_grad_scaler import PyTorchGradScaler
+from .shim import Shim
+from .torchscript import TorchScriptShim
+
+__all__ = [
+    "MXNetShim",
+    "PyTorchGradScaler",
+    "PyTorchShim",
+    "Shim",
+    "TensorFlowShim",
+    "TorchScriptShim",
+    "keras_model_fns",
+    "maybe_handshake_model",
+]

@@ -1,0 +1,196 @@
+"""A shim for torch modules."""
+
+import io
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import srsly
+import torch
+
+from .._bridge import copy_array, is_torch_array
+from .._nested import convert_recursive, iterate_recursive
+from ..backends import use_pytorch_for_gpu_memory
+from ..backends._conversion import torch2xp, xp2torch
+from ..backends._devices import get_torch_default_device
+from ..types import ArgsKwargs
+from .pytorch_grad_scaler import PyTorchGradScaler
+from .shim import Shim
+
+
+def default_serialize_torch_model(model: Any) -> bytes:
+    """The module's state dict, as `torch.save` writes it."""
+    buffer = io.BytesIO()
+    torch.save(model.state_dict(), buffer)
+    return buffer.getvalue()
+
+
+def default_deserialize_torch_model(model: Any, state_bytes: bytes, device: torch.device) -> Any:
+    """Load a state dict into the module. If it doesn't fit, the module is left as it was."""
+    try:
+        state = torch.load(io.BytesIO(state_bytes), map_location=device, weights_only=True)
+    except Exception as error:  # Damaged archives and pickles fail in many different ways.
+        raise ValueError(f"Cannot read the PyTorch module's saved weights: {error}") from error
+    # load_state_dict copies what fits before it complains of the rest.
+    backup = convert_recursive(is_torch_array, _host_copy, model.state_dict())
+    try:
+        model.load_state_dict(state)
+    except (RuntimeError, TypeError) as error:
+        model.load_state_dict(backup)
+        raise _MismatchedWeights(f"The saved weights don't fit the module. {error}") from error
+    return model.to(device)
+
+
+class _MismatchedWeights(ValueError, RuntimeError):
+    """spaCy expects ValueError of a failed load, and callers of thinc's shim torch's own error."""
+
+
+def _host_copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if torch.nn.parameter.is_lazy(tensor) else tensor.to("cpu", copy=True)
+
+
+class PyTorchShim(Shim):
+    """Runs a torch module on ArgsKwargs of tensors, and trains it with torchinc's optimizers.
+
+    mixed_precision: run under CUDA autocast, with `grad_scaler` or a default one.
+    device: where the module goes. The default is the current backend's device.
+    serialize_model: (module) -> bytes, in place of saving the state dict.
+    deserialize_model: (module, bytes, device) -> module, its inverse.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        config: Any = None,
+        optimizer: Any = None,
+        mixed_precision: bool = False,
+        grad_scaler: PyTorchGradScaler | None = None,
+        device: torch.device | None = None,
+        serialize_model: Callable[[Any], bytes] | None = None,
+        deserialize_model: Callable[[Any, bytes, torch.device], Any] | None = None,
+    ) -> None:
+        super().__init__(model, config, optimizer)
+        self._mixed_precision = mixed_precision
+        self._grad_scaler = grad_scaler or PyTorchGradScaler(mixed_precision)
+        self._serialize_model = serialize_model or default_serialize_torch_model
+        self._deserialize_model = deserialize_model or default_deserialize_torch_model
+        self._move(get_torch_default_device() if device is None else device)
+        use_pytorch_for_gpu_memory()
+
+    def _move(self, device: torch.device) -> None:
+        self._grad_scaler.to_(device)
+        if self._model is not None:
+            self._model.to(device)
+
+    @property
+    def device(self) -> torch.device:
+        for parameter in self._model.parameters():
+            return parameter.device
+        return get_torch_default_device()
+
+    def to_device(self, device_type: str, device_id: int) -> None:
+        if device_type not in ("cpu", "gpu"):
+            raise ValueError(f"Invalid device_type: {device_type}. Use 'cpu' or 'gpu'.")
+        self._move(torch.device("cuda", device_id) if device_type == "gpu" else torch.device("cpu"))
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast("cuda") if self._mixed_precision else nullcontext()
+
+    def __call__(self, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable[..., Any]]:
+        return self.begin_update(inputs) if is_train else (self.predict(inputs), _no_backprop)
+
+    def predict(self, inputs: ArgsKwargs) -> Any:
+        """The module's output in evaluation mode. Its mode is put back afterwards."""
+        training = [module for module in self._model.modules() if module.training]
+        self._model.eval()
+        try:
+            with torch.no_grad(), self._autocast():
+                return self._model(*inputs.args, **inputs.kwargs)
+        finally:
+            for module in training:
+                module.training = True
+
+    def begin_update(self, inputs: ArgsKwargs) -> tuple[Any, Callable[..., Any]]:
+        """The module's output in training mode, and a callback that takes the arguments of
+        `torch.autograd.backward` and gives the inputs' gradients."""
+        self._model.train()
+        with self._autocast():
+            outputs = self._model(*inputs.args, **inputs.kwargs)
+
+        def backprop(grads: ArgsKwargs) -> ArgsKwargs:
+            if self._grad_scaler._enabled:
+                self._scaled_backward(grads, inputs)
+            else:
+                torch.autograd.backward(*grads.args, **grads.kwargs)
+            return convert_recursive(is_torch_array, lambda tensor: tensor.grad, inputs)
+
+        return outputs, backprop
+
+    def _scaled_backward(self, grads: ArgsKwargs, inputs: ArgsKwargs) -> None:
+        # The layers around us are in full precision, so the scale is applied on the way in and
+        # removed on the way out. Gradients from earlier passes are unscaled already: they are
+        # scaled up first, or they would be divided twice.
+        scaler, given = self._grad_scaler, list(iterate_recursive(is_torch_array, inputs))
+
+        def gradients(*tensors: torch.Tensor) -> list[torch.Tensor]:
+            return [tensor.grad for tensor in tensors if tensor.grad is not None]
+
+        scaled = scaler.scale(grads.kwargs["grad_tensors"])
+        scaler.scale(gradients(*self._model.parameters(), *given), inplace=True)
+        torch.autograd.backward(*grads.args, **{**grads.kwargs, "grad_tensors": scaled})
+        if scaler.unscale(gradients(*self._model.parameters(), *given)):
+            for gradient in gradients(*given):
+                gradient.zero_()
+
+    def finish_update(self, optimizer: Any) -> None:
+        """Update each parameter that has a gradient, unless any gradient overflowed."""
+        for name, parameter in self._model.named_parameters():
+            if parameter.grad is None:
+                continue
+            if not self._grad_scaler.found_inf:
+                gradient = torch2xp(parameter.grad.to_dense())
+                weights, _ = optimizer((self.id, name), torch2xp(parameter), gradient)
+                # Through `.data`, since autograd would refuse pending backward passes otherwise.
+                copy_array(parameter.data, weights)
+            parameter.grad.zero_()
+        self._grad_scaler.update()
+
+    @contextmanager
+    def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:
+        """Use other weights within the block, keyed as the optimizer keys them: (id, name)."""
+        originals = []
+        try:
+            for name, parameter in (
+                self._model.named_parameters() if self._model is not None else ()
+            ):
+                value = params.get((self.id, name), params.get(f"pytorch_{self.id}_{name}"))
+                if value is not None:
+                    replacement = xp2torch(value, device=parameter.device).view_as(parameter)
+                    originals.append((parameter, parameter.data))
+                    parameter.data = replacement.to(parameter.dtype)
+            yield
+        finally:
+            for parameter, data in originals:
+                parameter.data = data
+
+    def to_bytes(self) -> bytes:
+        return srsly.msgpack_dumps(
+            {"config": self.cfg, "state": self._serialize_model(self._model)}
+        )
+
+    def from_bytes(self, bytes_data: bytes) -> "PyTorchShim":
+        return self._load(bytes_data, "state", self._deserialize_model)
+
+    def _load(self, data: bytes, field: str, deserialize: Callable[..., Any]) -> "PyTorchShim":
+        message = srsly.msgpack_loads(data)
+        if not isinstance(message, dict) or not {"config", field} <= message.keys():
+            raise ValueError(f"These are not the bytes of a {type(self).__name__}.")
+        device = get_torch_default_device()
+        self._model = deserialize(self._model, message[field], device)
+        self.cfg = message["config"]
+        self._grad_scaler.to_(device)
+        return self
+
+
+def _no_backprop(grads: Any) -> None:
+    """Prediction records nothing, so there are no gradients to give."""

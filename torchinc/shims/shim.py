@@ -1,0 +1,62 @@
+"""The interface through which a Model trains, moves and saves a foreign model."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .. import _files, _identity
+
+
+class Shim:
+    """Subclasses define `__call__`, `finish_update`, `to_device`, `to_bytes` and `from_bytes`."""
+
+    def __init__(self, model: Any, config: Any = None, optimizer: Any = None) -> None:
+        self.id = _identity.claim(self)
+        self.cfg = {} if config is None else dict(config)
+        self._model = model
+        self._optimizer = optimizer
+
+    def __call__(self, inputs: Any, is_train: bool) -> tuple[Any, Callable[..., Any]]:
+        raise NotImplementedError
+
+    def predict(self, fwd_args: Any) -> Any:
+        return self(fwd_args, is_train=False)[0]
+
+    def begin_update(self, fwd_args: Any) -> tuple[Any, Callable[..., Any]]:
+        return self(fwd_args, is_train=True)
+
+    def finish_update(self, optimizer: Any) -> None:
+        raise NotImplementedError
+
+    @contextmanager
+    def use_params(self, params: Any) -> Iterator[None]:
+        yield
+
+    def copy(self) -> Any:
+        """An independent shim, with an id of its own."""
+        return copy.deepcopy(self)
+
+    def to_device(self, device_type: str, device_id: int) -> None:
+        raise NotImplementedError
+
+    def to_bytes(self) -> bytes:
+        raise NotImplementedError
+
+    def from_bytes(self, data: bytes) -> "Shim":
+        raise NotImplementedError
+
+    def to_disk(self, path: str | Path) -> None:
+        _files.write_bytes(path, self.to_bytes())
+
+    def from_disk(self, path: str | Path) -> "Shim":
+        return self.from_bytes(_files.read_bytes(path))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _identity.get_state(self)
+
+    def __setstate__(self, state: Any) -> None:
+        renumbering = _identity.set_state(self, state)
+        if hasattr(self, "id"):  # A subclass need not have called our constructor.
+            self.id = _identity.restored_id(self, renumbering)

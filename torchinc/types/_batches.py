@@ -1,0 +1,133 @@
+"""Batches of sequences of different lengths."""
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy
+from pydantic_core import core_schema
+
+from .._bridge import Array, get_array_module, to_numpy
+from .._hook import stock_module
+
+
+class _BatchType(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        # Without the hook, spaCy's layers hand ours stock thinc's batches, which have the same
+        # fields.
+        if type.__instancecheck__(cls, instance):
+            return True
+        kind = type(instance)
+        return kind.__name__ == cls.__name__ and kind is getattr(
+            stock_module("thinc.types"), cls.__name__, None
+        )
+
+
+class _Batch(metaclass=_BatchType):
+    lengths: Array
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source_type: Any, handler: Any) -> core_schema.CoreSchema:
+        return core_schema.is_instance_schema(cls)
+
+    def _positions(self, index: Any) -> Array:
+        """The sequences that an index picks, as a list would, in a host array."""
+        if isinstance(index, tuple):
+            raise IndexError(f"{type(self).__name__} arrays do not support 2d indexing.")
+        if isinstance(index, slice):
+            return numpy.arange(*index.indices(len(self)))
+        if isinstance(index, int | numpy.integer):
+            if not -len(self) <= operator.index(index) < len(self):
+                raise IndexError(f"Index {index} is out of range for {len(self)} sequences.")
+            return numpy.array([int(index) % len(self)])
+        index = to_numpy(index)
+        return numpy.atleast_1d(numpy.arange(len(self))[index if index.size else slice(0)])
+
+
+def running_at_each_step(lengths: Array, steps: int) -> Array:
+    """How many of the sequences, whose lengths are on the host, reach each time step."""
+    ended = numpy.searchsorted(numpy.sort(lengths), numpy.arange(steps), side="right")
+    return (len(lengths) - ended).astype("int32")
+
+
+@dataclass
+class Padded(_Batch):
+    """Sequences padded to one length, longest first.
+
+    data: (steps, seqs, ...).
+    size_at_t: (steps,), how many sequences reach each step.
+    lengths: (seqs,).
+    indices: (seqs,), each sequence's place in the list that it came from.
+    """
+
+    data: Array
+    size_at_t: Array
+    lengths: Array
+    indices: Array
+
+    def copy(self) -> "Padded":
+        parts = self.data, self.size_at_t, self.lengths, self.indices
+        return Padded(*(part.copy() for part in parts))
+
+    def __getitem__(self, index: Any) -> "Padded":
+        """Some of the sequences, still longest first, and with their original `indices`."""
+        picked = numpy.sort(self._positions(index))
+        lengths = self.lengths[picked]
+        running = running_at_each_step(to_numpy(lengths), len(self.data))
+        size_at_t = get_array_module(lengths).asarray(running)
+        return Padded(self.data[:, picked], size_at_t, lengths, self.indices[picked])
+
+
+@dataclass
+class Ragged(_Batch):
+    """Sequences laid end to end. It is indexed like a list of them, and always gives a Ragged.
+
+    data: (rows, width), with any further axes folded into the width. `dataXd` unfolds them.
+    lengths: (seqs,).
+    """
+
+    data: Array
+    lengths: Array
+    data_shape: tuple[int, ...]
+    starts_ends: Array | None = None
+
+    def __init__(self, data: Array, lengths: Array) -> None:
+        rows, *others = data.shape
+        self.data = data.reshape((rows, math.prod(others)))
+        self.lengths = lengths
+        self.data_shape = (-1, *others)
+
+    @property
+    def dataXd(self) -> Array:
+        return self._unfolded(self.data)
+
+    def _unfolded(self, data: Array) -> Array:
+        # reshape can't work out a -1 when there are no elements.
+        empty = 0 in data.shape
+        return data.reshape((len(data), *self.data_shape[1:]) if empty else self.data_shape)
+
+    def __getitem__(self, index: Any) -> "Ragged":
+        picked = self._positions(index)
+        starts, ends = self._get_starts()[picked], self._get_ends()[picked]
+        rows: Any
+        if len(picked) and (starts[1:] == ends[:-1]).all():
+            rows = slice(starts[0], ends[-1])  # Neighbours give a view.
+        else:
+            sizes = ends - starts
+            rows = numpy.repeat(ends - sizes.cumsum(), sizes) + numpy.arange(sizes.sum())
+        return Ragged(self._unfolded(self.data[rows]), self.lengths[picked])
+
+    def _get_starts_ends(self) -> Array:
+        if self.starts_ends is None:
+            self.starts_ends = numpy.append(0, to_numpy(self.lengths)).cumsum(dtype="int32")
+        return self.starts_ends
+
+    def _get_starts(self) -> Array:
+        return self._get_starts_ends()[:-1]
+
+    def _get_ends(self) -> Array:
+        return self._get_starts_ends()[1:]
