@@ -44,6 +44,7 @@ def get_width(X: Any, *, dim: int = -1) -> int:
         raise ValueError(
             f"Cannot get width of {type(X).__name__}: expected an array, Ragged, Padded or a list."
         )
-    if X.ndim > 1:
+    rank = len(X.shape)
+    if rank > 1:
         return X.shape[dim]
-    return int(X.max()) + 1 if X.ndim == 1 else 0
+    return int(X.max()) + 1 if rank == 1 else 0

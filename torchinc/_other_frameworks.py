@@ -7,6 +7,7 @@ ImportError, as it does on a thinc without these frameworks.
 from typing import Any
 
 from .compat import enable_mxnet, enable_tensorflow
+from .config import registry
 
 
 def _needs_tensorflow(*args: Any, **kwargs: Any) -> None:
@@ -21,3 +22,6 @@ TensorFlowWrapper = TensorFlowShim = tensorflow2xp = xp2tensorflow = _needs_tens
 keras_subclass = keras_model_fns = maybe_handshake_model = _needs_tensorflow
 assert_tensorflow_installed = use_tensorflow_for_gpu_memory = _needs_tensorflow
 MXNetWrapper = MXNetShim = mxnet2xp = xp2mxnet = assert_mxnet_installed = _needs_mxnet
+
+# spaCy lists this key among its layers. A config that uses it is told why it can't work.
+registry.layers("MXNetWrapper.v1", func=MXNetWrapper)

@@ -49,10 +49,11 @@ class Config(confection.Config, metaclass=_ConfigType):
 
     def from_str(self, text: str, **options: Any) -> Any:
         # Parsing into a scratch config leaves this one as it was if the text is bad.
-        parsed = confection.Config().from_str(text.removeprefix("\ufeff"), **options)
+        scratch = confection.Config(section_order=self.section_order)
+        parsed = scratch.from_str(text.removeprefix("\ufeff"), **options)
         self.clear()
         self.update(parsed)
-        self.is_interpolated = parsed.is_interpolated
+        vars(self).update(vars(parsed))
         return self
 
     def from_bytes(

@@ -65,7 +65,9 @@ class ParamServer:
             self.proxy.inc_grad(model_id, name, value)
             return
         key = model_id, name
-        like = self._grads.get(key, self._params.get(key, value))
+        held = self._grads.get(key, 0)
+        is_array = bool(getattr(held, "shape", ()))  # `set_grad(name, 0.0)` also clears a gradient.
+        like: Array = held if is_array else self._params.get(key, value)
         ops = get_array_ops(like)
         increment = ops._tensor(value)
         if increment.shape != like.shape:
@@ -73,8 +75,8 @@ class ParamServer:
             if increment.squeeze().shape != tuple(size for size in like.shape if size != 1):
                 _checks.shape(f"the gradient of {name}", increment, like.shape)
             increment = increment.reshape(like.shape)
-        if key not in self._grads:
-            self._grads[key] = ops.alloc(like.shape, dtype=ops.asarray(like).dtype.name)
+        if not is_array:
+            self._grads[key] = ops.xp.full(like.shape, held, dtype=ops.asarray(like).dtype.name)
         with ops._editing(self._grads[key]) as (total,):
             add_(total, increment)
 

@@ -117,9 +117,13 @@ def through(
 ) -> tuple[Any, Callable]:
     """Call a layer that works on another form of batch, converting both ways in both passes."""
     Y, backprop_layer = layer(inwards(X), is_train)
+    # For an empty batch, an empty list is a true gradient, not the lack of one.
+    has_items = not isinstance(X, Ragged | Padded) or len(X) > 0
+    # Nor can an empty batch's gradient say how wide it is, so the output stands in for it.
+    empty = Y if is_array(Y) and 0 in Y.shape else None
 
     def backprop(dY: Any) -> Any:
-        dX = backprop_layer(inwards(dY))
-        return dX if _is_absent(dX) else outwards(dX)
+        dX = backprop_layer(inwards(dY) if empty is None else empty)
+        return dX if _is_absent(dX) and has_items else outwards(dX)
 
     return outwards(Y), backprop

@@ -6,7 +6,8 @@ to a model can be missed. `_fusion_patterns` says which layers can take part.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -69,16 +70,14 @@ class Plan:
         self.steps.append(step)
         self.width, self.takes_ids, self.window = step.width, False, 0
 
-    def as_step(self) -> Step:
-        require(self.steps and not self.window)
-        functions = [step.run for step in self.steps]
 
-        def run(X: Tensor) -> Tensor:
-            for function in functions:
-                X = function(X)
-            return X
+def compose(steps: Sequence[Step]) -> Step:
+    def run(X: Tensor) -> Tensor:
+        for step in steps:
+            X = step.run(X)
+        return X
 
-        return Step(run, self.width, sum(step.reach for step in self.steps))
+    return Step(run, steps[-1].width, sum(step.reach for step in steps))
 
 
 # Both tables are keyed by forward function. The second has the layers that hand a Ragged's data to
@@ -109,24 +108,24 @@ def predict(layers: Sequence[Model], X: Any) -> tuple[int, Any]:
     takes_ids = kind.startswith(("int", "uint"))
     if not takes_ids and kind != "float32":
         return 0, None
-    blocks = list(_blocks(Plan(ops, data.shape[1], takes_ids), layers, ragged))
-    if not blocks:
+    count, steps = _longest_run(Plan(ops, data.shape[1], takes_ids), layers, ragged)
+    if not steps:
         return 0, None
-    count, block = blocks[-1]
+    block = compose(steps)
     Y = _run_on_ids(block, ops._ints(data)) if takes_ids else _run(block, ops._tensor(data))
     return count, Ragged(ops._array(Y), X.lengths) if ragged else ops._array(Y)
 
 
-def _blocks(plan: Plan, layers: Sequence[Model], ragged: bool) -> Iterator[tuple[int, Step]]:
-    """Ever longer runs of the layers, each with its length."""
-    try:
+def _longest_run(plan: Plan, layers: Sequence[Model], ragged: bool) -> tuple[int, list[Step]]:
+    """How many of the leading layers can be fused, and the steps that they come to."""
+    layer_count = step_count = 0
+    with suppress(NotFusable):
         for count, layer in enumerate(layers, 1):
             require(not ragged or plan.forward_of(layer) in TAKE_RAGGED)
             plan.add(layer)
-            if plan.steps and not plan.window:
-                yield count, plan.as_step()
-    except NotFusable:
-        return
+            if not plan.window:
+                layer_count, step_count = count, len(plan.steps)
+    return layer_count, plan.steps[:step_count]
 
 
 def _run_on_ids(block: Step, ids: Tensor) -> Tensor:

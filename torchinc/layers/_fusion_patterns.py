@@ -11,7 +11,7 @@ from ..kernels.linear import affine
 from ..kernels.maxout import maxout_values
 from ..kernels.normalization import layer_norm
 from ..model import Model
-from ._fusion import PATTERNS, TAKE_RAGGED, NotFusable, Plan, Step, require
+from ._fusion import PATTERNS, TAKE_RAGGED, NotFusable, Plan, Step, compose, require
 from .array_getitem import forward as getitem_forward
 from .chain import forward as chain_forward
 from .concatenate import forward as concatenate_forward
@@ -54,8 +54,9 @@ def _dense(activate: Callable[[Tensor], Tensor], plan: Plan, node: Model, rank: 
 
 
 def _maxout(plan: Plan, node: Model) -> None:
-    units = node.maybe_get_dim("nO"), node.maybe_get_dim("nP")
-    require(node.has_param("b") and node.get_param("b").shape == units)
+    require(node.has_param("b"))
+    units = node.get_param("b").shape
+    require(units == (node.maybe_get_dim("nO"), node.maybe_get_dim("nP")))
     _dense(lambda pieces: maxout_values(pieces.view(-1, *units)), plan, node, rank=3)
 
 
@@ -69,8 +70,8 @@ def _residual(plan: Plan, node: Model) -> None:
     require(not plan.takes_ids and not plan.window)
     inner = Plan(plan.ops, plan.width)
     inner.add(node.layers[0])
-    branch = inner.as_step()
-    require(branch.width == plan.width)
+    require(inner.steps and not inner.window and inner.width == plan.width)
+    branch = compose(inner.steps)
     plan.append(branch._replace(run=lambda X: elementwise.add(X, branch.run(X))))
 
 

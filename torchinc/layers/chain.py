@@ -22,7 +22,7 @@ def chain_no_types(*layer: Model) -> Model:
 
 def chain(layer1: Model[InT, MidT], layer2: Model[MidT, Any], *layers: Model) -> Model[InT, Any]:
     """Feed each layer's output to the next: `chain(f, g)(x)` is `g(f(x))`."""
-    children = (layer1, layer2, *layers)
+    children: tuple[Model, ...] = (layer1, layer2, *layers)
     dims = {"nO": children[-1].maybe_get_dim("nO")}
     if "nI" in layer1.dim_names:
         dims["nI"] = layer1.maybe_get_dim("nI")

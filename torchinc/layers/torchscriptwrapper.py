@@ -31,5 +31,7 @@ def pytorch_to_torchscript_wrapper(model: Model) -> Model[Any, Any]:
     if not isinstance(shim, PyTorchShim) or not isinstance(shim._model, torch.nn.Module):
         raise ValueError(f"Expected a PyTorchShim that holds a module in '{model.name}'.")
     converters = model.attrs["convert_inputs"], model.attrs["convert_outputs"]
-    options = shim._mixed_precision, shim._grad_scaler, shim.device
-    return TorchScriptWrapper_v1(torch.jit.script(shim._model), *converters, *options)
+    script = torch.jit.script(shim._model)
+    return TorchScriptWrapper_v1(
+        script, *converters, shim._mixed_precision, shim._grad_scaler, shim.device
+    )

@@ -79,10 +79,12 @@ def copy_tree(root: _NodeT, copies: dict[int, Any], new_id: Callable[[Node], int
     nodes = [node for node in root.walk(order="dfs_post") if id(node) not in copies]
     # All the copies exist before any is filled, as attributes and references may point anywhere.
     for node in nodes:
-        copies[id(node)] = object.__new__(type(node))
         copies.update({id(shim): shim.copy() for shim in node.shims if id(shim) not in copies})
+        # Without the hook, some nodes may be stock thinc's, which copy themselves.
+        is_ours = isinstance(node, Node)
+        copies[id(node)] = object.__new__(type(node)) if is_ours else node._copy(copies)
     memo = {**copies, **{id(node.ops): node.ops for node in nodes}}
-    for node in nodes:
+    for node in (node for node in nodes if isinstance(node, Node)):
         twin, state = copies[id(node)], _identity.get_state(node)
         shared = {name: state.pop(name) for name in ("_func", "init", "_renumbering")}
         shared["_refs"] = {

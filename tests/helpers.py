@@ -1,0 +1,90 @@
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy
+from numpy.testing import assert_allclose
+
+from torchinc.api import Padded, Ragged
+
+ROOT = Path(__file__).parent.parent
+
+
+def rand(*shape, dtype="float32"):
+    return numpy.random.normal(size=shape).astype(dtype)
+
+
+def ints(*values, dtype="int32"):
+    return numpy.array(values, dtype=dtype)
+
+
+def keys(*shape):
+    return numpy.random.randint(0, 2**64, shape, dtype="uint64")
+
+
+def arrays_in(batch):
+    """The data arrays of a batch, in order."""
+    if isinstance(batch, list | tuple):
+        return [array for item in batch for array in arrays_in(item)]
+    return [batch.data if isinstance(batch, Ragged | Padded) else batch]
+
+
+def assert_same(actual, expected, atol=1e-5):
+    """The same structure, shapes, dtypes and values. Integers have to match exactly."""
+    assert type(actual).__name__ == type(expected).__name__
+    if isinstance(expected, Ragged):
+        assert_same((actual.dataXd, actual.lengths), (expected.dataXd, expected.lengths), atol)
+    elif isinstance(expected, Padded):
+        assert_same(list(vars(actual).values()), list(vars(expected).values()), atol)
+    elif isinstance(expected, list | tuple):
+        for pair in zip(actual, expected, strict=True):
+            assert_same(*pair, atol)
+    elif isinstance(expected, numpy.ndarray | numpy.generic):
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+        if expected.dtype.kind == "f":
+            assert_allclose(actual, expected, atol=atol, rtol=1e-5)
+        else:
+            assert actual.tolist() == expected.tolist()
+    else:
+        assert actual == expected
+
+
+def finite_differences(func, array, step=1e-6):
+    """The gradient of func() with respect to a float64 array that it reads."""
+    gradient = numpy.zeros(array.shape)
+    for cell in numpy.ndindex(array.shape):
+        value, sides = array[cell], []
+        for offset in step, -step:
+            array[cell] = value + offset
+            sides.append(func())
+        array[cell] = value
+        gradient[cell] = (sides[0] - sides[1]) / (2 * step)
+    return gradient
+
+
+def run(*arguments, hook=None, cwd=None, python=sys.executable, status=0, timeout=300):
+    """What a child Python prints. It gets TORCHINC=hook, and has to end with this status."""
+    env = {name: value for name, value in os.environ.items() if name != "TORCHINC"}
+    child = subprocess.Popen(
+        [python, *map(str, arguments)],
+        env=env if hook is None else {**env, "TORCHINC": hook},
+        cwd=cwd,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+    try:
+        output, errors = child.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        os.killpg(child.pid, signal.SIGKILL)  # Its hung workers too.
+        raise
+    assert child.returncode == status, output[-1500:] + errors[-3000:]
+    return (errors if status else output).strip()
+
+
+def run_code(code, **options):
+    return run("-c", textwrap.dedent(code), **options)

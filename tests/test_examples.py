@@ -1,0 +1,11 @@
+from helpers import ROOT, run
+
+
+def test_model_without_spacy_learns():
+    assert float(run(ROOT / "examples/no_spacy.py").split()[-1]) > 0.95
+
+
+def test_demo():
+    output = run(ROOT / "examples/spacy_demo.py", hook="1")
+    assert "Running on torchinc" in output
+    assert "('Lisbon', 'CITY')" in output

@@ -1,0 +1,91 @@
+"""Unmodified spaCy, on torchinc and on stock thinc."""
+
+import functools
+import pickle
+import tempfile
+from pathlib import Path
+
+import pytest
+from helpers import run
+from numpy.testing import assert_allclose
+
+small_pipeline_only = pytest.mark.parametrize("pipeline", ["en_core_web_sm"], indirect=True)
+
+
+@functools.cache
+def job(library, *arguments, hook="1"):
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, "result")
+        script = Path(__file__).with_name("spacy_jobs.py")
+        run(script, result, *arguments, hook=hook if library == "torchinc" else None)
+        used, output = pickle.loads(result.read_bytes())
+    assert used == library
+    return output
+
+
+def assert_same_annotations(ours, theirs):
+    tokens = differing = worst = 0
+    for (our_tokens, our_tensor), (their_tokens, their_tensor) in zip(ours, theirs, strict=True):
+        assert (our_tensor.shape, our_tensor.dtype) == (their_tensor.shape, their_tensor.dtype)
+        worst = max(worst, abs(our_tensor - their_tensor).max(initial=0))
+        differing += sum(a != b for a, b in zip(our_tokens, their_tokens, strict=True))
+        tokens += len(our_tokens)
+    print(f"{differing} of {tokens} tokens differ; tensors differ by at most {worst:.1e}")
+    assert tokens and differing <= 0.0005 * tokens
+    assert worst <= 1e-4
+
+
+@pytest.mark.parametrize("texts", ["corpus", "odd", "long"])
+def test_pretrained_annotations(pipeline, texts):
+    assert_same_annotations(
+        *(job(lib, "annotate", pipeline)[texts] for lib in ("torchinc", "thinc"))
+    )
+
+
+def test_pretrained_bytes(pipeline):
+    ours, theirs = (job(lib, "annotate", pipeline)["bytes"] for lib in ("torchinc", "thinc"))
+    assert {"tok2vec", "tagger", "parser", "senter", "ner"} <= set(theirs)
+    assert [name for name in theirs if ours[name] != theirs[name]] == []
+
+
+@small_pipeline_only
+@pytest.mark.parametrize("writer", ["thinc", "torchinc"])
+def test_pickled_pipeline(pipeline, writer, tmp_path):
+    written = job(writer, "annotate", pipeline)
+    (tmp_path / "nlp").write_bytes(written["pickle"])
+    assert_same_annotations(job("torchinc", "unpickle", tmp_path / "nlp"), written["corpus"])
+
+
+@small_pipeline_only
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_worker_processes(pipeline, method):
+    libraries, here, there = job("torchinc", "in_workers", pipeline, method, hook="call")
+    assert libraries == {"torchinc"}
+    assert_same_annotations(there, here)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folders = {library: tmp_path_factory.mktemp(library) for library in ("torchinc", "thinc")}
+    components = "tagger", "parser", "ner", "textcat"
+    return {
+        lib: (folder, job(lib, "train", folder, *components)) for lib, folder in folders.items()
+    }
+
+
+def test_training_starts_from_thincs_weights_and_follows_its_losses(trained):
+    ours, theirs = (trained[library][1] for library in ("torchinc", "thinc"))
+    assert [name for name, data in theirs["initial"].items() if ours["initial"][name] != data] == []
+    curves = [[float(losses["tagger"]) for losses in result["losses"]] for result in (ours, theirs)]
+    print("Largest relative difference:", max(abs(a / b - 1) for a, b in zip(*curves)))
+    assert len(curves[0]) == 20 and curves[0][-1] < curves[0][0] / 2
+    assert_allclose(*curves, rtol=1e-3)
+
+
+@pytest.mark.parametrize("writer,reader", [("torchinc", "thinc"), ("thinc", "torchinc")])
+def test_trained_pipeline_loads_on_the_other_library(trained, writer, reader):
+    folder, written = trained[writer]
+    read = job(reader, "use", folder)
+    assert_same_annotations(read["docs"], written["docs"])
+    assert_allclose(read["cats"], written["cats"], atol=1e-4)
+    assert read["bytes"] == written["bytes"]
