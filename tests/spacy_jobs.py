@@ -81,8 +81,8 @@ def labelled(nlp, text):
     """An example whose labels follow from the spelling."""
     doc = Doc(nlp.vocab, words=text.split()[:40])
     gold = {
-        "tags": [token.shape_[:3] for token in doc],
-        "heads": [max(token.i - 1, 0) for token in doc],
+        "tags": [f"<{token.shape_[:3]}>" for token in doc],
+        "heads": [token.i + 1 if token.i % 2 and token.i + 1 < len(doc) else 0 for token in doc],
         "deps": ["next" if token.i else "ROOT" for token in doc],
         "entities": ["U-NAME" if token.is_title else "O" for token in doc],
         "cats": {"short": float(len(text) < 300), "long": float(len(text) >= 300)},

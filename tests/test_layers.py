@@ -217,3 +217,11 @@ def test_validation_sees_through_wrappers():
         pytest.raises(api.DataValidationError, match="expected 2, got 3"),
     ):
         api.with_nvtx_range(api.Linear(2)).initialize(X=rand(1, 2, 3))
+
+
+def test_branches_over_text_may_give_any_gradient():
+    def extractor(width):
+        return api.Model("features", lambda _, X, is_train: (rand(len(X), width), lambda dY: dY))
+
+    Y, backprop = api.concatenate(extractor(2), extractor(3)).begin_update(["some", "words"])
+    assert_same(backprop(Y), Y[:, :2])

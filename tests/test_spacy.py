@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import srsly
 from helpers import run
 from numpy.testing import assert_allclose
 
@@ -73,9 +74,23 @@ def trained(tmp_path_factory):
     }
 
 
-def test_training_starts_from_thincs_weights_and_follows_its_losses(trained):
+@pytest.mark.parametrize("component", ["tagger", "parser", "ner", "textcat"])
+def test_training_starts_from_thincs_weights(trained, component):
+    ours, theirs = (
+        srsly.msgpack_loads(trained[library][1]["initial"][component])
+        for library in ("torchinc", "thinc")
+    )
+    assert (ours["nodes"], ours["attrs"]) == (theirs["nodes"], theirs["attrs"])
+    for node, our_params, their_params in zip(theirs["nodes"], ours["params"], theirs["params"]):
+        # spaCy rescales this layer's draws by statistics of a forward pass, which carry the
+        # rounding of a matrix product. Every other weight has to match to the bit.
+        rtol = 1e-6 if node["name"] == "precomputable_affine" else 0
+        for name, expected in their_params.items():
+            assert_allclose(our_params[name], expected, rtol=rtol, atol=0)
+
+
+def test_training_follows_thincs_losses(trained):
     ours, theirs = (trained[library][1] for library in ("torchinc", "thinc"))
-    assert [name for name, data in theirs["initial"].items() if ours["initial"][name] != data] == []
     curves = [[float(losses["tagger"]) for losses in result["losses"]] for result in (ours, theirs)]
     print("Largest relative difference:", max(abs(a / b - 1) for a, b in zip(*curves)))
     assert len(curves[0]) == 20 and curves[0][-1] < curves[0][0] / 2

@@ -35,3 +35,9 @@ def test_ragged_iterates_over_views():
     assert [numpy.shares_memory(seq.data, ragged.data) for seq in ragged] == [True, True]
     with pytest.raises(IndexError, match="out of range"):
         ragged[2]
+
+
+def test_ragged_data_can_be_replaced_by_wider_data():
+    ragged = Ragged(rand(4, 2), ints(1, 3))
+    ragged.data = rand(4, 6)
+    assert ragged.dataXd.shape == (4, 6)

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 from .._bridge import Array, is_torch_array, is_xp_array, to_numpy
+from .._nested import iterate_recursive
 from ..backends import Ops, _checks
 from ..kernels import elementwise
 from ..model import Model
@@ -55,11 +56,14 @@ def _is_absent(gradient: Any) -> bool:
     return gradient is None or (isinstance(gradient, list | tuple) and not gradient)
 
 
-def sum_gradients(ops: Ops, gradients: list[Any]) -> Any:
-    """The total of several branches' gradients for one input.
+def is_batch(value: Any) -> bool:
+    return is_array(value) or isinstance(value, Ragged | Padded)
 
-    For input that has none, such as Docs, branches give None, an empty list or the input itself.
-    """
+
+def sum_gradients(ops: Ops, X: Any, gradients: list[Any]) -> Any:
+    """The total of several branches' gradients for X. A branch may give None or an empty list."""
+    if isinstance(X, list | tuple) and next(iterate_recursive(is_batch, X), None) is None:
+        return gradients[0]  # Docs or strings have no gradient, and branches give anything for it.
 
     def add(total: Any, gradient: Any) -> Any:
         if _is_absent(total) or _is_absent(gradient):
@@ -69,7 +73,7 @@ def sum_gradients(ops: Ops, gradients: list[Any]) -> Any:
             return tuple(items) if isinstance(total, tuple) else items
         if isinstance(total, dict):
             return {key: add(total.get(key), gradient.get(key)) for key in total | gradient}
-        if is_array(total) or isinstance(total, Ragged | Padded):
+        if is_batch(total):
             return add_batches(ops, total, gradient)
         return total + gradient if hasattr(total, "__add__") else total
 

@@ -26,7 +26,7 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
         return X, unchanged
     Ys, callbacks = zip(*(layer(X, is_train=is_train) for layer in model.layers))
     total = reduce(partial(add_batches, model.ops), Ys)
-    return total, lambda dY: sum_gradients(model.ops, [callback(dY) for callback in callbacks])
+    return total, lambda dY: sum_gradients(model.ops, X, [callback(dY) for callback in callbacks])
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -44,7 +44,9 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
         return map_arrays(lambda array: ops.asarray(array)[index].copy(), dY)
 
     def backprop(dY: Any) -> Any:
-        return sum_gradients(ops, [bp(columns(dY, *span)) for bp, span in zip(callbacks, bounds)])
+        return sum_gradients(
+            ops, X, [bp(columns(dY, *span)) for bp, span in zip(callbacks, bounds)]
+        )
 
     if isinstance(Ys[0], Ragged):
         return with_data(Ys[0], join(*(Y.data for Y in Ys))), backprop

@@ -8,7 +8,7 @@ from ..backends import NumpyOps, Ops
 from ..config import registry
 from ..model import Model
 from ..types import Padded, Ragged
-from ._batches import is_array, through
+from ._batches import is_batch, through
 from ._dims import dims_of, initialize_child
 
 _HOST = NumpyOps()
@@ -32,7 +32,7 @@ def _moved(batch: Any, ops: Ops = _HOST) -> Any:
             )
         return ops.asarray(item)
 
-    return convert_recursive(lambda x: is_array(x) or isinstance(x, Ragged | Padded), move, batch)
+    return convert_recursive(is_batch, move, batch)
 
 
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:

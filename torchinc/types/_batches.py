@@ -106,9 +106,9 @@ class Ragged(_Batch):
         return self._unfolded(self.data)
 
     def _unfolded(self, data: Array) -> Array:
-        # reshape can't work out a -1 when there are no elements.
-        empty = 0 in data.shape
-        return data.reshape((len(data), *self.data_shape[1:]) if empty else self.data_shape)
+        shape = (len(data), *self.data_shape[1:])
+        # Callers assign to `data`, and what they assign may have another width.
+        return data.reshape(shape) if math.prod(shape) == math.prod(data.shape) else data
 
     def __getitem__(self, index: Any) -> "Ragged":
         picked = self._positions(index)
