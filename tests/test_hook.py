@@ -140,7 +140,7 @@ def test_run_command(form, tmp_path):
     [
         ([], 2, "name a script"),
         (["spacy"], 2, "put -m before"),
-        (["-m", "nothing_here"], 2, "No module named nothing_here"),
+        (["-m", "nothing_here"], 1, "No module named nothing_here"),
         (["-c", "raise SystemExit('stopped')"], 1, "stopped"),
     ],
 )
@@ -155,3 +155,14 @@ def test_info(value, state):
     )
     assert info["hook"].startswith(state) and info["devices"].startswith("cpu")
     assert {"torchinc", "torch", "thinc", "spacy", "threads"} <= set(info)
+
+
+def test_ids_repeat_from_run_to_run_and_in_forked_workers():
+    code = """
+        import multiprocessing, operator, torch, torchinc.api
+        model = torchinc.api.PyTorchWrapper(torch.nn.Linear(1, 1))
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply(operator.attrgetter("id"), (model,)) == model.id
+        print(model.id, model.shims[0].id)
+    """
+    assert run_code(code) == run_code(code)

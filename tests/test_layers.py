@@ -1,9 +1,11 @@
 import copy
 import pickle
+from unittest.mock import MagicMock
 
 import numpy
 import pytest
 import thinc.api
+import torch
 from helpers import arrays_in, assert_same, finite_differences, ints, rand
 from layer_cases import CASES, build, randomize
 from numpy.testing import assert_allclose
@@ -186,8 +188,6 @@ def test_resizing_keeps_the_old_outputs():
 
 
 def test_ranges_reach_the_profiler_and_close_after_an_error(monkeypatch):
-    import torch
-
     events = []
     monkeypatch.setattr("nvtx.push_range", lambda message, color: events.append(message))
     monkeypatch.setattr("nvtx.pop_range", lambda: events.append("pop"))
@@ -201,8 +201,6 @@ def test_ranges_reach_the_profiler_and_close_after_an_error(monkeypatch):
 
 
 def test_signpost_intervals(monkeypatch):
-    from unittest.mock import MagicMock
-
     monkeypatch.setattr(compat, "has_os_signpost", True)
     signposter = MagicMock()
     model = api.with_signpost_interval(api.Linear(2, 3), signposter).initialize()
@@ -225,3 +223,24 @@ def test_branches_over_text_may_give_any_gradient():
 
     Y, backprop = api.concatenate(extractor(2), extractor(3)).begin_update(["some", "words"])
     assert_same(backprop(Y), Y[:, :2])
+
+
+@pytest.mark.parametrize("name", ["chain", "LSTM deep", "siamese", "ParametricAttention_v2"])
+def test_a_callers_autocast_changes_nothing(name):
+    model, X = build(api, name)
+
+    def both_passes():
+        Y, backprop = model.begin_update(X)
+        return model.predict(X), Y, backprop(Y)
+
+    expected = both_passes()
+    with torch.autocast("cpu"):
+        assert_same(both_passes(), expected, atol=0)
+
+
+def test_branches_may_give_gradients_for_only_their_own_item():
+    def item(index):
+        return api.Model("item", lambda _, X, is_train: (X[index], lambda dY: (dY,)))
+
+    Y, backprop = api.concatenate(item(0), item(1)).begin_update((rand(2, 3), rand(2, 4)))
+    assert_same(backprop(Y), (Y[:, :3],))

@@ -173,3 +173,17 @@ def test_models_of_both_libraries_train_in_one_tree():
         backprop(Y - 1)
         model.finish_update(optimizer)
     assert_same(model.copy().predict(X), numpy.ones((2, 2), "float32"), atol=0.05)
+
+
+def test_a_deep_copy_can_use_its_originals_averages():
+    model, optimizer = Linear(2, 3).initialize(), Adam()
+    step(model, optimizer)
+    twin = copy.deepcopy(model)
+    with twin.use_params(optimizer.averages):
+        assert twin.get_param("W") is optimizer.averages[model.id, "W"]
+
+
+def test_copy_shares_a_subclass_field_that_cannot_be_copied():
+    model = type("Guarded", (Model,), {})("guarded", None)
+    model.lock = threading.Lock()
+    assert model.copy().lock is model.lock

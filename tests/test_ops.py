@@ -161,7 +161,7 @@ def test_read_only_arrays_are_not_written(name):
     [
         ("gemm", (rand(2, 3), rand(4, 2)), ValueError, "width 3, where 4"),
         ("gemm", (rand(2, 3), rand(3, 2), rand(3, 3)), ValueError, "'out' should have shape"),
-        ("affine", (rand(2, 3), rand(4, 3), rand(5)), ValueError, "'b' should have shape"),
+        ("affine", (rand(2, 3), rand(4, 3), rand(5)), ValueError, r"\(2, 4\) and \(5,\)"),
         ("gather_add", (rand(4, 3), ints([4])), IndexError, "index 4 is out of bounds"),
         ("gather_add", (rand(4, 3), ints([-1])), IndexError, "index -1 is out of bounds"),
         ("gather_add", (rand(4, 3), rand(1, 1)), IndexError, "must be integers"),

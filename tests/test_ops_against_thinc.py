@@ -206,3 +206,13 @@ def test_creation(name):
         agree(name, [[1, 2], [3, 4]])
     else:
         agree(name, *([rand(6)] if name.startswith("reshape") else []), *shape)
+
+
+@given(sizes, sizes)
+def test_broadcasting(rows, width):
+    X, column = rand(rows, width), rand(rows, 1)
+    agree("backprop_gelu", column, X)
+    agree("backprop_softmax", X, column)
+    agree("softmax", X, axis=None)
+    for bias in rand(1), rand(rows, 3), rand(3, dtype="float64"):
+        agree("affine", X, rand(3, width), bias)

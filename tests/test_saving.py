@@ -1,6 +1,7 @@
 import os
 import stat
 
+import confection
 import pytest
 import srsly
 import torch
@@ -132,8 +133,6 @@ def test_config_in_another_encoding_is_named(encoding, line, tmp_path):
 @pytest.mark.parametrize("interpolate", [True, False])
 @pytest.mark.parametrize("overrides", [{}, {"b.n": 2}])
 def test_configs_read_as_confections_do(interpolate, overrides):
-    import confection
-
     text, options = "[a]\nm = ${b.n}\n[b]\nn = 1\n", {"interpolate": interpolate}
     ours, theirs = (
         cls(section_order=["b", "a"]).from_str(text, overrides=overrides, **options)
@@ -141,3 +140,10 @@ def test_configs_read_as_confections_do(interpolate, overrides):
     )
     assert (ours, vars(ours), ours.to_str()) == (theirs, vars(theirs), theirs.to_str())
     assert isinstance(theirs, Config)
+
+
+def test_a_table_that_grew_loads():
+    def table(rows):
+        return api.Model("table", None, dims={"nO": 2}, params={"E": rand(rows, 2)})
+
+    assert table(1).from_bytes(table(5).to_bytes()).get_param("E").shape == (5, 2)

@@ -89,6 +89,7 @@ NAMES = ["a", "b", "c"]
         ({"missing_value": 1}, numpy.eye(3, dtype="f")[[0, 2, 1, 1]]),
         ({"label_smoothing": 0.1}, ints(0, 2, 1, 1)),
         ({"names": NAMES, "neg_prefix": "!"}, ["a", "!b", None, "c"]),
+        ({"names": list(ints(2, 0, 1))}, list(ints(0, 2, 1, 1))),
         ({"names": NAMES, "missing_value": ""}, ["a", "", "c", "c"]),
     ],
 )

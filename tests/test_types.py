@@ -33,6 +33,7 @@ def test_part_of_a_padded_is_consistent(index):
 def test_ragged_iterates_over_views():
     ragged = Ragged(rand(3, 2), ints(1, 2))
     assert [numpy.shares_memory(seq.data, ragged.data) for seq in ragged] == [True, True]
+    assert not numpy.shares_memory(ragged[ints(0, 1)].data, ragged.data)
     with pytest.raises(IndexError, match="out of range"):
         ragged[2]
 

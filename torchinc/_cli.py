@@ -5,15 +5,15 @@ import importlib
 import importlib.metadata
 import os
 import platform
-import runpy
+import subprocess
 import sys
 from collections.abc import Sequence
-from types import ModuleType
 
 from . import _hook
 from .about import __version__
 
 _RUN_USAGE = "torchinc run (-m MODULE | -c CODE | SCRIPT) [ARGS ...]"
+_NO_START_UP_FILE = "torchinc.pth is missing, so TORCHINC=1 has no effect: reinstall with pip"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -34,28 +34,19 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: list[str], parser: argparse.ArgumentParser) -> None:
-    """Run a module, code or a script as `python` would, with the hook installed."""
-    mode = arguments.pop(0) if arguments[:1] in (["-m"], ["-c"]) else None
+    """Hand over to Python itself, so that the program behaves just as it does without us."""
     if not arguments:
         parser.error("name a script, a module after -m, or code after -c")
-    target = arguments[0]
-    if mode is None and not os.path.exists(target):
-        parser.error(f"there is no script {target!r}. To run a module, put -m before its name")
-    _hook.install()
-    sys.argv = arguments
-    sys.path[0] = os.getcwd() if mode else os.path.dirname(os.path.realpath(target))
-    if mode == "-m":
-        try:
-            runpy.run_module(target, run_name="__main__", alter_sys=True)
-        except ImportError as error:
-            if not str(error).startswith(f"No module named {target}"):
-                raise
-            parser.error(str(error))
-    elif mode == "-c":
-        sys.argv[0], sys.modules["__main__"] = "-c", ModuleType("__main__")
-        exec(compile(target, "<string>", "exec"), vars(sys.modules["__main__"]))
-    else:
-        runpy.run_path(target, run_name="__main__")
+    if not arguments[0].startswith("-") and not os.path.exists(arguments[0]):
+        parser.error(
+            f"there is no script {arguments[0]!r}. To run a module, put -m before its name"
+        )
+    if not _hook.reaches_child_processes():
+        parser.error(_NO_START_UP_FILE)
+    command, environment = [sys.executable, *arguments], {**os.environ, "TORCHINC": "1"}
+    if os.name == "nt":  # Where exec would return to the shell at once.
+        sys.exit(subprocess.call(command, env=environment))
+    os.execve(sys.executable, command, environment)
 
 
 def _installed_version(distribution: str) -> str:
@@ -75,7 +66,7 @@ def _info() -> dict[str, str]:
         devices.append("mps")
     hook = "active" if _hook.is_active() else "not active (set TORCHINC=1, or use `torchinc run`)"
     if not _hook.reaches_child_processes():
-        hook += "; torchinc.pth is missing, so TORCHINC=1 has no effect: reinstall with pip"
+        hook += f"; {_NO_START_UP_FILE}"
     return {
         "torchinc": __version__,
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",

@@ -3,6 +3,7 @@
 Pickles name `Renumbering` in this module, so it has to stay here.
 """
 
+import os
 import secrets
 import weakref
 from collections.abc import Callable
@@ -15,22 +16,25 @@ from ._hook import stock_module
 ID_RANGE = 2**32
 _owners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
+if hasattr(os, "register_at_fork"):
+    # A model sent to a forked worker keeps its id, so that the parent can match what comes back.
+    os.register_at_fork(after_in_child=_owners.clear)
 
-def _spare(count: int = 0) -> int:
+
+def _spare(count: int) -> int:
     # Random, so as not to meet one from another process, and not from a generator that gets seeded.
     return count + ID_RANGE * (2 + secrets.randbits(30))
 
 
-def claim(owner: Any, wanted: int | None = None) -> int:
+def claim(owner: Any, wanted: int) -> int:
     """The wanted id if no living object has it, or else a spare one."""
-    wanted = _spare() if wanted is None else wanted
     while _owners.setdefault(wanted, owner) is not owner:
         wanted = _spare(wanted % ID_RANGE)
     return wanted
 
 
 def claim_counted(owner: Any, count: int) -> int:
-    """The id of the count-th model."""
+    """The id of the count-th model. A script that is run again gets the same ids."""
     # Without the hook, one optimizer may serve our models and stock thinc's, which counts too.
     return claim(owner, count + ID_RANGE if stock_module("thinc.model") else count)
 

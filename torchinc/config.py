@@ -81,11 +81,13 @@ class Config(confection.Config, metaclass=_ConfigType):
 
 
 class _Registry(catalogue.Registry):
-    """catalogue's table is process-wide, so our functions sit in a namespace of their own, apart
-    from stock thinc's. Plugins still declare thinc's entry-point groups."""
+    """catalogue's table is process-wide, so without the hook our functions sit in a namespace of
+    their own, apart from stock thinc's. Plugins still declare thinc's entry-point groups."""
 
     def __init__(self, name: str, entry_points: bool = True) -> None:
-        super().__init__(("torchinc", name), entry_points=entry_points)
+        super().__init__(
+            ("thinc" if _hook.is_active() else "torchinc", name), entry_points=entry_points
+        )
         self.entry_point_namespace = f"thinc_{name}"
 
     def find(self, name: str) -> dict[str, Any]:

@@ -92,7 +92,9 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
         self.missing_value = missing_value
         self.neg_prefix = neg_prefix
         self.label_smoothing = label_smoothing
-        self._name_to_i = {name: i for i, name in enumerate(() if names is None else names)}
+        self._name_to_i: dict[Any, Any] = {
+            name: i for i, name in enumerate(() if names is None else names)
+        }
 
     def convert_truths(self, truths: Any, guesses: Array) -> tuple[Array, Array]:
         """The target distributions and a mask of the cells that count, shaped like the guesses."""
@@ -135,7 +137,9 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
         for row, truth in enumerate(truths):
             if absent[row]:
                 truth = 0
-            elif not isinstance(truth, int | numpy.integer):
+            elif isinstance(truth, numpy.integer):
+                truth = self._name_to_i.get(truth, truth)  # `names` may be numbers too.
+            elif not isinstance(truth, int):
                 if self.neg_prefix and truth and truth.startswith(self.neg_prefix):
                     negated.append(row)
                     truth = truth.removeprefix(self.neg_prefix)

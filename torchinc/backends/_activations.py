@@ -18,8 +18,7 @@ class ActivationOps(Crossing):
     def _elementwise(
         self, kernel: Callable[..., Tensor], inplace: bool, arrays: tuple[Array, ...], *options: Any
     ) -> Array:
-        tensors = self._floats(*arrays)
-        _checks.same_shape(*tensors)
+        tensors = _checks.broadcast(*self._floats(*arrays))
         return self._deliver(kernel(*tensors, *options), arrays[0] if inplace else None)
 
     def sigmoid(self, X: Array, *, inplace: bool = False) -> Array:
@@ -28,8 +27,7 @@ class ActivationOps(Crossing):
 
     def backprop_sigmoid(self, dY: Array, Y: Array, *, inplace: bool = False) -> Array:
         """Unlike the other gradients, in place this one overwrites Y."""
-        tensors = self._floats(dY, Y)
-        _checks.same_shape(*tensors)
+        tensors = _checks.broadcast(*self._floats(dY, Y))
         return self._deliver(kernels.backprop_sigmoid(*tensors), Y if inplace else None)
 
     def dsigmoid(self, Y: Array, *, inplace: bool = False) -> Array:
@@ -48,6 +46,7 @@ class ActivationOps(Crossing):
         return self._deliver(kernels.relu(self._tensor(X)), X if inplace else None)
 
     def backprop_relu(self, dY: Array, Y: Array, inplace: bool = False) -> Array:
+        _checks.same_shape(dY, Y)
         return self._elementwise(kernels.backprop_relu, inplace, (dY, Y))
 
     def clipped_linear(
@@ -136,4 +135,5 @@ class ActivationOps(Crossing):
     def backprop_mish(
         self, dY: Array, X: Array, threshold: float = 20.0, inplace: bool = False
     ) -> Array:
+        _checks.same_shape(dY, X)
         return self._elementwise(kernels.backprop_mish, inplace, (dY, X), threshold)

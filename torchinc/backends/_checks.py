@@ -1,8 +1,10 @@
 """Checks of shapes, ids and lengths, made before anything reaches a kernel."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
+import torch
 from torch import Tensor
 
 from .._bridge import Array, to_numpy
@@ -13,6 +15,16 @@ def same_shape(*arrays: Any) -> None:
         if other.shape != arrays[0].shape:
             shapes = f"{tuple(arrays[0].shape)} and {tuple(other.shape)}"
             raise ValueError(f"arrays have incompatible shapes: {shapes}")
+
+
+def broadcast(*tensors: Tensor) -> Sequence[Tensor]:
+    if all(tensor.shape == tensors[0].shape for tensor in tensors):
+        return tensors
+    try:
+        return torch.broadcast_tensors(*tensors)
+    except RuntimeError:
+        shapes = " and ".join(str(tuple(tensor.shape)) for tensor in tensors)
+        raise ValueError(f"arrays have incompatible shapes: {shapes}") from None
 
 
 def rank(name: str, array: Any, ndim: int) -> None:

@@ -41,15 +41,18 @@ class DenseOps(Crossing):
 
     def affine(self, X: Array, W: Array, b: Array) -> Array:
         """`X @ W.T + b`: (rows, nI), (nO, nI), (nO,) -> (rows, nO)"""
-        if getattr(self.gemm, "__func__", None) is not _OWN_GEMM:  # Users' own gemm is honoured.
-            return self._apply(elementwise.add, self.gemm(X, W, trans2=True), b)
-        inputs, weights, bias = self._floats(X, W, b)
+        (inputs, weights), bias = self._floats(X, W), self._tensor(b)
         _checks.rank("X", inputs, 2)
         _checks.rank("W", weights, 2)
-        if bias.shape == (1, weights.shape[0]):
-            bias = bias[0]
-        _checks.shape("b", bias, weights.shape[:1])
-        return self._array(linear.affine(_left_factor(inputs, weights.T), weights, bias))
+        if bias.shape == weights.shape[:1] and getattr(self.gemm, "__func__", None) is _OWN_GEMM:
+            inputs = _left_factor(inputs, weights.T)
+            return self._array(linear.affine(inputs, weights, bias.to(inputs.dtype)))
+        # In two steps, for a bias that has to be broadcast or a user's own gemm.
+        Y = self.gemm(X, W, trans2=True)
+        with self._editing(Y) as (product,):
+            _checks.shape("b", _checks.broadcast(product, bias)[1], product.shape)
+            elementwise.add_(product, bias)
+        return Y
 
     def maxout(self, X: Array) -> tuple[Array, Array]:
         """(rows, nO, nP) -> the largest pieces and their positions, each (rows, nO)."""
@@ -75,8 +78,8 @@ class DenseOps(Crossing):
     def backprop_softmax(
         self, Y: Array, dY: Array, *, axis: int = -1, temperature: float = 1.0
     ) -> Array:
-        _checks.same_shape(Y, dY)
-        return self._apply(softmax.backprop_softmax, Y, dY, axis=axis, temperature=temperature)
+        outputs, gradient = _checks.broadcast(*self._floats(Y, dY))
+        return self._array(softmax.backprop_softmax(outputs, gradient, axis, temperature))
 
 
 _OWN_GEMM = DenseOps.gemm

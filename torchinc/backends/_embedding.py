@@ -9,10 +9,10 @@ from . import _checks
 from ._creation import CreationOps
 
 
-def checked_seed(seed: int) -> int:
-    if not 0 <= seed < 2**32:
-        raise OverflowError(f"A hash seed must be between 0 and 2**32 - 1, got {seed}.")
-    return int(seed)
+def _checked_seed(seed: int) -> int:
+    if seed < 0:
+        raise OverflowError(f"A hash seed can't be negative, got {seed}.")
+    return int(seed) % 2**32  # Model ids serve as seeds, and can be larger.
 
 
 class EmbeddingOps(CreationOps):
@@ -24,7 +24,7 @@ class EmbeddingOps(CreationOps):
 
     def hash(self, ids: Array, seed: int) -> Array:
         """(count,) 64-bit keys -> (count, 4) uint32: the words of each key's MurmurHash3."""
-        words = hashing.hash_words(self._keys(ids), checked_seed(seed))
+        words = hashing.hash_words(self._keys(ids), _checked_seed(seed))
         return self._array(words.int()).view("uint32")
 
     def ngrams(self, n: int, keys: Array) -> Array:

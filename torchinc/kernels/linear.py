@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .precision import ignoring_autocast
 from .windows import seq2col
 
 # oneDNN's convolutions run up to twice as fast as torch's matrix product on CPUs that MKL is not
@@ -14,11 +15,13 @@ _MIN_WEIGHTS = 4096
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
+@ignoring_autocast
 def gemm(X: Tensor, Y: Tensor) -> Tensor:
     """(n, k), (k, m) -> (n, m)"""
     return X @ Y
 
 
+@ignoring_autocast
 def affine(X: Tensor, W: Tensor, b: Tensor, window: int = 0) -> Tensor:
     """`seq2col(X, window) @ W.T + b`, for W (nO, (2 * window + 1) * nI): -> (rows, nO)"""
     if (

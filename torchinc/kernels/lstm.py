@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .activations import dsigmoid, dtanh
 from .linear import affine
+from .precision import ignoring_autocast
 
 
 class State(NamedTuple):
@@ -57,6 +58,7 @@ def _steps(sizes: list[int], reverse: bool, *packed: Tensor) -> list[tuple[Tenso
     return steps[::-1] if reverse else steps
 
 
+@ignoring_autocast
 def lstm(
     params: Tensor, first_hiddens: Tensor, first_cells: Tensor, X: Tensor, sizes: list[int]
 ) -> tuple[Tensor, State]:
@@ -100,6 +102,7 @@ def _recur_(
         last_hidden = torch.tanh(cell, out=hidden).mul_(emit)
 
 
+@ignoring_autocast
 def backprop_lstm(
     dY: Tensor, params: Tensor, state: State, sizes: list[int]
 ) -> tuple[Tensor, Tensor]:

@@ -2,12 +2,16 @@
 
 from torch import Tensor
 
+from .precision import ignoring_autocast
 
+
+@ignoring_autocast
 def cauchy(X1: Tensor, X2: Tensor, W: Tensor) -> Tensor:
     """(rows, width), (rows, width), (width,) -> (rows,)"""
     return ((X1 - X2).square_() @ W).add_(1).reciprocal_()
 
 
+@ignoring_autocast
 def backprop_cauchy(
     dY: Tensor, Y: Tensor, X1: Tensor, X2: Tensor, W: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,8 +6,12 @@ from .activations import SATURATION
 from .segments import backprop_reduce_sum, reduce_sum
 
 
-def softmax(X: Tensor, axis: int, temperature: float) -> Tensor:
-    return (X if temperature == 1 else X / temperature).softmax(axis)
+def softmax(X: Tensor, axis: int | tuple[int, ...] | None, temperature: float) -> Tensor:
+    scores = X if temperature == 1 else X / temperature
+    if isinstance(axis, int):
+        return scores.softmax(axis)
+    axes = tuple(range(X.ndim)) if axis is None else axis
+    return (scores - scores.logsumexp(axes, keepdim=True)).exp_()
 
 
 def backprop_softmax(Y: Tensor, dY: Tensor, axis: int, temperature: float) -> Tensor:

@@ -29,7 +29,10 @@ def map_arrays(func: Callable[..., Array], batch: Any, *others: Any) -> Any:
     if is_array(batch):
         return func(batch, *others)
     if isinstance(batch, Ragged):
-        return with_data(batch, func(*(each.dataXd for each in (batch, *others))))
+        result = with_data(batch, func(*(each.data for each in (batch, *others))))
+        if result.data.shape == batch.data.shape:
+            result.data_shape = batch.data_shape
+        return result
     if isinstance(batch, Padded):
         return with_data(batch, func(*(each.data for each in (batch, *others))))
     if not isinstance(batch, list | tuple):
@@ -62,8 +65,13 @@ def is_batch(value: Any) -> bool:
 
 def sum_gradients(ops: Ops, X: Any, gradients: list[Any]) -> Any:
     """The total of several branches' gradients for X. A branch may give None or an empty list."""
-    if isinstance(X, list | tuple) and next(iterate_recursive(is_batch, X), None) is None:
-        return gradients[0]  # Docs or strings have no gradient, and branches give anything for it.
+    if isinstance(X, list | tuple):
+        # Branches at the start of a model give anything where nobody will read it: for Docs or
+        # strings, which have no gradient, or for just the items that they used.
+        whole = [d for d in gradients if isinstance(d, list | tuple) and len(d) == len(X)]
+        if not whole or next(iterate_recursive(is_batch, X), None) is None:
+            return gradients[0]
+        gradients = whole
 
     def add(total: Any, gradient: Any) -> Any:
         if _is_absent(total) or _is_absent(gradient):

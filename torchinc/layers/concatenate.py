@@ -8,7 +8,7 @@ from .._bridge import Array
 from ..config import registry
 from ..model import Model
 from ..types import Padded, Ragged
-from ._batches import map_arrays, sum_gradients, with_data
+from ._batches import map_arrays, sum_gradients
 from ._dims import branch_dims, infer_dims
 from .noop import noop
 
@@ -48,8 +48,6 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
             ops, X, [bp(columns(dY, *span)) for bp, span in zip(callbacks, bounds)]
         )
 
-    if isinstance(Ys[0], Ragged):
-        return with_data(Ys[0], join(*(Y.data for Y in Ys))), backprop
     return map_arrays(join, *Ys), backprop
 
 

@@ -21,7 +21,7 @@ def tuplify_forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable
     Ys, callbacks = zip(*(layer(X, is_train) for layer in model.layers))
 
     def backprop(dYs: tuple) -> Any:
-        return sum_gradients(model.ops, X, [bp(dY) for bp, dY in zip(callbacks, dYs, strict=True)])
+        return sum_gradients(model.ops, X, [bp(dY) for bp, dY in zip(callbacks, dYs)])
 
     return Ys, backprop
 

@@ -10,7 +10,7 @@ from ..types import ArrayXd, ListXd, Padded, Ragged
 from ._batches import through, with_data
 from ._dims import dims_of, inherit_dims, initialize_child
 
-SeqT = TypeVar("SeqT", bound=Padded | Ragged | ListXd | ArrayXd)
+SeqT = TypeVar("SeqT", bound=Padded | Ragged | ListXd | tuple[ArrayXd, ...] | ArrayXd)
 
 
 @registry.layers("with_array.v1")

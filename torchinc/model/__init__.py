@@ -125,9 +125,11 @@ class Model(Node, Operators, Generic[InT, OutT]):
         """Use other weights within the block, such as `optimizer.averages`."""
         with ExitStack() as undo:
             for name in self.param_names:
-                if (self.id, name) in params:
+                # A deep copy also answers to its original's keys, as it does in thinc.
+                keys = ((id_, name) for id_ in (self.id, *getattr(self, "_former_ids", ())))
+                if key := next(filter(params.__contains__, keys), None):
                     undo.callback(self.set_param, name, self.get_param(name))
-                    self.set_param(name, params[self.id, name])
+                    self.set_param(name, params[key])
             for part in (*self.layers, *self.shims):
                 undo.enter_context(part.use_params(params))
             yield
@@ -157,6 +159,7 @@ class Model(Node, Operators, Generic[InT, OutT]):
         renumbering = _identity.set_state(self, state)
         new_id = _identity.restored_id(self, renumbering)
         if new_id != self.id:
+            self._former_ids = (self.id, *getattr(self, "_former_ids", ()))
             self._params, self.id = self._params._renumbered(self.id, new_id), new_id
 
     def to_gpu(self, gpu_id: int) -> None:

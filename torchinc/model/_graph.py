@@ -85,17 +85,26 @@ def copy_tree(root: _NodeT, copies: dict[int, Any], new_id: Callable[[Node], int
         copies[id(node)] = object.__new__(type(node)) if is_ours else node._copy(copies)
     memo = {**copies, **{id(node.ops): node.ops for node in nodes}}
     for node in (node for node in nodes if isinstance(node, Node)):
-        twin, state = copies[id(node)], _identity.get_state(node)
-        shared = {name: state.pop(name) for name in ("_func", "init", "_renumbering")}
-        shared["_refs"] = {
-            name: copies.get(id(ref), ref) for name, ref in state.pop("_refs").items()
-        }
-        shared["_params"] = ParamServer()
-        del state["_params"]
-        _identity.set_state(twin, {**copy.deepcopy(state, memo), **shared})
+        twin = copies[id(node)]
+        twin.name, twin.ops, twin._func, twin.init = node.name, node.ops, node._func, node.init
+        for field in "_dims", "_attrs", "_layers", "_shims":
+            setattr(twin, field, copy.deepcopy(getattr(node, field), memo))
+        twin._refs = {name: copies.get(id(ref), ref) for name, ref in node._refs.items()}
+        twin._params, twin._has_params = ParamServer(), {}
+        for field, value in _identity.get_state(node).items():
+            if field not in (*Node.__slots__, "_renumbering"):
+                setattr(twin, field, _copy_if_possible(value, memo))
         twin.id = new_id(twin)
         for name in node.param_names:
             twin.set_param(name, copy.deepcopy(node.maybe_get_param(name)))
         for name in node.grad_names:
             twin.set_grad(name, copy.deepcopy(node.get_grad(name)))
     return copies[id(root)]
+
+
+def _copy_if_possible(value: Any, memo: dict[int, Any]) -> Any:
+    """For a subclass's own fields, which may hold a lock, a module or an open file."""
+    try:
+        return copy.deepcopy(value, memo)
+    except TypeError:
+        return value

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
+import numpy
 import srsly
 
 from ..shims import Shim
+from ..types import Shape
 from ._attrs import deserialize_attr
 from ._node import Node
 from ._saving import saved_attrs
@@ -59,7 +61,10 @@ def _is_well_formed(entry: _Entry, node_count: int) -> bool:
     return (
         all(map(isinstance, entry, (str, dict, dict, dict, dict, list | tuple)))
         and all(ref is None or ref in range(node_count) for ref in entry.refs.values())
-        and all(param is None or hasattr(param, "shape") for param in entry.params.values())
+        and all(
+            isinstance(param, float | None) or hasattr(param, "shape")
+            for param in entry.params.values()
+        )
     )
 
 
@@ -72,15 +77,18 @@ def _misfits(node: Node, entry: _Entry) -> Iterator[str]:
             yield f"the node has no dimension '{name}'"
         elif size is not None and node.maybe_get_dim(name) not in (None, size):
             yield f"dimension '{name}' is {size} in the data, and {node.get_dim(name)} in the node"
-    if node.dim_names:  # A node that declares no dimensions may take weights of any size.
-        yield from _reshaped_params(node, entry)
+    for name, saved_shape, held_shape in _reshaped_params(node, entry):
+        # A parameter whose shape isn't set by the node's dimensions may have grown, as tables do.
+        if set(held_shape) <= set(node._dims.values()):
+            yield f"parameter '{name}' is {saved_shape} in the data, and {held_shape} in the node"
 
 
-def _reshaped_params(node: Node, entry: _Entry) -> Iterator[str]:
+def _reshaped_params(node: Node, entry: _Entry) -> Iterator[tuple[str, Shape, Shape]]:
     for name, saved in entry.params.items():
-        held = node.maybe_get_param(name)
-        if saved is not None and held is not None and saved.shape != held.shape:
-            yield f"parameter '{name}' is {saved.shape} in the data, and {held.shape} in the node"
+        if saved is not None and node.has_param(name):
+            shapes = numpy.shape(saved), numpy.shape(node.get_param(name))
+            if shapes[0] != shapes[1]:
+                yield name, *shapes
 
 
 def can_load(root: Node, message: Any, strict: bool) -> bool:

@@ -19,11 +19,12 @@ class Node:
     """Each `has_*` method gives True if the name is set, None if it is declared but unset, and
     False if it is unknown."""
 
-    # These are thinc's slots, which pickles and spaCy's plugins name.
+    # Pickles and spaCy's plugins name these, which but for `_former_ids` are thinc's.
     __slots__ = (
         "__weakref__",
         "_attrs",
         "_dims",
+        "_former_ids",
         "_func",
         "_has_params",
         "_layers",
@@ -40,6 +41,9 @@ class Node:
     id: int
     ops: Ops
     init: Any
+    _former_ids: tuple[
+        int, ...
+    ]  # Set only on a deep copy, or an unpickled model that got a new id.
     _func: Any
     _attrs: dict[str, Any]
     _dims: dict[str, int | None]

@@ -101,14 +101,16 @@ class PyTorchShim(Shim):
 
     def predict(self, inputs: ArgsKwargs) -> Any:
         """The module's output in evaluation mode. Its mode is put back afterwards."""
-        training = [module for module in self._model.modules() if module.training]
+        modes = [(module, module.training) for module in self._model.modules()]
         self._model.eval()
         try:
             with torch.no_grad(), self._autocast():
                 return self._model(*inputs.args, **inputs.kwargs)
         finally:
-            for module in training:
-                module.training = True
+            # Parents come first, and set their children too. Modules may override `train`.
+            for module, training in modes:
+                if module.training != training:
+                    module.train(training)
 
     def begin_update(self, inputs: ArgsKwargs) -> tuple[Any, Callable[..., Any]]:
         """The module's output in training mode, and a callback that takes the arguments of

@@ -1,6 +1,7 @@
 """The interface through which a Model trains, moves and saves a foreign model."""
 
 import copy
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +13,14 @@ from .. import _files, _identity
 class Shim:
     """Subclasses define `__call__`, `finish_update`, `to_device`, `to_bytes` and `from_bytes`."""
 
+    global_id: int = 0
+    global_id_lock = threading.Lock()
+
     def __init__(self, model: Any, config: Any = None, optimizer: Any = None) -> None:
-        self.id = _identity.claim(self)
+        with Shim.global_id_lock:
+            Shim.global_id += 1
+            # Counted from further on than models, whose keys are in the same optimizer.
+            self.id = _identity.claim_counted(self, _identity.ID_RANGE // 2 + Shim.global_id)
         self.cfg = {} if config is None else dict(config)
         self._model = model
         self._optimizer = optimizer

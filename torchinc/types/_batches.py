@@ -107,15 +107,18 @@ class Ragged(_Batch):
 
     def _unfolded(self, data: Array) -> Array:
         shape = (len(data), *self.data_shape[1:])
+        if data.shape == (0, 0):  # As stock thinc pickles an empty batch.
+            return data.reshape(shape)
         # Callers assign to `data`, and what they assign may have another width.
-        return data.reshape(shape) if math.prod(shape) == math.prod(data.shape) else data
+        return data.reshape(shape) if math.prod(shape[1:]) == math.prod(data.shape[1:]) else data
 
     def __getitem__(self, index: Any) -> "Ragged":
         picked = self._positions(index)
         starts, ends = self._get_starts()[picked], self._get_ends()[picked]
         rows: Any
-        if len(picked) and (starts[1:] == ends[:-1]).all():
-            rows = slice(starts[0], ends[-1])  # Neighbours give a view.
+        is_basic = isinstance(index, int | numpy.integer | slice)
+        if is_basic and len(picked) and (starts[1:] == ends[:-1]).all():
+            rows = slice(starts[0], ends[-1])  # A view, as numpy would give.
         else:
             sizes = ends - starts
             rows = numpy.repeat(ends - sizes.cumsum(), sizes) + numpy.arange(sizes.sum())
