@@ -27,6 +27,8 @@ LEFT_OUT = {
     "thinc/tests/mypy/test_mypy.py": "mypy reads the installed thinc's source, not ours",
 }
 
+DEVICE = os.environ.get("TORCHINC_DEVICE")
+
 
 class Suite:
     passed = 0
@@ -41,6 +43,13 @@ class Suite:
         # These tests call float() on one-element arrays, which numpy 2.4 refuses.
         if ops_tests := sys.modules.get("thinc.tests.backends.test_ops"):
             ops_tests.float = lambda value: float(value.item() if hasattr(value, "item") else value)
+
+    def pytest_runtest_setup(self):
+        # Some tests call require_cpu(), which would put all the later ones on NumpyOps.
+        if DEVICE:
+            from torchinc.api import TorchOps, set_current_ops
+
+            set_current_ops(TorchOps(DEVICE))
 
     def pytest_runtest_logreport(self, report):
         counts = type(report) is pytest.TestReport and not hasattr(report, "wasxfail")

@@ -6,7 +6,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-import torchinc
+from torchinc import _hook
 from torchinc.api import fix_random_seed
 
 pytest.register_assert_rewrite("helpers")
@@ -22,10 +22,8 @@ settings.load_profile("quick")
 
 
 def pytest_configure():
-    import thinc
-
-    if thinc is torchinc:
-        raise pytest.UsageError("These tests compare with stock thinc: unset TORCHINC.")
+    if _hook.is_active() or os.environ.get("TORCHINC_DEVICE"):
+        raise pytest.UsageError("These tests compare with stock thinc: unset TORCHINC[_DEVICE].")
 
 
 @pytest.fixture(autouse=True)

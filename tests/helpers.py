@@ -65,9 +65,10 @@ def finite_differences(func, array, step=1e-6):
     return gradient
 
 
-def run(*arguments, hook=None, cwd=None, python=sys.executable, status=0, timeout=300):
+def run(*arguments, hook=None, device="", cwd=None, python=sys.executable, status=0, timeout=300):
     """What a child Python prints. It gets TORCHINC=hook, and has to end with this status."""
     env = {name: value for name, value in os.environ.items() if name != "TORCHINC"}
+    env["TORCHINC_DEVICE"] = device
     child = subprocess.Popen(
         [python, *map(str, arguments)],
         env=env if hook is None else {**env, "TORCHINC": hook},

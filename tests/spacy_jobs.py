@@ -16,6 +16,7 @@ import spacy
 import thinc
 from spacy.tokens import Doc
 from spacy.training import Example
+from thinc.api import get_current_ops, to_numpy
 
 ODD_TEXTS = ["", " ", "\n\n", "a", "\N{SNOWMAN} naïve 東京 😀", "x" * 5000]
 
@@ -36,7 +37,7 @@ def texts():
 
 def annotations(doc):
     tokens = [(t.tag_, t.head.i, t.dep_, t.lemma_, t.ent_iob_, t.ent_type_) for t in doc]
-    return tokens, doc.tensor
+    return tokens, to_numpy(doc.tensor)
 
 
 def saved_models(nlp):
@@ -44,14 +45,21 @@ def saved_models(nlp):
     return {name: model.to_bytes() for name, model in models.items() if model is not None}
 
 
-def annotate(pipeline):
+def annotate_corpus(pipeline):
     nlp = spacy.load(pipeline)
     odd = [*map(nlp, ODD_TEXTS), *nlp.pipe(ODD_TEXTS), *nlp.pipe(["", ""])]
+    docs = {"corpus": nlp.pipe(texts()), "odd": odd}
     return {
-        "corpus": list(map(annotations, nlp.pipe(texts()))),
-        "odd": list(map(annotations, odd)),
-        "long": [annotations(nlp(" ".join(texts())))],
+        **{name: list(map(annotations, docs[name])) for name in docs},
         "bytes": saved_models(nlp),
+    }
+
+
+def annotate(pipeline):
+    nlp = spacy.load(pipeline)
+    return {
+        **annotate_corpus(pipeline),
+        "long": [annotations(nlp(" ".join(texts())))],
         "pickle": pickle.dumps(nlp) if pipeline.endswith("sm") else None,
     }
 
@@ -77,14 +85,16 @@ def in_workers(pipeline, method):
     return libraries, list(map(annotations, here)), list(map(annotations, there))
 
 
-def labelled(nlp, text):
+def labelled(nlp, text, length=40):
     """An example whose labels follow from the spelling."""
-    doc = Doc(nlp.vocab, words=text.split()[:40])
+    doc = Doc(nlp.vocab, words=text.split()[:length])
     gold = {
         "tags": [f"<{token.shape_[:3]}>" for token in doc],
         "heads": [token.i + 1 if token.i % 2 and token.i + 1 < len(doc) else 0 for token in doc],
         "deps": ["next" if token.i else "ROOT" for token in doc],
         "entities": ["U-NAME" if token.is_title else "O" for token in doc],
+        "lemmas": [token.lower_ for token in doc],
+        "spans": {"sc": [(t.idx, t.idx + len(t), "NAME") for t in doc if t.is_title]},
         "cats": {"short": float(len(text) < 300), "long": float(len(text) >= 300)},
     }
     return Example.from_dict(doc, gold)
@@ -106,10 +116,55 @@ def train(folder, *components):
 def use(folder):
     nlp = spacy.load(folder)
     docs = list(nlp.pipe(texts()[80:110]))
-    cats = [list(doc.cats.values()) for doc in docs]
+    cats = [list(map(float, doc.cats.values())) for doc in docs]
     return {"docs": list(map(annotations, docs)), "cats": cats, "bytes": saved_models(nlp)}
+
+
+def handle_docs(pipeline):
+    nlp = spacy.load(pipeline)
+    doc, other = nlp("New York is larger than Oslo."), nlp("Trains are fast.")
+    copies = Doc(nlp.vocab).from_bytes(doc.to_bytes()), pickle.loads(pickle.dumps(doc))
+    scores = doc.similarity(other), doc[0].similarity(other[0]), doc[:2].similarity(other[1:])
+    with doc.retokenize() as retokenizer:
+        retokenizer.merge(doc[:2])
+    with other.retokenize() as retokenizer:
+        retokenizer.split(other[0], ["Train", "s"], heads=[(other[0], 1), other[1]])
+    return list(map(annotations, (*copies, doc, other))), list(map(float, scores))
+
+
+def count_reads(pipeline):
+    from torchinc.api import Adam
+    from torchinc.testing import count_activity
+
+    nlp = spacy.load(pipeline)
+    encoder, reads = nlp.get_pipe("tok2vec").model, []
+    for size in 8, 256:
+        docs = [nlp.make_doc(text[:60]) for text in (texts() * 2)[:size]]
+        with count_activity() as passes:
+            Y, backprop = encoder.begin_update(docs)
+            backprop(Y)
+        with count_activity() as step:
+            encoder.finish_update(Adam())
+        reads.append((passes.to_host, step.to_host))
+    return reads
+
+
+def train_all(folder):
+    """Each kind of component, on a few examples."""
+    spacy.util.fix_random_seed(0)
+    nlp = spacy.blank("en")
+    for name in "tagger", "parser", "ner", "textcat", "spancat", "trainable_lemmatizer":
+        settings = {"parser": {"min_action_freq": 1}, "trainable_lemmatizer": {"min_tree_freq": 1}}
+        nlp.add_pipe(name, config=settings.get(name, {}))
+    examples = [labelled(nlp, text, length=9) for text in texts()[:12]]
+    optimizer = nlp.initialize(lambda: examples)
+    losses = [nlp.update(examples, drop=0.1, sgd=optimizer) for _ in range(16)]
+    nlp.to_disk(folder)
+    return {"losses": [{k: float(v) for k, v in step.items()} for step in losses], **use(folder)}
 
 
 if __name__ == "__main__":
     result, job, *arguments = sys.argv[1:]
-    Path(result).write_bytes(pickle.dumps((thinc.__name__, globals()[job](*arguments))))
+    output = globals()[job](*arguments)
+    used = thinc.__name__, repr(get_current_ops().xp)
+    Path(result).write_bytes(pickle.dumps((used, output)))

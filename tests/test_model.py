@@ -115,10 +115,10 @@ def test_blocks_restore_their_state_after_an_error():
         model.use_params({(layer.id, "W"): W + 1}),
         Model.define_operators({">>": chain}),
         api.data_validation(True),
-        api.use_ops("mps"),
+        api.use_ops("torch", device="cpu"),
     ):
         assert_same(layer.get_param("W"), W + 1)
-        assert (noop() >> noop()).ops.name == "mps"
+        assert (noop() >> noop()).ops.name == "torch"
         raise ZeroDivisionError
     assert layer.get_param("W") is W and api.get_current_ops() is ops
     assert Linear(2).initialize(X=rand(2, 3, dtype="float64"))

@@ -3,6 +3,7 @@
 import numpy
 import pytest
 import torch
+from backends import DEVICES, backend, has_float64
 from helpers import assert_same, finite_differences, ints, keys, rand
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -12,19 +13,37 @@ OPS = NumpyOps()
 LENGTHS = ints(3, 1, 2)
 
 
+@pytest.fixture(scope="module", params=["numpy", *DEVICES])
+def every_backend(request):
+    global OPS
+    OPS = backend(request.param)
+    yield request.param
+    OPS = NumpyOps()
+
+
+def assert_gradient(backend_name, actual, objective, array):
+    """Finite differences are taken on the host, as they need float64, which MPS lacks."""
+    global OPS
+    chosen, OPS = OPS, NumpyOps()
+    expected, OPS = finite_differences(objective, array), chosen
+    assert_allclose(actual, expected, atol=1e-7 if has_float64(backend_name) else 1e-5)
+
+
 def activation(name, inputs="X"):
     def backprop(dY, X, Y):
         return getattr(OPS, f"backprop_{name}")(dY, *({"X": X, "Y": Y}[key] for key in inputs))
 
-    return getattr(OPS, name), backprop
+    return lambda X: getattr(OPS, name)(X), backprop
 
 
 def picking(name, *extra):
-    forward, backward = getattr(OPS, name), getattr(OPS, f"backprop_{name}")
-    return (
-        lambda X: forward(X, LENGTHS)[0],
-        lambda dY, X, Y: backward(dY, forward(X, LENGTHS)[1], *extra),
-    )
+    def forward(X):
+        return getattr(OPS, name)(X, LENGTHS)
+
+    def backprop(dY, X, Y):
+        return getattr(OPS, f"backprop_{name}")(dY, forward(X)[1], *extra)
+
+    return lambda X: forward(X)[0], backprop
 
 
 PLAIN = "relu_k hard_sigmoid hard_tanh hard_swish hard_swish_mobilenet dish mish gelu gelu_approx"
@@ -85,32 +104,30 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def test_gradient_is_true(name):
+def test_gradient_is_true(every_backend, name):
     forward, backprop = PAIRS[name]
     X = rand(6, 4, dtype="float64") * 3
     Y = forward(X)
     dY = rand(*Y.shape, dtype="float64")
-    expected = finite_differences(lambda: (forward(X) * dY).sum(), X)
-    assert_allclose(backprop(dY, X, Y), expected, atol=1e-7)
+    assert_gradient(every_backend, backprop(dY, X, Y), lambda: (forward(X) * dY).sum(), X)
 
 
 @pytest.mark.parametrize("depth", [1, 2])
 @pytest.mark.parametrize("dirs", [1, 2])
-def test_lstm_gradient_is_true(depth, dirs):
+def test_lstm_gradient_is_true(every_backend, depth, dirs):
     size = LSTM(2 * dirs, 3, depth=depth, bi=dirs == 2).initialize().get_param("LSTM").size
     params, X, dY = (rand(*shape, dtype="float64") for shape in [(size,), (8, 3), (8, 2 * dirs)])
     inputs = params, rand(depth, dirs, 2), rand(depth, dirs, 2), X, ints(3, 2, 2, 1)
     gradients = OPS.backprop_lstm(dY, inputs[-1], params, OPS.lstm_forward_training(*inputs)[1])
     for array, gradient in zip((X, params), gradients):
-        expected = finite_differences(
-            lambda: (OPS.lstm_forward_inference(*inputs) * dY).sum(), array
+        assert_gradient(
+            every_backend, gradient, lambda: (OPS.lstm_forward_inference(*inputs) * dY).sum(), array
         )
-        assert_allclose(gradient, expected, atol=1e-7)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("name", PAIRS)
-def test_layout_does_not_matter(name, layout):
+def test_layout_does_not_matter(every_backend, name, layout):
     (forward, backprop), lay, X = PAIRS[name], LAYOUTS[layout], rand(6, 4)
     Y = forward(X)
     dY = rand(*Y.shape)
@@ -119,7 +136,7 @@ def test_layout_does_not_matter(name, layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_layout_of_ids_and_weights_does_not_matter(layout):
+def test_layout_of_ids_and_weights_does_not_matter(every_backend, layout):
     ids, table, rows = keys(5), rand(4, 3), ints([0, 1], [3, 3])
     calls = {"hash": (ids, 1), "ngrams": (2, ids), "gather_add": (table, rows)}
     calls["affine"] = rand(300, 70), rand(70, 70) / 9, rand(70)
@@ -141,7 +158,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("view", [numpy.s_[::2, 1:4], numpy.s_[4:1:-1, 2:5]])
-def test_writing_in_place_reaches_the_view_and_nothing_else(name, view):
+def test_writing_in_place_reaches_the_view_and_nothing_else(every_backend, name, view):
     whole = rand(6, 6)
     expected = whole.copy()
     expected[view] = WRITERS[name](whole[view].copy())
@@ -151,7 +168,8 @@ def test_writing_in_place_reaches_the_view_and_nothing_else(name, view):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_read_only_arrays_are_not_written(name):
+def test_read_only_arrays_are_not_written(name, monkeypatch):
+    monkeypatch.setitem(globals(), "OPS", NumpyOps())
     with pytest.raises(ValueError, match="read-only"):
         WRITERS[name](read_only(rand(3, 3)))
 
@@ -182,12 +200,12 @@ def test_read_only_arrays_are_not_written(name):
         ("multibatch", (2, [1], [1, 2]), ValueError, "different lengths"),
     ],
 )
-def test_bad_arguments_are_named(name, args, error, message):
+def test_bad_arguments_are_named(every_backend, name, args, error, message):
     with pytest.raises(error, match=message):
         getattr(OPS, name)(*args)
 
 
-def test_empty_input():
+def test_empty_input(every_backend):
     assert_same(OPS.reduce_mean(rand(0, 3), ints(0, 0)), numpy.zeros((2, 3), "float32"))
     assert_same(OPS.hash(keys(0), 1), numpy.zeros((0, 4), "uint32"))
     assert_same(OPS.ngrams(2, keys(0)), keys(0))
@@ -196,7 +214,7 @@ def test_empty_input():
 
 
 def test_fractional_batch_sizes_lose_nothing():
-    batches = OPS.minibatch(compounding(4, 32, 1.001), list(range(1000)))
+    batches = NumpyOps().minibatch(compounding(4, 32, 1.001), list(range(1000)))
     assert [item for batch in batches for item in batch] == list(range(1000))
 
 
@@ -204,7 +222,7 @@ def test_dropout_mask_follows_numpys_seed():
     masks = []
     for seed in 1, 1, 2:
         numpy.random.seed(seed)
-        masks.append(OPS.get_dropout_mask((300, 300), 0.2))
+        masks.append(NumpyOps().get_dropout_mask((300, 300), 0.2))
     assert_array_equal(masks[0], masks[1])
     assert (masks[0] != masks[2]).any()
     assert set(masks[0].flat) == {0, 1.25}

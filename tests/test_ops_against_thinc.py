@@ -1,23 +1,29 @@
-"""Each op beside thinc's, on generated shapes."""
+"""Each op beside thinc's, on generated shapes and on every backend."""
 
 import copy
 
 import numpy
 import pytest
 import thinc.api
+from backends import DEVICES, backend, has_float64
 from helpers import assert_same, ints, keys, rand
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchinc.api import NumpyOps
+OURS, THEIRS, FLOATS = None, thinc.api.NumpyOps(), []
 
-OURS, THEIRS = NumpyOps(), thinc.api.NumpyOps()
+
+@pytest.fixture(scope="module", autouse=True, params=["numpy", *DEVICES])
+def every_backend(request):
+    global OURS, FLOATS
+    OURS, FLOATS = backend(request.param), ["float32", *["float64"] * has_float64(request.param)]
+
 
 sizes = st.integers(1, 9)
 shapes = st.lists(sizes, min_size=1, max_size=3)
 full_lengths = st.lists(sizes, min_size=1, max_size=6).map(lambda values: ints(*values))
 any_lengths = st.lists(st.integers(0, 6), min_size=1).filter(any).map(lambda values: ints(*values))
-dtypes = st.sampled_from(["float32", "float64"])
+dtypes = st.sampled_from([0, -1]).map(lambda index: FLOATS[index])
 
 GRADIENT_INPUTS = {
     **dict.fromkeys(["relu", "sigmoid"], "Y"),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import srsly
+from backends import DEVICES
 from helpers import run
 from numpy.testing import assert_allclose
 
@@ -14,13 +15,13 @@ small_pipeline_only = pytest.mark.parametrize("pipeline", ["en_core_web_sm"], in
 
 
 @functools.cache
-def job(library, *arguments, hook="1"):
+def job(library, *arguments, hook="1", device=""):
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result")
         script = Path(__file__).with_name("spacy_jobs.py")
-        run(script, result, *arguments, hook=hook if library == "torchinc" else None)
+        run(script, result, *arguments, hook=hook if library == "torchinc" else None, device=device)
         used, output = pickle.loads(result.read_bytes())
-    assert used == library
+    assert used[0] == library and (f"[{device}]" if device else "numpy") in used[1]
     return output
 
 
@@ -104,3 +105,37 @@ def test_trained_pipeline_loads_on_the_other_library(trained, writer, reader):
     assert_same_annotations(read["docs"], written["docs"])
     assert_allclose(read["cats"], written["cats"], atol=1e-4)
     assert read["bytes"] == written["bytes"]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_pretrained_on_a_device(pipeline, device):
+    ours = job("torchinc", "annotate_corpus", pipeline, device=device)
+    theirs = job("thinc", "annotate", pipeline)
+    for texts in "corpus", "odd":
+        assert_same_annotations(ours[texts], theirs[texts])
+    assert [name for name, data in theirs["bytes"].items() if ours["bytes"][name] != data] == []
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_docs_on_a_device(pipeline, device):
+    docs, scores = job("torchinc", "handle_docs", pipeline, device=device)
+    expected_docs, expected_scores = job("thinc", "handle_docs", pipeline)
+    assert_same_annotations(docs, expected_docs)
+    assert_allclose(scores, expected_scores, atol=1e-5)
+
+
+@small_pipeline_only
+def test_reads_do_not_grow_with_the_batch(pipeline):
+    small, large = job("torchinc", "count_reads", pipeline, device="sim")
+    print("Reads in both passes, and in the optimizer step:", small, large)
+    assert small == large and small[0] <= 10 and small[1] <= 1
+
+
+def test_components_train_on_a_device_and_load_anywhere(tmp_path):
+    written = job("torchinc", "train_all", tmp_path, device="sim")
+    first, last = written["losses"][0], written["losses"][-1]
+    assert len(first) == 6 and [name for name in first if not last[name] < first[name]] == []
+    for library in "torchinc", "thinc":
+        read = job(library, "use", tmp_path)
+        assert_same_annotations(read["docs"], written["docs"])
+        assert read["bytes"] == written["bytes"]

@@ -38,7 +38,8 @@ def test_non_finite_gradient_is_reported_and_dropped(bad):
     optimizer, weights, gradient = api.Adam(), numpy.ones(2, "f"), numpy.array([1, bad], "f")
     with pytest.warns(RuntimeWarning, match=r"\(7, 'W'\) is NaN or infinite"):
         optimizer((7, "W"), weights, gradient)
-    assert (weights.tolist(), gradient.tolist(), optimizer.mom1) == ([1, 1], [0, 0], {})
+    assert (weights.tolist(), gradient.tolist()) == ([1, 1], [0, 0])
+    assert not optimizer.mom1[7, "W"].any()
 
 
 def test_optimizer_takes_views_and_read_only_weights():

@@ -6,12 +6,16 @@ import numpy
 import torch
 from torch import Tensor
 
+from ._device import host
+from ._device.array import DeviceArray
+from ._device.namespace import namespace_for
 from .compat import cupy
 
 # An array of whichever kind the backend hands out. Callers see the shaped names in `types`.
 Array: TypeAlias = Any
 
-_XP_TYPES = (numpy.ndarray,) if cupy is None else (numpy.ndarray, cupy.ndarray)
+_XP_TYPES = (numpy.ndarray, DeviceArray, *(() if cupy is None else (cupy.ndarray,)))
+_DLPACK_CPU = 1
 
 
 def is_numpy_array(obj: Any) -> bool:
@@ -51,6 +55,8 @@ def get_array_module(arr: Array) -> Any:
     """The numpy-style namespace that goes with an array."""
     if isinstance(arr, numpy.ndarray):
         return numpy
+    if isinstance(arr, DeviceArray | Tensor):
+        return namespace_for(arr.device)
     if is_cupy_array(arr):
         return cupy
     # Callers match on thinc's wording.
@@ -64,60 +70,59 @@ def to_numpy(data: Any) -> Array:
     """The data on the host, sharing its memory if it is there already."""
     if isinstance(data, numpy.ndarray):
         return data
-    if isinstance(data, Tensor):
-        # numpy has no bfloat16, and float32 holds each of its values.
-        return (data.float() if data.dtype == torch.bfloat16 else data).numpy(force=True)
-    return data.get() if is_cupy_array(data) else numpy.array(data)
+    if is_cupy_array(data):
+        return data.get()
+    return host.to_host(writable_tensor(data)) if has_dlpack(data) else numpy.array(data)
+
+
+def has_dlpack(obj: Any) -> bool:
+    return hasattr(type(obj), "__dlpack__")
 
 
 def copy_array(dst: Array, src: Array) -> None:
     """Write `src` into `dst`, wherever each of them lives."""
     if isinstance(dst, Tensor):
         dst.detach().copy_(as_tensor(src))
+    elif isinstance(dst, numpy.ndarray):
+        dst[...] = to_numpy(src)
+    elif isinstance(dst, DeviceArray):
+        dst[...] = namespace_for(dst.device).asarray(as_tensor(src))
     else:
-        dst[...] = cupy.asarray(src) if is_cupy_array(dst) else to_numpy(src)
+        dst[...] = cupy.asarray(src if is_cupy_array(src) else to_numpy(src))
 
 
 def shared_tensor(array: Any) -> Tensor | None:
     """A writable tensor on the array's own memory, or None if torch can't address it."""
     if isinstance(array, numpy.ndarray):
-        try:
-            return torch.from_numpy(array) if array.flags.behaved else None
-        except (ValueError, TypeError):  # Negative strides, foreign byte order or `ulonglong`.
-            return None
+        return host.shared(array)
+    if isinstance(array, DeviceArray):
+        return array.tensor if type(array) is DeviceArray else None
     if isinstance(array, Tensor):
         return array.detach()
-    # from_dlpack aborts the interpreter on negative strides, so they must never reach it.
-    if is_cupy_array(array) and min(array.strides, default=0) >= 0:
-        return torch.from_dlpack(array)
-    return None
+    if not has_dlpack(array):
+        return None
+    # torch.from_dlpack aborts the interpreter on negative strides, so they must never reach it.
+    if array.__dlpack_device__()[0] == _DLPACK_CPU:
+        return host.shared(numpy.from_dlpack(array))
+    # This tells the producer torch's current stream, which it makes wait for its pending work.
+    return torch.from_dlpack(array) if min(getattr(array, "strides", ()), default=0) >= 0 else None
+
+
+def copied_tensor(data: Any) -> Tensor:
+    if isinstance(data, DeviceArray):
+        return data.copy().tensor
+    if isinstance(data, numpy.ndarray) or not has_dlpack(data):
+        return host.copied(data)
+    on_host = data.__dlpack_device__()[0] == _DLPACK_CPU
+    return host.copied(numpy.from_dlpack(data)) if on_host else torch.from_dlpack(data.copy())
+
+
+def writable_tensor(data: Any) -> Tensor:
+    """Any array as a tensor, on the same memory if that is possible and safe to write to."""
+    tensor = shared_tensor(data)
+    return copied_tensor(data) if tensor is None else tensor
 
 
 def as_tensor(data: Any) -> Tensor:
     """Any array as a tensor to read from. It may share read-only memory: never write to it."""
-    tensor = shared_tensor(data)
-    if tensor is None and is_read_only(data):
-        tensor = shared_tensor(numpy.asarray(_WritableAlias(data)))
-    return copied_tensor(data) if tensor is None else tensor
-
-
-def copied_tensor(data: Any) -> Tensor:
-    if is_cupy_array(data):
-        return torch.from_dlpack(data.copy())
-    array = numpy.asarray(data)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"Expected an array of real numbers, got dtype {array.dtype}.")
-    native = numpy.dtype(f"{array.dtype.kind}{array.dtype.itemsize}")
-    return torch.from_numpy(array.astype(native, order="C").view(native))
-
-
-class _WritableAlias:
-    """Presents read-only memory as writable, since torch has no read-only tensors.
-
-    Memory-mapped weights would otherwise be copied whole on every call.
-    """
-
-    def __init__(self, array: Array) -> None:
-        self._owner = array
-        interface = array.__array_interface__
-        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
+    return host.readable(data) if isinstance(data, numpy.ndarray) else writable_tensor(data)

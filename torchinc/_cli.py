@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from . import _hook
 from .about import __version__
 
-_RUN_USAGE = "torchinc run (-m MODULE | -c CODE | SCRIPT) [ARGS ...]"
+_RUN_USAGE = "torchinc run [--device D] (-m MODULE | -c CODE | SCRIPT) [ARGS ...]"
 _NO_START_UP_FILE = "torchinc.pth is missing, so TORCHINC=1 has no effect: reinstall with pip"
 
 
@@ -35,6 +35,14 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _run(arguments: list[str], parser: argparse.ArgumentParser) -> None:
     """Hand over to Python itself, so that the program behaves just as it does without us."""
+    environment = {**os.environ, "TORCHINC": "1"}
+    if arguments and arguments[0].partition("=")[0] == "--device":
+        device = arguments.pop(0).partition("=")[2] or (arguments.pop(0) if arguments else "")
+        try:
+            importlib.import_module("torchinc._device.naming").find_device(device)
+        except ValueError as error:
+            parser.error(str(error))
+        environment["TORCHINC_DEVICE"] = device
     if not arguments:
         parser.error("name a script, a module after -m, or code after -c")
     if not arguments[0].startswith("-") and not os.path.exists(arguments[0]):
@@ -43,7 +51,7 @@ def _run(arguments: list[str], parser: argparse.ArgumentParser) -> None:
         )
     if not _hook.reaches_child_processes():
         parser.error(_NO_START_UP_FILE)
-    command, environment = [sys.executable, *arguments], {**os.environ, "TORCHINC": "1"}
+    command = [sys.executable, *arguments]
     if os.name == "nt":  # Where exec would return to the shell at once.
         sys.exit(subprocess.call(command, env=environment))
     os.execve(sys.executable, command, environment)
@@ -74,6 +82,7 @@ def _info() -> dict[str, str]:
         **{name: _installed_version(name) for name in ("numpy", "spacy", "thinc")},
         "cupy": str(compat.cupy_version) if compat.has_cupy else "not installed",
         "devices": ", ".join(devices),
+        "backend": os.environ.get("TORCHINC_DEVICE") or "numpy (TORCHINC_DEVICE is not set)",
         "threads": f"{torch.get_num_threads()} (of {os.cpu_count()} CPUs)",
         "hook": hook,
     }

@@ -28,7 +28,7 @@ cupy_version = Version(cupy.__version__ if has_cupy else "0.0.0")
 cupy_from_dlpack = cupy.from_dlpack if has_cupy else None
 # CupyOps computes in torch, so cupy is of use only on a GPU that torch sees.
 has_cupy_gpu = has_cupy and has_torch_cuda_gpu
-has_gpu = has_cupy_gpu or has_torch_mps_gpu
+has_gpu = has_torch_cuda_gpu or has_torch_mps_gpu
 
 os_signpost = _optional("os_signpost")
 has_os_signpost = os_signpost is not None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy
+import torch
 from torch import Tensor
 
 from . import _identity
@@ -18,6 +19,8 @@ from .kernels import updates
 from .types import Generator
 
 __all__ = ["Adam", "RAdam", "SGD", "Optimizer", "ADAM_DEFAULTS", "SGD_DEFAULTS"]
+
+_MOST_UNCHECKED = 1024
 
 KeyT = tuple[int, str]
 FloatOrSeq = float | list[float] | Generator | Iterator[float]
@@ -44,6 +47,7 @@ class Optimizer:
     __slots__ = (
         "L2",
         "L2_is_weight_decay",
+        "_unchecked_norms",
         "averages",
         "b1",
         "b2",
@@ -79,6 +83,7 @@ class Optimizer:
         L2_is_weight_decay: bool = True,
     ) -> None:
         self.use_radam = use_radam
+        self._unchecked_norms: list[tuple[KeyT, Tensor]] = []
         self.L2_is_weight_decay = L2_is_weight_decay
         self.mom1: dict[KeyT, Array] = {}
         self.mom2: dict[KeyT, Array] = {}
@@ -113,7 +118,7 @@ class Optimizer:
     ) -> tuple[Array, Array]:
         """Update the weights and clear the gradient, in place, and return them.
 
-        Read-only arrays are copied first. A gradient that isn't finite is dropped with a warning.
+        Read-only arrays are copied first. A gradient that isn't finite counts as zero, and warns.
         """
         if 0 in gradient.shape:
             return weights, gradient
@@ -125,21 +130,16 @@ class Optimizer:
         weights, gradient = (a.copy() if is_read_only(a) else a for a in (weights, gradient))
         ops = get_array_ops(weights)
         with ops._editing(weights, gradient) as (W, dW):
-            self._update(ops, key, W, dW.reshape(W.shape), float(self.learn_rate * lr_scale))
+            self._update(
+                ops, key, W, dW.reshape(W.shape).to(W.device), float(self.learn_rate * lr_scale)
+            )
             dW.zero_()
         return weights, gradient
 
     def _update(self, ops: Ops, key: KeyT, W: Tensor, dW: Tensor, rate: float) -> None:
         if self.L2 and not self.L2_is_weight_decay:
             updates.add_scaled_(dW, W, self.L2)
-        norm = updates.norm(dW)
-        magnitude = norm.item()
-        if not math.isfinite(magnitude):
-            problem = f"The gradient of {key} is NaN or infinite, so its update was skipped."
-            warnings.warn(problem, RuntimeWarning, stacklevel=3)
-            return
-        if self.grad_clip and magnitude > self.grad_clip:
-            updates.clip_(dW, norm, self.grad_clip)
+        self._sanitize(key, dW)
         self.nr_update[key] += 1
         step = self.nr_update[key]
         if self.use_radam or self.b2 > 0:
@@ -151,6 +151,29 @@ class Optimizer:
         if self.averages is not None:
             with ops._editing(_state(ops, self.averages, key, W, W.shape)) as (average,):
                 updates.update_average_(average, W, step)
+
+    def _sanitize(self, key: KeyT, dW: Tensor) -> None:
+        """Clip the gradient, or clear it if it isn't finite."""
+        norm = updates.norm(dW)
+        # On the host, looking at the norm spares two passes. An accelerator would have to wait.
+        magnitude = norm.item() if norm.is_cpu else math.nan
+        if not math.isfinite(magnitude):
+            updates.drop_unless_finite_(dW, norm)
+            self._unchecked_norms.append((key, norm))
+            if norm.is_cpu or len(self._unchecked_norms) >= _MOST_UNCHECKED:
+                self._report_dropped_gradients()
+        if self.grad_clip and not magnitude <= self.grad_clip:
+            updates.clip_(dW, norm, self.grad_clip)
+
+    def _report_dropped_gradients(self) -> None:
+        """Read all the norms that are waiting on an accelerator at once."""
+        waiting, self._unchecked_norms = self._unchecked_norms, []
+        if waiting:
+            norms = torch.stack([norm.to(waiting[0][1]) for _, norm in waiting]).tolist()
+            for (key, _), norm in zip(waiting, norms):
+                if not math.isfinite(norm):
+                    problem = f"The gradient of {key} is NaN or infinite, and was taken as zero."
+                    warnings.warn(problem, RuntimeWarning, stacklevel=2)
 
     def _step_with_moments(
         self, ops: Ops, key: KeyT, W: Tensor, dW: Tensor, rate: float, step: int
@@ -172,9 +195,11 @@ class Optimizer:
                 updates.adam_step_(W, mom1, mom2, self.eps, rate)
 
     def __getstate__(self) -> dict[str, Any]:
+        self._report_dropped_gradients()
         return _identity.get_state(self)
 
     def __setstate__(self, state: Any) -> None:
+        self._unchecked_norms = []
         renumbering = _identity.set_state(self, state, obsolete=("_radam_buffer",))
         if renumbering is not None:
             renumbering.follow(self._move_state)
@@ -197,6 +222,7 @@ def _state(
             f"The optimizer's state for {key} has {table[key].size} values, but the parameter now "
             f"has {W.numel()}. A parameter that changes size needs a new optimizer."
         )
+    table[key] = ops.asarray(table[key])  # The model may have moved to another device.
     return table[key]
 
 

@@ -17,6 +17,7 @@ from .cupy_ops import CupyOps
 from .mps_ops import MPSOps
 from .numpy_ops import NumpyOps
 from .ops import Ops
+from .torch_ops import TorchOps
 
 __all__ = [
     "use_tensorflow_for_gpu_memory",
@@ -36,4 +37,5 @@ __all__ = [
     "MPSOps",
     "NumpyOps",
     "Ops",
+    "TorchOps",
 ]

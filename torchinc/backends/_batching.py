@@ -86,4 +86,4 @@ class BatchingOps(CreationOps):
             items = [sequence[i] for i in indices.tolist()]
             return items if isinstance(sequence, list) else tuple(items)
         batch = sequence[indices]
-        return self.as_contig(batch) if is_xp_array(batch) else batch
+        return self.as_contig(self.asarray(batch)) if is_xp_array(batch) else batch

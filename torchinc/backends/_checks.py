@@ -44,7 +44,7 @@ def id_range(ids: Tensor, low: int, size: int, of: str) -> int:
     """Check that low <= id < size. Returns the smallest id."""
     if ids.numel() == 0:
         return 0
-    smallest, largest = map(int, ids.aminmax())
+    smallest, largest = torch.stack(ids.aminmax()).tolist()
     if smallest < low or largest >= size:
         culprit = largest if largest >= size else smallest
         raise IndexError(f"index {culprit} is out of bounds for {of} of size {size}")

@@ -2,9 +2,11 @@
 
 import torch
 
-from .._bridge import Array, copied_tensor, shared_tensor
+from .._bridge import Array, as_tensor, writable_tensor
+from .._device.dtypes import moved
+from .._device.naming import find_device
+from ._current import get_current_ops, ops_on_device
 from ._devices import get_torch_default_device
-from .cupy_ops import CupyOps
 from .numpy_ops import NumpyOps
 from .ops import Ops
 
@@ -12,19 +14,18 @@ from .ops import Ops
 def xp2torch(
     xp_tensor: Array, requires_grad: bool = False, device: torch.device | None = None
 ) -> torch.Tensor:
-    """The array as a tensor on `device`, which defaults to the current backend's.
+    """Anything with `__dlpack__` as a tensor on `device`, which defaults to the current backend's.
 
     Memory is shared, unless the array is read-only, reversed, byte-swapped or on another device.
     """
-    tensor = shared_tensor(xp_tensor)
-    if tensor is None:
-        tensor = copied_tensor(xp_tensor)
-    tensor = tensor.to(get_torch_default_device() if device is None else device)
-    return tensor.requires_grad_(requires_grad)
+    target = get_torch_default_device() if device is None else find_device(device)
+    return moved(writable_tensor(xp_tensor), target).detach().requires_grad_(requires_grad)
 
 
 def torch2xp(torch_tensor: torch.Tensor, *, ops: Ops | None = None) -> Array:
-    """The tensor as an array of `ops`, or else of the backend that goes with its device."""
+    """The tensor as an array of `ops`, or of a backend on its device, ideally the current."""
     if ops is None:
-        ops = CupyOps() if torch_tensor.is_cuda else NumpyOps()
+        ops, tensor = get_current_ops(), as_tensor(torch_tensor)
+        if ops._device != tensor.device:
+            ops = NumpyOps() if tensor.is_cpu else ops_on_device(tensor.device)
     return ops.asarray(torch_tensor)

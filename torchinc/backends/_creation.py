@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy
 
-from .._bridge import Array, is_torch_array, is_xp_array, to_numpy
+from .._bridge import Array, get_array_module, has_dlpack, is_xp_array, to_numpy
 from ..types import DTypes, DTypesFloat, DTypesInt, Shape
 from ._crossing import Crossing
 
@@ -19,7 +19,7 @@ class CreationOps(Crossing):
 
     def asarray(self, data: Any, dtype: DTypes | None = None) -> Array:
         """This backend's array for the data. An array that already fits is not copied."""
-        if is_xp_array(data) or is_torch_array(data):
+        if has_dlpack(data):
             data = to_numpy(data)
         elif hasattr(data, "numpy"):  # Another framework's tensor.
             data = data.numpy()
@@ -28,9 +28,14 @@ class CreationOps(Crossing):
         return data if dtype is None else data.astype(dtype, copy=False)
 
     def as_contig(self, data: Array, dtype: DTypes | None = None) -> Array:
-        """The array in C order, copied only if its order or dtype is another."""
-        array = self.asarray(data, dtype=dtype)
-        return array if array.flags.c_contiguous else self.xp.ascontiguousarray(array)
+        """The array in C order, copied only if its order or dtype is another.
+
+        It stays where it is: spaCy's beam search passes host scores through a device's backend.
+        """
+        array = data if is_xp_array(data) else self.asarray(data)
+        if array.flags.c_contiguous and (dtype is None or array.dtype == dtype):
+            return array
+        return get_array_module(array).ascontiguousarray(array, dtype=dtype)
 
     def alloc(self, shape: Shape, *, dtype: DTypes | None = "float32", zeros: bool = True) -> Array:
         """A new array, of zeros unless that is turned off."""

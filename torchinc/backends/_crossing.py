@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from .._bridge import Array, as_tensor, copied_tensor, copy_array, is_read_only, shared_tensor
-
-_CPU = torch.device("cpu")
+from .._device.array import DeviceArray
+from .._device.dtypes import cast, implied, moved
+from .._device.host import CPU
+from . import _checks
 
 
 class Crossing:
@@ -22,7 +24,7 @@ class Crossing:
     @property
     def _device(self) -> torch.device:
         """Where this backend's kernels run."""
-        return _CPU
+        return CPU
 
     def _array(self, tensor: Tensor) -> Array:
         """A kernel's result as this backend's array, without a copy."""
@@ -31,7 +33,7 @@ class Crossing:
     def _tensor(self, array: Any) -> Tensor:
         """Any array as a tensor on the device, to read from."""
         tensor, device = as_tensor(array), self._device
-        return tensor if device is _CPU and tensor.is_cpu else tensor.to(device)
+        return tensor if device is CPU and tensor.is_cpu else moved(tensor, device)
 
     def _floats(self, *arrays: Any) -> list[Tensor]:
         """Tensors of one floating type: the widest among the arrays'."""
@@ -40,15 +42,32 @@ class Crossing:
         floating = [dtype for dtype in dtypes if dtype.is_floating_point]
         if len(dtypes) == len(floating) == 1:
             return tensors
-        common = reduce(torch.promote_types, floating or [torch.float64])
-        return [tensor.to(common) for tensor in tensors]
+        common = reduce(torch.promote_types, floating or [implied("float64", self._device)])
+        return [cast(tensor, common) for tensor in tensors]
 
     def _ints(self, array: Any) -> Tensor:
         """Ids or keys as int64. Unsigned 64-bit keys keep their bits."""
         tensor = self._tensor(array)
         if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
             raise IndexError(f"Ids must be integers, got an array of {tensor.dtype}.")
-        return tensor.long()
+        return cast(tensor, torch.int64)
+
+    def _ids(self, array: Any, low: int, size: int, of: str) -> tuple[Tensor, bool]:
+        """Ids, checked for low <= id < size, and whether any may be negative."""
+        ids = self._ints(array)
+        known = array._range() if isinstance(array, DeviceArray) else None
+        if known is not None and low <= known[0] and known[1] < size:
+            return ids, known[0] < 0
+        on_host = isinstance(array, numpy.ndarray) and not ids.is_cpu  # Where looking is free.
+        seen = cast(as_tensor(array), torch.int64) if on_host else ids
+        return ids, _checks.id_range(seen, low, size, of) < 0
+
+    def _bounded(self, ids: Tensor, size: int) -> Array:
+        """Ids that a kernel made below this size, marked so that no check has to read them."""
+        array = self._array(ids)
+        if isinstance(array, DeviceArray):
+            array._note_range(0, size - 1)
+        return array
 
     def _apply(self, kernel: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
         """Run a kernel on arrays of numbers. Gives an array, or a tuple of them."""

@@ -1,16 +1,20 @@
 """Finding backends, and choosing the one that new models get."""
 
+import functools
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from .._bridge import Array, is_cupy_array
+from .._bridge import Array, is_cupy_array, is_torch_array
+from .._device.array import DeviceArray
 from ..config import registry
 from .cupy_ops import CupyOps
 from .numpy_ops import NumpyOps
 from .ops import Ops
+from .torch_ops import TorchOps
 
 # The backend of the innermost `use_ops` block, if there is one.
 context_ops: ContextVar[Ops | None] = ContextVar("context_ops", default=None)
@@ -18,10 +22,11 @@ context_ops: ContextVar[Ops | None] = ContextVar("context_ops", default=None)
 
 class _Choice(threading.local):
     # The main thread's choice is kept on the class, where every thread without its own finds it.
-    ops: Ops = NumpyOps()
+    ops: Ops | None = None
 
 
 _choice = _Choice()
+ops_on_device = functools.cache(TorchOps)
 
 
 def get_ops(name: str, **kwargs: Any) -> Ops:
@@ -35,11 +40,18 @@ def get_ops(name: str, **kwargs: Any) -> Ops:
 
 def get_array_ops(arr: Array) -> Ops:
     """The backend that an array belongs to."""
+    if isinstance(arr, DeviceArray) or is_torch_array(arr):
+        return ops_on_device(arr.device)
     return CupyOps() if is_cupy_array(arr) else NumpyOps()
 
 
 def get_current_ops() -> Ops:
-    return context_ops.get() or _choice.ops
+    """The backend for new models. Until one is chosen, that for TORCHINC_DEVICE, or NumpyOps."""
+    ops = context_ops.get() or _choice.ops
+    if ops is None:
+        device = os.environ.get("TORCHINC_DEVICE")
+        ops = _Choice.ops = TorchOps(device) if device else NumpyOps()
+    return ops
 
 
 def set_current_ops(ops: Ops) -> None:

@@ -51,7 +51,7 @@ class DenseOps(Crossing):
         Y = self.gemm(X, W, trans2=True)
         with self._editing(Y) as (product,):
             _checks.shape("b", _checks.broadcast(product, bias)[1], product.shape)
-            elementwise.add_(product, bias)
+            elementwise.add_(product, bias.to(product.device))
         return Y
 
     def maxout(self, X: Array) -> tuple[Array, Array]:
@@ -59,14 +59,14 @@ class DenseOps(Crossing):
         _checks.rank("X", X, 3)
         if X.shape[2] == 0:
             raise ValueError(f"maxout needs at least one piece, got shape {tuple(X.shape)}.")
-        return self._apply(maxout.maxout, X)
+        best, which = maxout.maxout(*self._floats(X))
+        return self._array(best), self._bounded(which, X.shape[2])
 
     def backprop_maxout(self, dY: Array, which: Array, P: int) -> Array:
         """(rows, nO), (rows, nO) -> (rows, nO, P)"""
         _checks.rank("dY", dY, 2)
         _checks.same_shape(dY, which)
-        positions = self._ints(which)
-        _checks.id_range(positions, 0, P, "maxout")
+        positions, _ = self._ids(which, 0, P, "maxout")
         return self._apply(maxout.backprop_maxout, dY, which=positions, pieces=P)
 
     def softmax(

@@ -1,22 +1,44 @@
 """Choosing between the CPU and a GPU."""
 
+import os
+import sys
 from contextvars import ContextVar
 from typing import Any
 
 import torch
 
 from .. import compat
+from .._device.naming import SIMULATED
 from .._other_frameworks import use_tensorflow_for_gpu_memory
 from ._current import get_current_ops, get_ops, set_current_ops
 from .cupy_ops import CupyOps
 from .mps_ops import MPSOps
+from .torch_ops import TorchOps
 
 # cupy's memory pools by allocator, where spacy-loggers looks for them. All contexts share the dict.
 context_pools: ContextVar[dict[str, Any]] = ContextVar("context_pools", default={})  # noqa: B039
 
 
+def _gpu_kind() -> str | None:
+    """A simulated accelerator named in TORCHINC_DEVICE counts as the GPU."""
+    named = os.environ.get("TORCHINC_DEVICE")
+    if named in SIMULATED:
+        return named
+    return "cuda" if compat.has_torch_cuda_gpu else "mps" if compat.has_torch_mps_gpu else None
+
+
 def gpu_is_available() -> bool:
-    return compat.has_gpu
+    return _gpu_kind() is not None
+
+
+def gpu_ops(gpu_id: int) -> TorchOps:
+    """The backend for a GPU, or a ValueError that says what was found and what to install."""
+    kind = _gpu_kind() or ("mps" if sys.platform == "darwin" else "cuda")
+    if kind == "cuda":
+        return TorchOps(f"cuda:{gpu_id}")
+    if gpu_id != 0:
+        raise ValueError(f"Cannot use GPU {gpu_id}: '{kind}' has only GPU 0.")
+    return MPSOps() if kind == "mps" else TorchOps(kind)
 
 
 def require_cpu() -> bool:
@@ -25,16 +47,9 @@ def require_cpu() -> bool:
 
 
 def require_gpu(gpu_id: int = 0) -> bool:
-    """Make new models use the GPU, or raise ValueError."""
-    if compat.has_cupy_gpu:
-        set_active_gpu(gpu_id)
-        set_current_ops(CupyOps(device_id=gpu_id))
-    elif compat.has_torch_mps_gpu:
-        set_current_ops(MPSOps())
-    elif compat.has_torch_cuda_gpu:
-        raise ValueError("Cannot use GPU, CuPy is not installed")
-    else:
-        raise ValueError(f"No GPU devices detected: torch {torch.__version__} sees no CUDA or MPS.")
+    """Make new models use the GPU, or raise ValueError. It needs only torch."""
+    set_active_gpu(gpu_id)
+    set_current_ops(gpu_ops(gpu_id))
     return True
 
 
@@ -43,28 +58,28 @@ def prefer_gpu(gpu_id: int = 0) -> bool:
     return gpu_is_available() and require_gpu(gpu_id)
 
 
-def cupy_device(gpu_id: int) -> Any:
-    if not compat.has_cupy_gpu:
-        raise ValueError("No CUDA GPU devices detected. It takes cupy and a CUDA build of torch.")
-    return compat.cupy.cuda.Device(gpu_id)
-
-
-def set_active_gpu(gpu_id: int) -> Any:
-    """Select a CUDA device in both cupy and torch. Returns cupy's device."""
-    device = cupy_device(gpu_id)
-    device.use()
-    torch.cuda.set_device(gpu_id)
-    return device
+def set_active_gpu(gpu_id: int) -> torch.device:
+    """Select the GPU in torch, in cupy if it is there, and in a current backend on CUDA."""
+    ops = gpu_ops(gpu_id)
+    if ops.device.type == "cuda":
+        torch.cuda.set_device(gpu_id)
+        if compat.has_cupy_gpu:
+            compat.cupy.cuda.Device(gpu_id).use()
+        if type(get_current_ops()) is TorchOps and get_torch_default_device().type == "cuda":
+            set_current_ops(ops)
+    return ops.device
 
 
 def get_torch_default_device() -> torch.device:
-    """The device on which the current backend puts wrapped PyTorch modules."""
-    ops = get_current_ops()
-    return torch.device("mps") if isinstance(ops, MPSOps) else ops._device
+    """The current backend's device, where wrapped PyTorch modules go."""
+    return get_current_ops()._device
 
 
 def set_gpu_allocator(allocator: str) -> None:
-    """Have cupy take its memory from "pytorch", so that the two don't hoard it from each other."""
+    """Have cupy take its memory from "pytorch", so that they don't hoard it from each other.
+
+    Only CupyOps has any use for this: the other backends have just torch's pool.
+    """
     routes = {"pytorch": use_pytorch_for_gpu_memory, "tensorflow": use_tensorflow_for_gpu_memory}
     if allocator not in routes:
         raise ValueError(

@@ -1,5 +1,6 @@
 """Ops for embeddings: hashing, table look-ups and positions."""
 
+import numpy
 import torch
 from torch import Tensor
 
@@ -43,10 +44,9 @@ class EmbeddingOps(CreationOps):
 
     def gather_add(self, table: Array, indices: Array) -> Array:
         """(nV, nO), (rows, k) -> (rows, nO): the sum of the k table rows that each row names."""
-        ids = self._ints(indices)
+        ids, _ = self._ids(indices, 0, len(table), "a table")
         _checks.rank("table", table, 2)
         _checks.rank("indices", ids, 2)
-        _checks.id_range(ids, 0, len(table), "a table")
         return self._apply(tables.gather_add, table, ids=ids)
 
     def scatter_add(self, table: Array, indices: Array, values: Array) -> Array:
@@ -55,19 +55,19 @@ class EmbeddingOps(CreationOps):
         Negative int32 indices are skipped: spaCy's parser marks missing tokens so. Those of other
         types count from the end.
         """
-        given = self._tensor(indices)
-        ids = self._ints(given).flatten()
-        skip_negative = given.dtype == torch.int32
+        skip_negative = getattr(indices, "dtype", None) in (torch.int32, numpy.dtype("int32"))
         lowest = -(2**31) if skip_negative else -len(table)
-        has_negative = _checks.id_range(ids, lowest, len(table), "a table") < 0
+        given, has_negative = self._ids(indices, lowest, len(table), "a table")
+        ids = given.flatten()
         with self._editing(table) as (target,):
             rows = _one_row_each(self._tensor(values), given.shape, target.shape[1:]).to(target)
+            ids = ids.to(target.device)
             if has_negative and skip_negative:
                 ids, rows = tables.skip_negative_ids(ids, rows)
             elif has_negative:
                 ids = tables.wrap_ids(ids, len(table))
             if len(table):
-                tables.scatter_add_(target, ids.to(target.device), rows)
+                tables.scatter_add_(target, ids, rows)
         return table
 
 

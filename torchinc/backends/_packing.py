@@ -79,5 +79,5 @@ class PackingOps(CreationOps):
 
     def padded2list(self, padded: Padded) -> list[Array]:
         """The sequences, in the order that they had before `list2padded`."""
-        seqs = self.unpad(self.as_contig(padded.data.swapaxes(0, 1)), padded.lengths)
+        seqs = self.unpad(self.as_contig(self.asarray(padded.data).swapaxes(0, 1)), padded.lengths)
         return [seqs[place] for place in to_numpy(padded.indices).argsort()]

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from .._bridge import Array, is_torch_array, is_torch_cuda_array, to_numpy
+from .._bridge import Array, has_dlpack, is_cupy_array, to_numpy, writable_tensor
 from ..compat import cupy
 from ..config import registry
 from ..types import DeviceTypes, DTypes
@@ -26,13 +26,13 @@ class CupyOps(Ops):
         return torch.device("cuda", _require_cupy().cuda.Device().id)
 
     def _array(self, tensor: torch.Tensor) -> Array:
+        # cupy tells torch its current stream, which torch makes wait for the kernel.
         return _require_cupy().from_dlpack(tensor)
 
     def asarray(self, data: Any, dtype: DTypes | None = None) -> Array:
-        if is_torch_cuda_array(data):
-            data = self._array(data.detach())
-        elif is_torch_array(data):
-            data = to_numpy(data)
+        if has_dlpack(data) and not is_cupy_array(data):
+            tensor = writable_tensor(data)
+            data = self._array(tensor) if tensor.is_cuda else to_numpy(tensor)
         return _require_cupy().asarray(data, dtype=dtype)
 
 

@@ -1,11 +1,15 @@
 """The backend for Apple's GPUs."""
 
+from typing import Any
+
 from ..config import registry
-from .numpy_ops import NumpyOps
+from .torch_ops import TorchOps
 
 
 @registry.ops("MPSOps")
-class MPSOps(NumpyOps):
-    """Puts wrapped PyTorch modules on the GPU. As in thinc, other layers run on the CPU."""
-
+class MPSOps(TorchOps):
     name = "mps"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """thinc's arguments are accepted, and change nothing."""
+        super().__init__("mps")

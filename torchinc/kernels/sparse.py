@@ -22,7 +22,7 @@ def sparse_linear(
     values: Tensor, W: Tensor, b: Tensor, positions: Tensor, lengths: Tensor
 ) -> Tensor:
     """(count,) values, in sequences of the given lengths -> (seqs, classes)"""
-    return reduce_sum(W.take(positions).sum(1).mul_(values.unsqueeze(1)), lengths).add_(b)
+    return reduce_sum(W[positions].sum(1).mul_(values.unsqueeze(1)), lengths).add_(b)
 
 
 def backprop_sparse_linear(

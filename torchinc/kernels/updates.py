@@ -14,6 +14,10 @@ def clip_(gradient: Tensor, gradient_norm: Tensor, threshold: float) -> None:
     gradient.mul_(torch.where(gradient_norm > threshold, threshold / gradient_norm, 1))
 
 
+def drop_unless_finite_(gradient: Tensor, gradient_norm: Tensor) -> None:
+    gradient.masked_fill_(~gradient_norm.isfinite(), 0)
+
+
 def add_scaled_(target: Tensor, direction: Tensor, scale: float) -> None:
     target.add_(direction, alpha=scale)
 

@@ -43,8 +43,9 @@ def forward(model: Model, ids: Ints1d, is_train: bool) -> tuple[Floats2d, Callab
     ops, E = model.ops, model.get_param("E")
     keys = ops.as_contig(ids, dtype="uint64")
     words = ops.hash(keys if len(keys) else keys.reshape(0), model.attrs["seed"])
-    rows = ops._array(to_rows(ops._ints(words), len(E)))
-    return embed.embedded(model, ops.gather_add(E, rows), list(rows.T), is_train)
+    rows = to_rows(ops._ints(words), len(E))
+    Y = ops.gather_add(E, ops._bounded(rows, len(E)))
+    return embed.embedded(model, Y, [ops._bounded(ids, len(E)) for ids in rows.unbind(1)], is_train)
 
 
 def init(initializer: Callable, model: Model, X: Any = None, Y: Any = None) -> None:

@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
-from .._bridge import Array, is_torch_array, is_xp_array
+from .._bridge import Array, is_torch_array
 from .._nested import convert_recursive, iterate_recursive
-from ..backends._conversion import torch2xp, xp2torch
+from ..backends._conversion import xp2torch
 from ..config import registry
 from ..model import Model
 from ..shims import PyTorchGradScaler, PyTorchShim
@@ -97,11 +97,11 @@ def _to_tensors(model: Any, arrays: Any, track: bool = False) -> Any:
         tensor = xp2torch(array, device=device)
         return tensor.requires_grad_(track and tensor.is_floating_point())
 
-    return convert_recursive(is_xp_array, convert, arrays)
+    return convert_recursive(is_array, convert, arrays)
 
 
-def _to_arrays(tensors: Any) -> Any:
-    return convert_recursive(is_torch_array, torch2xp, tensors)
+def _to_arrays(model: Model, tensors: Any) -> Any:
+    return convert_recursive(is_torch_array, model.ops.asarray, tensors)
 
 
 def convert_pytorch_default_inputs(
@@ -109,12 +109,12 @@ def convert_pytorch_default_inputs(
 ) -> tuple[ArgsKwargs, Callable]:
     given = _to_tensors(model, X, track=is_train)
     if isinstance(given, ArgsKwargs):
-        return given, _to_arrays
+        return given, lambda gradients: _to_arrays(model, gradients)
     if isinstance(given, dict):
-        return ArgsKwargs((), given), lambda gradients: _to_arrays(gradients.kwargs)
+        return ArgsKwargs((), given), lambda gradients: _to_arrays(model, gradients.kwargs)
     if isinstance(given, list | tuple):
-        return ArgsKwargs(tuple(given), {}), lambda gradients: _to_arrays(gradients.args)
-    return ArgsKwargs((given,), {}), lambda gradients: _to_arrays(gradients.args[0])
+        return ArgsKwargs(tuple(given), {}), lambda gradients: _to_arrays(model, gradients.args)
+    return ArgsKwargs((given,), {}), lambda gradients: _to_arrays(model, gradients.args[0])
 
 
 def convert_pytorch_default_outputs(
@@ -131,12 +131,12 @@ def convert_pytorch_default_outputs(
         pairs = [pair for pair in zip(*flat, strict=True) if pair[0].requires_grad]
         return ArgsKwargs(([y for y, _ in pairs],), {"grad_tensors": [d for _, d in pairs]})
 
-    return _to_arrays(outputs), backprop
+    return _to_arrays(model, outputs), backprop
 
 
 def convert_rnn_inputs(model: Model, Xp: Padded, is_train: bool) -> tuple[ArgsKwargs, Callable]:
     inputs = ArgsKwargs((_to_tensors(model, Xp.data, track=True), None), {})
-    return inputs, lambda gradients: with_data(Xp, torch2xp(gradients.args[0]))
+    return inputs, lambda gradients: with_data(Xp, _to_arrays(model, gradients.args[0]))
 
 
 def convert_rnn_outputs(
@@ -147,4 +147,4 @@ def convert_rnn_outputs(
     def backprop(dYp: Padded) -> ArgsKwargs:
         return ArgsKwargs((outputs,), {"grad_tensors": _to_tensors(model, dYp.data)})
 
-    return with_data(Xp, torch2xp(outputs)), backprop
+    return with_data(Xp, _to_arrays(model, outputs)), backprop

@@ -1,6 +1,7 @@
 """Keeping a layer on the CPU."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .._nested import convert_recursive
@@ -11,8 +12,6 @@ from ..types import Padded, Ragged
 from ._batches import is_batch, through
 from ._dims import dims_of, initialize_child
 
-_HOST = NumpyOps()
-
 
 @registry.layers("with_cpu.v1")
 def with_cpu(layer: Model, ops: Ops) -> Model:
@@ -22,7 +21,7 @@ def with_cpu(layer: Model, ops: Ops) -> Model:
     return Model(name, forward, init=init, dims=dims_of(layer), layers=[layer], ops=ops)
 
 
-def _moved(batch: Any, ops: Ops = _HOST) -> Any:
+def moved_to(ops: Ops, batch: Any) -> Any:
     def move(item: Any) -> Any:
         if isinstance(item, Ragged):
             return Ragged(*map(ops.asarray, (item.dataXd, item.lengths)))
@@ -35,9 +34,12 @@ def _moved(batch: Any, ops: Ops = _HOST) -> Any:
     return convert_recursive(is_batch, move, batch)
 
 
+_to_host = partial(moved_to, NumpyOps())
+
+
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-    return through(model.layers[0], X, is_train, _moved, lambda Y: _moved(Y, model.ops))
+    return through(model.layers[0], X, is_train, _to_host, partial(moved_to, model.ops))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
-    initialize_child(model, X, Y, _moved)
+    initialize_child(model, X, Y, _to_host)

@@ -10,8 +10,9 @@ from typing import Any, Generic, TypeVar
 from .. import _files, _identity
 from .._bridge import Array
 from .._validation import DATA_VALIDATION, validate_fwd_input_output
-from ..backends import CupyOps, NumpyOps, Ops, ParamServer, get_current_ops
-from ..backends._devices import cupy_device
+from ..backends import NumpyOps, Ops, ParamServer, get_current_ops
+from ..backends._devices import gpu_ops
+from ..optimizers import Optimizer
 from ..shims import Shim
 from . import _graph, _loading, _saving
 from ._attrs import deserialize_attr, serialize_attr
@@ -111,6 +112,8 @@ class Model(Node, Operators, Generic[InT, OutT]):
             for name in node.grad_names:
                 weights, _ = optimizer((node.id, name), node.get_param(name), node.get_grad(name))
                 node.set_param(name, weights)
+        if isinstance(optimizer, Optimizer):
+            optimizer._report_dropped_gradients()
 
     def get_gradients(self) -> dict[tuple[int, str], tuple[Array, Array]]:
         """(weights, gradient) by (node id, name), for each parameter that has a gradient."""
@@ -163,8 +166,7 @@ class Model(Node, Operators, Generic[InT, OutT]):
             self._params, self.id = self._params._renumbered(self.id, new_id), new_id
 
     def to_gpu(self, gpu_id: int) -> None:
-        with cupy_device(gpu_id):
-            self._to_ops(CupyOps(device_id=gpu_id))
+        self._to_ops(gpu_ops(gpu_id))
 
     def to_cpu(self) -> None:
         self._to_ops(NumpyOps())
@@ -177,7 +179,7 @@ class Model(Node, Operators, Generic[InT, OutT]):
             for name in node.grad_names:
                 node.set_grad(name, ops.asarray_f(node.get_grad(name)))
             for shim in node.shims:
-                shim.to_device(ops.device_type, ops.device_id)
+                shim._to_ops(ops)
 
     def to_dict(self) -> dict[str, list[Any]]:
         return _saving.to_dict(self)

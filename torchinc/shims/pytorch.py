@@ -9,10 +9,11 @@ import srsly
 import torch
 
 from .._bridge import copy_array, is_torch_array
+from .._device.naming import find_device
 from .._nested import convert_recursive, iterate_recursive
 from ..backends import use_pytorch_for_gpu_memory
 from ..backends._conversion import torch2xp, xp2torch
-from ..backends._devices import get_torch_default_device
+from ..backends._devices import get_torch_default_device, gpu_ops
 from ..types import ArgsKwargs
 from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import Shim
@@ -21,14 +22,17 @@ from .shim import Shim
 def default_serialize_torch_model(model: Any) -> bytes:
     """The module's state dict, as `torch.save` writes it."""
     buffer = io.BytesIO()
-    torch.save(model.state_dict(), buffer)
+    state = model.state_dict()
+    # From the host, so that the bytes are the same whatever the device.
+    state.update({name: value.cpu() for name, value in state.items() if is_torch_array(value)})
+    torch.save(state, buffer)
     return buffer.getvalue()
 
 
 def default_deserialize_torch_model(model: Any, state_bytes: bytes, device: torch.device) -> Any:
     """Load a state dict into the module. If it doesn't fit, the module is left as it was."""
     try:
-        state = torch.load(io.BytesIO(state_bytes), map_location=device, weights_only=True)
+        state = torch.load(io.BytesIO(state_bytes), map_location="cpu", weights_only=True)
     except Exception as error:  # Damaged archives and pickles fail in many different ways.
         raise ValueError(f"Cannot read the PyTorch module's saved weights: {error}") from error
     # load_state_dict copies what fits before it complains of the rest.
@@ -74,7 +78,7 @@ class PyTorchShim(Shim):
         self._grad_scaler = grad_scaler or PyTorchGradScaler(mixed_precision)
         self._serialize_model = serialize_model or default_serialize_torch_model
         self._deserialize_model = deserialize_model or default_deserialize_torch_model
-        self._move(get_torch_default_device() if device is None else device)
+        self._move(get_torch_default_device() if device is None else find_device(device))
         use_pytorch_for_gpu_memory()
 
     def _move(self, device: torch.device) -> None:
@@ -86,12 +90,18 @@ class PyTorchShim(Shim):
     def device(self) -> torch.device:
         for parameter in self._model.parameters():
             return parameter.device
-        return get_torch_default_device()
+        return self._grad_scaler._scale.device  # A module with no weights is where it was sent.
 
     def to_device(self, device_type: str, device_id: int) -> None:
         if device_type not in ("cpu", "gpu"):
             raise ValueError(f"Invalid device_type: {device_type}. Use 'cpu' or 'gpu'.")
-        self._move(torch.device("cuda", device_id) if device_type == "gpu" else torch.device("cpu"))
+        self._move(gpu_ops(device_id).device if device_type == "gpu" else torch.device("cpu"))
+
+    def _to_ops(self, ops: Any) -> None:
+        if ops._device.type in ("cpu", "cuda"):  # Through the method that subclasses override.
+            super()._to_ops(ops)
+        else:
+            self._move(ops._device)
 
     def _autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast("cuda") if self._mixed_precision else nullcontext()
@@ -187,7 +197,7 @@ class PyTorchShim(Shim):
         message = srsly.msgpack_loads(data)
         if not isinstance(message, dict) or not {"config", field} <= message.keys():
             raise ValueError(f"These are not the bytes of a {type(self).__name__}.")
-        device = get_torch_default_device()
+        device = get_torch_default_device() if self._model is None else self.device
         self._model = deserialize(self._model, message[field], device)
         self.cfg = message["config"]
         self._grad_scaler.to_(device)

@@ -48,6 +48,9 @@ class Shim:
     def to_device(self, device_type: str, device_id: int) -> None:
         raise NotImplementedError
 
+    def _to_ops(self, ops: Any) -> None:
+        self.to_device(ops.device_type, ops.device_id)
+
     def to_bytes(self) -> bytes:
         raise NotImplementedError
 

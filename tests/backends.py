@@ -1,0 +1,52 @@
+"""Running numpy-based tests on every backend."""
+
+import os
+
+import numpy
+
+from torchinc.api import NumpyOps, Padded, TorchOps, to_numpy
+from torchinc.layers._batches import is_array
+from torchinc.layers.with_cpu import moved_to
+from torchinc.types import SizedGenerator
+from torchinc.util import is_xp_array, iterate_recursive
+
+# `make test-gpu` names the real one here.
+DEVICES = os.environ.get("TEST_DEVICES", "cpu sim sim-mps").split()
+
+
+def has_float64(device):
+    return "mps" not in device
+
+
+class OnDevice:
+    """Ops for numpy arrays that do their work on a device, and write changed arguments back."""
+
+    def __init__(self, device):
+        self.ops = TorchOps(device)
+
+    def __getattr__(self, name):
+        def call(*args, **kwargs):
+            given = moved_to(self.ops, (args, kwargs))
+            result = getattr(self.ops, name)(*given[0], **given[1])
+            pairs = (iterate_recursive(is_array, each) for each in ((args, kwargs), given))
+            for original, used in zip(*pairs):
+                if not numpy.array_equal(
+                    to_numpy(original).astype(used.dtype), used.get(), equal_nan=True
+                ):
+                    original[...] = to_numpy(used)
+            return self.fetched(result)
+
+        return call
+
+    def fetched(self, result):
+        if isinstance(result, SizedGenerator):
+            return SizedGenerator(lambda: map(self.fetched, result), len(result))
+        for array in iterate_recursive(
+            is_xp_array, vars(result) if isinstance(result, Padded) else result
+        ):
+            assert array.device == self.ops.device
+        return moved_to(NumpyOps(), result)
+
+
+def backend(name):
+    return NumpyOps() if name == "numpy" else OnDevice(name)

@@ -1,0 +1,88 @@
+"""numpy's dtypes in torch.
+
+torch can store wide unsigned integers, but do little else with them. So they are moved about as
+the signed integers with the same bits.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+
+from .naming import has_float64, name_of
+
+_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+NUMPY_DTYPES = {getattr(torch, name): numpy.dtype(name) for name in _NAMES.split()}
+_TORCH_DTYPES = {(dtype.kind, dtype.itemsize): key for key, dtype in NUMPY_DTYPES.items()}
+SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+_SIGN_BIT = -(2**63)
+
+
+def implied(dtype: Any, device: torch.device) -> torch.dtype:
+    """The dtype for a result that numpy would give this one: float32 where float64 is missing."""
+    dtype = numpy.dtype(dtype)
+    found = _TORCH_DTYPES.get((dtype.kind, dtype.itemsize))
+    if found is None:
+        raise TypeError(f"Device arrays don't support dtype {dtype}.")
+    return torch.float32 if found == torch.float64 and not has_float64(device) else found
+
+
+def requested(dtype: Any, device: torch.device, default: Any = None) -> torch.dtype:
+    """The dtype that a caller named, which is never replaced by another."""
+    found = implied(default if dtype is None else dtype, device)
+    if dtype is not None and found.itemsize != numpy.dtype(dtype).itemsize:
+        raise TypeError(f"Device '{name_of(device)}' has no float64. Ask for float32.")
+    return found
+
+
+def bits(tensor: Tensor) -> Tensor:
+    signed = SIGNED.get(tensor.dtype)
+    return tensor if signed is None else tensor.view(signed)
+
+
+def from_bits(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor if tensor.dtype == dtype else tensor.view(dtype)
+
+
+def rearranged(tensor: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply a function that only moves values."""
+    return from_bits(func(bits(tensor)), tensor.dtype)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """Wide unsigned integers as int64: their values, or for uint64 its bits."""
+    if tensor.dtype not in SIGNED:
+        return tensor
+    wide = bits(tensor).long()
+    return wide if tensor.dtype == torch.uint64 else wide & (2 ** (8 * tensor.element_size()) - 1)
+
+
+def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    if tensor.dtype == dtype:
+        return tensor
+    if dtype in SIGNED and not tensor.is_floating_point():
+        return widened(tensor).to(SIGNED[dtype]).view(dtype)
+    if tensor.dtype == torch.uint64 and dtype.is_floating_point:
+        return tensor.to(dtype)
+    return widened(tensor).to(dtype)
+
+
+def sortable(tensor: Tensor) -> Tensor:
+    """Values in the same order, of a type that torch can compare. `unsortable` undoes it."""
+    if tensor.dtype == torch.bool:
+        return tensor.to(torch.uint8)
+    return bits(tensor) ^ _SIGN_BIT if tensor.dtype == torch.uint64 else widened(tensor)
+
+
+def unsortable(keys: Tensor, dtype: torch.dtype) -> Tensor:
+    return cast(keys ^ _SIGN_BIT if dtype == torch.uint64 else keys, dtype)
+
+
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    if tensor.device == device:
+        return tensor
+    if tensor.dtype == torch.float64 and not has_float64(device):
+        tensor = tensor.float()
+    return rearranged(tensor, lambda signed: signed.to(device))

@@ -1,0 +1,52 @@
+"""Tensors from numpy arrays, and back."""
+
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+
+from .dtypes import moved
+
+CPU = torch.device("cpu")
+
+
+def shared(array: numpy.ndarray) -> Tensor | None:
+    """A tensor on a writable array's own memory, or None if torch can't address it."""
+    try:
+        return torch.from_numpy(array) if array.flags.behaved else None
+    except (ValueError, TypeError):  # Negative strides, foreign byte order or `ulonglong`.
+        return None
+
+
+def copied(data: Any) -> Tensor:
+    array = numpy.asarray(data)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"Expected an array of real numbers, got dtype {array.dtype}.")
+    native = numpy.dtype(f"{array.dtype.kind}{array.dtype.itemsize}")
+    return torch.from_numpy(array.astype(native, order="C").view(native))
+
+
+def readable(array: numpy.ndarray) -> Tensor:
+    """A tensor that may share read-only memory: never write to it."""
+    tensor = shared(array if array.flags.writeable else numpy.asarray(_WritableAlias(array)))
+    return copied(array) if tensor is None else tensor
+
+
+def to_host(tensor: Tensor) -> numpy.ndarray:
+    """The values, sharing memory if they are on the host already."""
+    if tensor.dtype == torch.bfloat16:  # numpy has none, and float32 holds each of its values.
+        tensor = tensor.float()
+    return moved(tensor.detach(), CPU).numpy()
+
+
+class _WritableAlias:
+    """Presents read-only memory as writable, since torch has no read-only tensors.
+
+    Memory-mapped weights would otherwise be copied whole on every call.
+    """
+
+    def __init__(self, array: numpy.ndarray) -> None:
+        self._owner = array
+        interface = array.__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}

@@ -1,0 +1,149 @@
+"""numpy's elementwise functions. An operand is a tensor, or a Python number."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+
+from . import dtypes
+from .dtypes import NUMPY_DTYPES, cast, sortable, widened
+
+Operand = Tensor | int | float
+
+
+def _guarding_zero(divide: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    """numpy gives 0 for an integer divided by zero, where devices raise or give anything."""
+
+    def guarded(x: Tensor, y: Tensor) -> Tensor:
+        if x.is_floating_point():
+            return divide(x, y)
+        return divide(x, y.masked_fill(y == 0, 1)).masked_fill_(y == 0, 0)
+
+    return guarded
+
+
+def _power(x: Tensor, y: Tensor) -> Tensor:
+    if not y.is_floating_point() and (y < 0).any():
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    return torch.pow(x, y)
+
+
+def _unsigned_shift(x: Tensor, by: Tensor) -> Tensor:
+    halved = (x >> 1) & (2**63 - 1)
+    return torch.where(by == 0, x, halved >> (by - 1).clamp(0, 63)).masked_fill_(by < 0, 0)
+
+
+def _unsigned_divide(x: Tensor, y: Tensor) -> Tensor:
+    # Half of x is a valid int64. Dividing that and doubling leaves the quotient at most one short.
+    quotient = torch.where(y < 0, 0, ((x >> 1) & (2**63 - 1)) // y * 2)
+    rest, divisor = (sortable(value.view(torch.uint64)) for value in (x - quotient * y, y))
+    return quotient + (rest >= divisor)
+
+
+_SAME_NAME = (
+    "add subtract multiply negative square sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan "
+    "sinh cosh tanh arcsin arccos arctan arctan2 hypot logaddexp isnan isinf isfinite "
+    "logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor"
+)
+FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    **{name: getattr(torch, name) for name in _SAME_NAME.split()},
+    "divide": torch.true_divide,
+    "floor_divide": _guarding_zero(torch.floor_divide),
+    "remainder": _guarding_zero(torch.remainder),
+    "power": _power,
+    "positive": torch.clone,
+    "absolute": lambda x: x.clone() if x.dtype == torch.bool else x.abs(),
+    "sign": lambda x: torch.where(x.isnan(), x, x.sign()),
+    "floor": lambda x: x.floor() if x.is_floating_point() else x.clone(),
+    "ceil": lambda x: x.ceil() if x.is_floating_point() else x.clone(),
+    "rint": torch.round,
+    "invert": torch.bitwise_not,
+    "left_shift": torch.bitwise_left_shift,
+    "right_shift": torch.bitwise_right_shift,
+    "maximum": torch.maximum,
+    "minimum": torch.minimum,
+    "equal": torch.eq,
+    "not_equal": torch.ne,
+    "less": torch.lt,
+    "less_equal": torch.le,
+    "greater": torch.gt,
+    "greater_equal": torch.ge,
+}
+_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+# Those whose result on uint64 is not that on the int64 with the same bits.
+_ON_UINT64: dict[str, Callable[..., Tensor]] = {
+    "absolute": torch.clone,
+    "sign": lambda x: (x != 0).long(),
+    "right_shift": _unsigned_shift,
+    "floor_divide": _guarding_zero(_unsigned_divide),
+    "remainder": _guarding_zero(lambda x, y: x - _unsigned_divide(x, y) * y),
+}
+
+
+def kind_of(operand: Operand) -> Any:
+    """What numpy promotes by. A Python number counts by its type alone."""
+    if isinstance(operand, Tensor):
+        return NUMPY_DTYPES[operand.dtype]
+    return numpy.dtype(bool) if isinstance(operand, bool) else type(operand)
+
+
+def as_dtype(operand: Operand, dtype: torch.dtype, device: torch.device) -> Tensor:
+    if isinstance(operand, Tensor):
+        return cast(operand, dtype)
+    value = numpy.array(operand, NUMPY_DTYPES[dtype])  # Raises if an integer doesn't fit.
+    signed = dtypes.SIGNED.get(dtype, dtype)
+    number = value.view(NUMPY_DTYPES[signed]).item()
+    return dtypes.from_bits(torch.full((), number, dtype=signed, device=device), dtype)
+
+
+def promoted(device: torch.device, *operands: Operand) -> list[Tensor]:
+    """The operands in their common dtype."""
+    common = numpy.result_type(*(kind_of(x) if isinstance(x, Tensor) else x for x in operands))
+    return [as_dtype(x, dtypes.implied(common, device), device) for x in operands]
+
+
+@functools.cache
+def _signature(name: str, *kinds: tuple[bool, Any]) -> tuple[numpy.dtype, ...]:
+    return getattr(numpy, name).resolve_dtypes((*(kind for _, kind in kinds), None))
+
+
+def apply(name: str, device: torch.device, *operands: Operand) -> Tensor:
+    if name in _COMPARISONS:
+        operands = _comparable(device, *operands)
+    # The flag keeps `float` and float64, which compare equal, apart in the cache.
+    signature = _signature(name, *((isinstance(x, Tensor), kind_of(x)) for x in operands))
+    *inputs, output = (dtypes.implied(dtype, device) for dtype in signature)
+    tensors = [as_dtype(x, dtype, device) for x, dtype in zip(operands, inputs)]
+    if len(tensors) == 2 and tensors[0].shape != tensors[1].shape:
+        numpy.broadcast_shapes(*(tensor.shape for tensor in tensors))  # For numpy's ValueError.
+    if torch.uint64 not in inputs:
+        return cast(FUNCTIONS[name](*map(widened, tensors)), output)
+    return _apply_unsigned(name, tensors, output)
+
+
+def _comparable(device: torch.device, *operands: Operand) -> tuple[Operand, ...]:
+    """numpy compares integer arrays with any Python integer, even one outside their range."""
+    for tensor, number in operands, operands[::-1]:
+        if isinstance(tensor, Tensor) and type(number) is int and kind_of(tensor).kind in "iu":
+            limits = numpy.iinfo(kind_of(tensor))
+            if not limits.min <= number <= limits.max:
+                zeros, side = torch.zeros(tensor.shape, device=device), 1 if number > 0 else -1
+                return (zeros, side) if tensor is operands[0] else (side, zeros)
+    return operands
+
+
+def _apply_unsigned(name: str, tensors: list[Tensor], output: torch.dtype) -> Tensor:
+    function = FUNCTIONS[name]
+    if name in ("maximum", "minimum"):
+        return dtypes.unsortable(function(*map(sortable, tensors)), output)
+    if name not in _COMPARISONS:
+        return cast(_ON_UINT64.get(name, function)(*map(widened, tensors)), output)
+    by_bits = function(*(sortable(cast(x, torch.uint64)) for x in tensors))
+    if tensors[0].dtype == tensors[1].dtype:
+        return by_bits
+    # A negative int64 is below every uint64.
+    signs = [x.clamp(-1, 0) if x.dtype == torch.int64 else widened(x) * 0 for x in tensors]
+    return torch.where(signs[0] == signs[1], by_bits, function(*signs))

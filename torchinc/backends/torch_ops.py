@@ -1,0 +1,60 @@
+"""The backend for any torch device."""
+
+from typing import Any
+
+import torch
+
+from .._bridge import Array, has_dlpack, writable_tensor
+from .._device.array import DeviceArray
+from .._device.namespace import namespace_for
+from .._device.naming import available_devices, find_device, name_of
+from ..config import registry
+from ..types import DTypes
+from .numpy_ops import NumpyOps
+from .ops import Ops
+
+
+@registry.ops("TorchOps")
+class TorchOps(Ops):
+    """Keeps weights, activations and gradients on a device: "cpu", "cuda[:n]", "mps", or the
+    simulated "sim" and "sim-mps". The default is the first GPU, or else the CPU."""
+
+    name = "torch"
+    cblas = NumpyOps.cblas  # spaCy's parser takes its steps on the host, whatever the backend.
+
+    def __init__(self, device: str | torch.device | None = None) -> None:
+        self.device = find_device([*available_devices(), "cpu"][1] if device is None else device)
+        self.xp = namespace_for(self.device)
+        on_host = self.device.type == "cpu"
+        super().__init__("cpu" if on_host else "gpu", -1 if on_host else self.device.index or 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = ("device", "xp", "device_type", "device_id")
+        state = {name: value for name, value in vars(self).items() if name not in own}
+        return _restore, (type(self), name_of(self.device), state)
+
+    @property
+    def _device(self) -> torch.device:
+        return self.device
+
+    def _array(self, tensor: torch.Tensor) -> Array:
+        return DeviceArray(tensor)
+
+    def asarray(self, data: Any, dtype: DTypes | None = None) -> Array:
+        if has_dlpack(data) and not isinstance(data, DeviceArray):
+            data = writable_tensor(data)
+        return self.xp.asarray(data, dtype)
+
+
+def _restore(cls: type[TorchOps], device: str, state: dict[str, Any]) -> Ops:
+    """Unpickle the backend. Without its device it is NumpyOps, as its arrays are then numpy's.
+
+    Pickles name this function, so it has to stay here.
+    """
+    ops = object.__new__(cls)
+    try:
+        TorchOps.__init__(ops, device)
+    except ValueError:
+        return NumpyOps()
+    vars(ops).update(state)
+    return ops
