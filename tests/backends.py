@@ -4,7 +4,8 @@ import os
 
 import numpy
 
-from torchinc.api import NumpyOps, Padded, TorchOps, to_numpy
+from torchinc.api import CupyOps, NumpyOps, Padded, TorchOps, get_array_module, to_numpy
+from torchinc.compat import has_cupy_gpu
 from torchinc.layers._batches import is_array
 from torchinc.layers.with_cpu import moved_to
 from torchinc.types import SizedGenerator
@@ -12,6 +13,7 @@ from torchinc.util import is_xp_array, iterate_recursive
 
 # `make test-gpu` names the real one here.
 DEVICES = os.environ.get("TEST_DEVICES", "cpu sim sim-mps").split()
+BACKENDS = ["numpy", *DEVICES, *["cupy"] * has_cupy_gpu]
 
 
 def has_float64(device):
@@ -22,7 +24,7 @@ class OnDevice:
     """Ops for numpy arrays that do their work on a device, and write changed arguments back."""
 
     def __init__(self, device):
-        self.ops = TorchOps(device)
+        self.ops = CupyOps() if device == "cupy" else TorchOps(device)
 
     def __getattr__(self, name):
         def call(*args, **kwargs):
@@ -44,7 +46,7 @@ class OnDevice:
         for array in iterate_recursive(
             is_xp_array, vars(result) if isinstance(result, Padded) else result
         ):
-            assert array.device == self.ops.device
+            assert get_array_module(array) is self.ops.xp
         return moved_to(NumpyOps(), result)
 
 

@@ -3,7 +3,7 @@
 import numpy
 import pytest
 import torch
-from backends import DEVICES, backend, has_float64
+from backends import BACKENDS, backend, has_float64
 from helpers import assert_same, finite_differences, ints, keys, rand
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -13,7 +13,7 @@ OPS = NumpyOps()
 LENGTHS = ints(3, 1, 2)
 
 
-@pytest.fixture(scope="module", params=["numpy", *DEVICES])
+@pytest.fixture(scope="module", params=BACKENDS)
 def every_backend(request):
     global OPS
     OPS = backend(request.param)

@@ -5,7 +5,7 @@ import copy
 import numpy
 import pytest
 import thinc.api
-from backends import DEVICES, backend, has_float64
+from backends import BACKENDS, backend, has_float64
 from helpers import assert_same, ints, keys, rand
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 OURS, THEIRS, FLOATS = None, thinc.api.NumpyOps(), []
 
 
-@pytest.fixture(scope="module", autouse=True, params=["numpy", *DEVICES])
+@pytest.fixture(scope="module", autouse=True, params=BACKENDS)
 def every_backend(request):
     global OURS, FLOATS
     OURS, FLOATS = backend(request.param), ["float32", *["float64"] * has_float64(request.param)]

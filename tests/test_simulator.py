@@ -4,6 +4,7 @@ import pickle
 
 import numpy
 import pytest
+import thinc.api
 import torch
 from helpers import ints, rand, run
 from layer_cases import build, randomize
@@ -156,3 +157,8 @@ def test_anything_with_dlpack_is_shared_unless_reversed(convert):
     for source in X, Foreign(X), torch.from_numpy(X), api.TorchOps("cpu").asarray(X):
         assert numpy.shares_memory(numpy.from_dlpack(convert(source)), X)
     assert convert(Foreign(X[::-1])).tolist() == [3, 2, 1, 0]
+
+
+def test_thincs_pickle_of_its_mps_backend_loads():
+    saved = pickle.dumps(thinc.api.MPSOps(), protocol=2).replace(b"cthinc.", b"ctorchinc.")
+    assert pickle.loads(saved).relu(numpy.array([-1, 2], "f")).tolist() == [0, 2]

@@ -128,6 +128,9 @@ def test_reduction(ops, device, name, data, axis, keepdims):
 
 
 FUNCTIONS = [
+    lambda xp, a: (xp.append(a, a), xp.broadcast_to(a, (2, *a.shape)), xp.column_stack([a, a])),
+    lambda xp, a: (xp.diff(a), xp.flip(a), xp.flip(a, 0), xp.moveaxis(a, 0, -1), xp.roll(a, 2, 0)),
+    lambda xp, a: (xp.pad(a, (1, 2)), xp.tril(a), xp.triu(a, 1), xp.nan_to_num(a.astype("f") / 0)),
     lambda xp, a: (a.cumsum(), xp.cumsum(a, -1), a.sum(tuple(range(a.ndim))[1:])),
     lambda xp, a: (xp.sort(a), xp.argsort(a, kind="stable"), xp.sort(a, None)),
     lambda xp, a: xp.unique(a, return_index=True, return_inverse=True, return_counts=True),

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..kernels.precision import ignoring_autocast
-from . import dtypes, host, reductions, ufuncs
+from . import composites, dtypes, host, reductions, ufuncs
 from .array import UFUNC_NAMES, DeviceArray, call_ufunc, deliver, operand, product, to_tensor
 from .dtypes import NUMPY_DTYPES, bits, cast, from_bits, moved
 from .naming import find_device, name_of
@@ -84,6 +84,8 @@ class Namespace:
         functions.update({name: getattr(numpy, name) for name in _FROM_NUMPY})
         functions.update({name: functools.partial(self._ufunc, name) for name in UFUNC_NAMES})
         functions.update({name: functools.partial(self._method, name) for name in _METHODS})
+        for name in composites.__all__:
+            functions[name] = functools.partial(getattr(composites, name), self)
         functions.update({alias: getattr(self, name) for alias, name in _ALIASES.items()})
         functions["add"].at = self._add_at
         self.ndarray = _ArrayType("ndarray", (), {"empty": self.empty})
