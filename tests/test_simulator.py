@@ -29,9 +29,9 @@ def test_devices_do_not_mix():
 
 def test_sim_mps_lacks_what_mps_lacks():
     sim, mps = (api.TorchOps(name).xp.ones((2, 2), "f").tensor for name in ("sim", "sim-mps"))
-    assert torch.geqrf(sim)[0].shape == (2, 2)
+    assert torch.mode(sim).values.tolist() == [1, 1]
     with pytest.raises(NotImplementedError, match="MPS doesn't implement"):
-        torch.geqrf(mps)
+        torch.mode(mps)
 
 
 def test_activity_is_counted():
