@@ -101,7 +101,7 @@ class DeviceArray:
     """A torch tensor that behaves as a numpy array does. `tensor` is the tensor, and `get()` a
     copy on the host. Results with no axes are numpy scalars. What isn't supported raises."""
 
-    __slots__ = ("_known_range", "_tensor")
+    __slots__ = ("_known_bound", "_tensor")
 
     def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor
@@ -138,13 +138,14 @@ class DeviceArray:
 
     # Ids whose range is known need no check, which would wait for the device.
 
-    def _note_range(self, low: int, high: int) -> None:
+    def _note_bound(self, size: int) -> None:
         if not self._tensor.is_inference():  # Those don't count their edits.
-            self._known_range = self._tensor._version, low, high
+            self._known_bound = self._tensor._version, size
 
-    def _range(self) -> tuple[int, int] | None:
-        known = getattr(self, "_known_range", None)
-        return known[1:] if known and known[0] == self._tensor._version else None
+    def _is_known_below(self, size: int) -> bool:
+        """Whether 0 <= value < size is certain without looking."""
+        known = getattr(self, "_known_bound", None)
+        return known is not None and known[0] == self._tensor._version and known[1] <= size
 
     # Leaving the device.
 

@@ -11,12 +11,12 @@ import numpy
 import torch
 from torch import Tensor
 
+from ..kernels.elementwise import SIGNED
 from .naming import has_float64, name_of
 
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 NUMPY_DTYPES = {getattr(torch, name): numpy.dtype(name) for name in _NAMES.split()}
 _TORCH_DTYPES = {(dtype.kind, dtype.itemsize): key for key, dtype in NUMPY_DTYPES.items()}
-SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 _SIGN_BIT = -(2**63)
 
 

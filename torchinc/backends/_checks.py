@@ -10,11 +10,15 @@ from torch import Tensor
 from .._bridge import Array, to_numpy
 
 
+def _incompatible(*arrays: Any) -> ValueError:
+    shapes = " and ".join(str(tuple(array.shape)) for array in arrays)
+    return ValueError(f"arrays have incompatible shapes: {shapes}")
+
+
 def same_shape(*arrays: Any) -> None:
     for other in arrays[1:]:
         if other.shape != arrays[0].shape:
-            shapes = f"{tuple(arrays[0].shape)} and {tuple(other.shape)}"
-            raise ValueError(f"arrays have incompatible shapes: {shapes}")
+            raise _incompatible(arrays[0], other)
 
 
 def broadcast(*tensors: Tensor) -> Sequence[Tensor]:
@@ -23,8 +27,7 @@ def broadcast(*tensors: Tensor) -> Sequence[Tensor]:
     try:
         return torch.broadcast_tensors(*tensors)
     except RuntimeError:
-        shapes = " and ".join(str(tuple(tensor.shape)) for tensor in tensors)
-        raise ValueError(f"arrays have incompatible shapes: {shapes}") from None
+        raise _incompatible(*tensors) from None
 
 
 def rank(name: str, array: Any, ndim: int) -> None:

@@ -53,11 +53,10 @@ class Crossing:
         return cast(tensor, torch.int64)
 
     def _ids(self, array: Any, low: int, size: int, of: str) -> tuple[Tensor, bool]:
-        """Ids, checked for low <= id < size, and whether any may be negative."""
+        """Ids, checked for low <= id < size (low <= 0), and whether any may be negative."""
         ids = self._ints(array)
-        known = array._range() if isinstance(array, DeviceArray) else None
-        if known is not None and low <= known[0] and known[1] < size:
-            return ids, known[0] < 0
+        if isinstance(array, DeviceArray) and array._is_known_below(size):
+            return ids, False
         on_host = isinstance(array, numpy.ndarray) and not ids.is_cpu  # Where looking is free.
         seen = cast(as_tensor(array), torch.int64) if on_host else ids
         return ids, _checks.id_range(seen, low, size, of) < 0
@@ -66,7 +65,7 @@ class Crossing:
         """Ids that a kernel made below this size, marked so that no check has to read them."""
         array = self._array(ids)
         if isinstance(array, DeviceArray):
-            array._note_range(0, size - 1)
+            array._note_bound(size)
         return array
 
     def _apply(self, kernel: Callable[..., Any], *arrays: Any, **options: Any) -> Any:

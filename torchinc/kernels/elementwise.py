@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 def add(X: Tensor, Y: Tensor) -> Tensor:
-    if X.dtype in _SIGNED:
+    if X.dtype in SIGNED:
         # torch can't add wide unsigned integers, whose sums have the same bits as signed ones.
-        signed = _SIGNED[X.dtype]
+        signed = SIGNED[X.dtype]
         return (X.to(signed) + Y.to(signed)).to(X.dtype)
     return X + Y
 
