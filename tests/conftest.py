@@ -31,11 +31,20 @@ def seeded():
     fix_random_seed(0)
 
 
-@pytest.fixture(scope="session", params=["en_core_web_sm", "en_core_web_md"])
-def pipeline(request):
+def installed_pipeline(name):
+    from helpers import missing
     from spacy.util import is_package
 
-    if not is_package(request.param):
-        missing = pytest.fail if os.environ.get("CI") else pytest.skip
-        missing(f"Not installed. Run: {sys.executable} -m spacy download {request.param}")
-    return request.param
+    if not is_package(name):
+        missing(f"Not installed. Run: {sys.executable} -m spacy download {name}")
+    return name
+
+
+@pytest.fixture(scope="session", params=["en_core_web_sm", "en_core_web_md"])
+def pipeline(request):
+    return installed_pipeline(request.param)
+
+
+@pytest.fixture(scope="session")
+def small_pipeline():
+    return installed_pipeline("en_core_web_sm")

@@ -6,11 +6,17 @@ import textwrap
 from pathlib import Path
 
 import numpy
+import pytest
 from numpy.testing import assert_allclose
 
 from torchinc.api import Padded, Ragged
 
 ROOT = Path(__file__).parent.parent
+
+
+def missing(reason):
+    """Something that a test needs isn't here: a skip for users, and a failure in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def rand(*shape, dtype="float32"):

@@ -4,6 +4,8 @@ import numpy
 import torch
 from helpers import ints, keys, rand
 
+from torchinc import api
+
 
 def array(api):
     return rand(5, 4)
@@ -159,3 +161,11 @@ def randomize(model, dtype="float32"):
             node.set_param(name, abs(weights) if "cauchy" in node.name else weights)
         for shim in node.shims:
             shim._model.to(getattr(torch, dtype))
+
+
+def window_encoder(width=8, depth=2, window=1, dense=api.Maxout, **options):
+    layer = dense(width, width * (2 * window + 1), normalize=True, dropout=0.1, **options)
+    block = api.residual(api.chain(api.expand_window(window), layer))
+    model = api.chain(api.noop(), api.clone(block, depth)).initialize()
+    randomize(model)
+    return model

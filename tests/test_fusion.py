@@ -8,7 +8,7 @@ import torch
 from helpers import assert_same, ints, keys, rand
 from hypothesis import given
 from hypothesis import strategies as st
-from layer_cases import randomize
+from layer_cases import randomize, window_encoder
 
 from torchinc import api
 from torchinc.kernels.tables import distinct_rows
@@ -17,14 +17,6 @@ from torchinc.layers import _fusion
 
 def unfused():
     return mock.patch.dict("os.environ", TORCHINC_FUSION="0")
-
-
-def encoder(width=8, depth=2, window=1, dense=api.Maxout, **options):
-    layer = dense(width, width * (2 * window + 1), normalize=True, dropout=0.1, **options)
-    block = api.residual(api.chain(api.expand_window(window), layer))
-    model = api.chain(api.noop(), api.clone(block, depth)).initialize()
-    randomize(model)
-    return model
 
 
 def fuses(layers, X):
@@ -39,7 +31,7 @@ def fuses(layers, X):
     st.sampled_from([1, 2, 300, 2048, 2049, 4090, 4500]),
 )
 def test_window_blocks(width, depth, window, dense, rows):
-    model, X = encoder(width, depth, window, dense[0], **dense[1]), rand(rows, width)
+    model, X = window_encoder(width, depth, window, dense[0], **dense[1]), rand(rows, width)
     assert fuses(model.layers[1:], X)
     with unfused():
         assert not fuses(model.layers[1:], X)
@@ -68,7 +60,7 @@ def test_rows_with_one_fingerprint_are_not_merged():
 
 
 def test_callback_of_a_fused_prediction_still_works():
-    fused, X, dY = encoder(), rand(9, 8), rand(9, 8)
+    fused, X, dY = window_encoder(), rand(9, 8), rand(9, 8)
     plain = fused.copy()
     with unfused():
         expected = plain(X, is_train=False)[1](dY)
@@ -77,7 +69,7 @@ def test_callback_of_a_fused_prediction_still_works():
 
 
 def test_edits_to_weights_are_seen_and_outputs_are_fresh():
-    model, X = encoder(), rand(5, 8)
+    model, X = window_encoder(), rand(5, 8)
     first = model.predict(X)
     kept = first.copy()
     next(node for node in model.walk() if node.name == "maxout").get_param("W")[:] *= -1
@@ -88,7 +80,7 @@ def test_edits_to_weights_are_seen_and_outputs_are_fresh():
 
 
 def test_wrapped_callbacks_are_called():
-    model, calls = encoder(), []
+    model, calls = window_encoder(), []
     for node in model.walk():
         if node.name == "layernorm":
             api.with_debug(node, on_forward=lambda *args: calls.append(args))
@@ -99,7 +91,7 @@ def test_wrapped_callbacks_are_called():
 @pytest.mark.parametrize("method", ["gemm", "affine", "maxout", "seq2col"])
 @pytest.mark.parametrize("patched", ["class", "instance"])
 def test_replaced_ops_methods_are_called(method, patched):
-    model, X, ops = encoder(), rand(5, 8), api.NumpyOps()
+    model, X, ops = window_encoder(), rand(5, 8), api.NumpyOps()
     expected, spy = model.predict(X), mock.Mock(wraps=getattr(ops, method))
     model._to_ops(ops)
     with mock.patch.object(ops if patched == "instance" else api.NumpyOps, method, spy):
@@ -109,4 +101,4 @@ def test_replaced_ops_methods_are_called(method, patched):
 
 def test_bad_input_gets_the_layers_own_error():
     with pytest.raises(ValueError, match="In layer 'maxout'"):
-        encoder().predict(rand(5, 7))
+        window_encoder().predict(rand(5, 7))

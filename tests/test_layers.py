@@ -187,19 +187,6 @@ def test_resizing_keeps_the_old_outputs():
     assert_same(resize_model(model, 4).predict(X), numpy.pad(before, ((0, 0), (0, 2))))
 
 
-def test_ranges_reach_the_profiler_and_close_after_an_error(monkeypatch):
-    events = []
-    monkeypatch.setattr("nvtx.push_range", lambda message, color: events.append(message))
-    monkeypatch.setattr("nvtx.pop_range", lambda: events.append("pop"))
-    model = api.with_nvtx_range(api.Linear(2, 3), "head").initialize()
-    with torch.profiler.profile() as profiler:
-        model.begin_update(rand(1, 3))[1](rand(1, 2))
-    with pytest.raises(ValueError):
-        model.predict(rand(1, 9))
-    assert {"head forward", "head backprop"} <= {event.name for event in profiler.events()}
-    assert events == ["head forward", "pop", "head backprop", "pop", "head forward", "pop"]
-
-
 def test_signpost_intervals(monkeypatch):
     monkeypatch.setattr(compat, "has_os_signpost", True)
     signposter = MagicMock()

@@ -1,5 +1,6 @@
 """Reading and writing files, without ever leaving half of one."""
 
+import codecs
 import contextlib
 import errno
 import os
@@ -10,6 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
 
 def as_path(path: str | Path) -> Path:
     """Leave path objects as they are: a subclass may stand for a bucket, not a local file."""
@@ -19,6 +28,21 @@ def as_path(path: str | Path) -> Path:
 def read_bytes(path: str | Path) -> bytes:
     with as_path(path).open("rb") as file:
         return file.read()
+
+
+def decode_text(data: bytes, source: str) -> str:
+    """A text file as editors save it, with plain newlines. The error's `reason` has the line."""
+    encoding = next((name for mark, name in _ENCODINGS.items() if data.startswith(mark)), "utf-8")
+    try:
+        text = data.decode(encoding)
+        if "\0" in text:  # UTF-16 without a byte order mark.
+            raise UnicodeDecodeError(encoding, data, data.index(0), data.index(0) + 1, "null byte")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        fault = "has a null byte" if error.reason == "null byte" else f"is not valid {encoding}"
+        error.reason = f"{source}, line {line}, {fault}. Save it as UTF-8 text."
+        raise error from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_bytes(path: str | Path, data: bytes) -> None:

@@ -1,27 +1,79 @@
-"""Named ranges for profilers."""
+"""Named ranges for NVTX tools, such as Nsight Systems, and for torch.profiler."""
 
 import colorsys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
 
 import nvtx
 import torch
 
+_TORCH_HAS_NVTX = hasattr(torch._C, "_nvtx")  # Only CUDA and ROCm builds do.
+_STOCK_PUSHES = nvtx.push_range, torch.cuda.nvtx.range_push
+_profiler_is_recording = torch.autograd._profiler_enabled
 
+# What closes an NVTX range, and the torch.profiler range within it, if there is one.
+OpenRange = tuple[Callable[[], Any], Any]
+
+
+@lru_cache(maxsize=1024)
 def _colour(colour_id: int) -> int | None:
     """An ARGB value. Steps of the golden ratio around the hues keep nearby ids far apart."""
     if colour_id < 0:
         return None
-    channels = colorsys.hsv_to_rgb(colour_id * 0.618034 % 1, 0.8, 0.9)
+    # Ids 5, 8 or 13 apart come back to a similar hue, and so differ in brightness.
+    brightness = (0.95, 0.75, 0.55)[colour_id % 3]
+    channels = colorsys.hsv_to_rgb(colour_id * 0.618034 % 1, 0.8, brightness)
     return int.from_bytes(bytes([255, *(round(255 * value) for value in channels)]), "big")
+
+
+def open_range(message: str, colour_id: int = -1) -> OpenRange:
+    if _TORCH_HAS_NVTX and colour_id < 0:
+        torch.cuda.nvtx.range_push(message)
+        pop = torch.cuda.nvtx.range_pop
+    else:
+        nvtx.push_range(message, color=_colour(colour_id))
+        pop = nvtx.pop_range
+    if not _profiler_is_recording():
+        return pop, None
+    try:
+        return pop, torch.profiler.record_function(message).__enter__()
+    except BaseException:
+        pop()
+        raise
+
+
+def close_range(opened: OpenRange) -> None:
+    pop, recorded = opened
+    try:
+        if recorded is not None:
+            recorded.__exit__(None, None, None)
+    finally:
+        pop()
+
+
+@cache
+def _tool_is_attached() -> bool:
+    """NVTX too looks for a tool just once."""
+    return "NVTX_INJECTION64_PATH" in os.environ or nvtx.get_domain() is not nvtx.nvtx.dummy_domain
+
+
+def is_anyone_listening() -> bool:
+    """Whether a range that is opened now would be seen: by a tool, or by a test's mock."""
+    return (
+        _profiler_is_recording()
+        or (nvtx.push_range, torch.cuda.nvtx.range_push) != _STOCK_PUSHES
+        or _tool_is_attached()
+    )
 
 
 @contextmanager
 def use_nvtx_range(message: str, id_color: int = -1) -> Iterator[None]:
     """Mark the block as an NVTX range, and as a torch.profiler range while that is recording."""
-    with ExitStack() as ranges:
-        nvtx.push_range(message, color=_colour(id_color))
-        ranges.callback(nvtx.pop_range)
-        if torch.autograd._profiler_enabled():
-            ranges.enter_context(torch.profiler.record_function(message))
+    opened = open_range(message, id_color)
+    try:
         yield
+    finally:
+        close_range(opened)

@@ -1,6 +1,5 @@
 """Config files, and the registries of functions that they can name."""
 
-import codecs
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -13,27 +12,6 @@ from confection import VARIABLE_RE, ConfigValidationError, Promise
 from . import _files, _hook
 
 __all__ = ["Config", "registry", "ConfigValidationError", "Promise", "VARIABLE_RE"]
-
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-
-
-def _decode(data: bytes, source: str) -> str:
-    encoding = next((name for mark, name in _ENCODINGS.items() if data.startswith(mark)), "utf-8")
-    try:
-        text = data.decode(encoding)
-        if "\0" in text:  # UTF-16 without a byte order mark.
-            raise UnicodeDecodeError(encoding, data, data.index(0), data.index(0) + 1, "null byte")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        error.reason = f"{source}, line {line}, is not valid {encoding}. Save it as UTF-8."
-        raise error from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class _ConfigType(type):
@@ -63,7 +41,7 @@ class Config(confection.Config, metaclass=_ConfigType):
         interpolate: bool = True,
         overrides: Mapping[str, Any] = MappingProxyType({}),
     ) -> Any:
-        text = _decode(bytes_data, "The config")
+        text = _files.decode_text(bytes_data, "The config")
         return self.from_str(text, interpolate=interpolate, overrides=dict(overrides))
 
     def from_disk(
@@ -73,7 +51,7 @@ class Config(confection.Config, metaclass=_ConfigType):
         interpolate: bool = True,
         overrides: Mapping[str, Any] = MappingProxyType({}),
     ) -> Any:
-        text = _decode(_files.read_bytes(path), str(path))
+        text = _files.decode_text(_files.read_bytes(path), str(path))
         return self.from_str(text, interpolate=interpolate, overrides=dict(overrides))
 
     def to_disk(self, path: str | Path, *, interpolate: bool = True) -> None:

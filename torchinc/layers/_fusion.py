@@ -18,6 +18,7 @@ from ..kernels.tables import distinct_rows
 from ..model import Model
 from ..types import Ragged
 from ._batches import is_array
+from ._instrument import Observer
 
 _ROWS_PER_PIECE = 2048
 _MIN_ROWS_TO_DEDUPLICATE = 256
@@ -56,9 +57,13 @@ class Plan:
 
     def forward_of(self, node: Model) -> Any:
         """The forward function of a node that is known to do just what that function says."""
-        require(type(node) is Model and node._func.__hash__ is not None)
+        forward = node._func
+        while isinstance(forward, Observer):
+            require(not forward.needs_each_call())
+            forward = forward.__wrapped__
+        require(type(node) is Model and forward.__hash__ is not None)
         require(node.ops is self.ops or (type(node.ops) is type(self.ops) and _is_stock(node.ops)))
-        return node._func
+        return forward
 
     def param(self, node: Model, name: str) -> Tensor:
         require(node.has_param(name))
@@ -112,7 +117,18 @@ def predict(layers: Sequence[Model], X: Any) -> tuple[int, Any]:
     if not steps:
         return 0, None
     block = compose(steps)
-    Y = _run_on_ids(block, ops._ints(data)) if takes_ids else _run(block, ops._tensor(data))
+
+    def run(data: Any, is_train: bool) -> tuple[Tensor, None]:
+        if takes_ids:
+            return _run_on_ids(block, ops._ints(data)), None
+        return _run(block, ops._tensor(data)), None
+
+    call: Callable = run
+    forward = layers[0]._func
+    while isinstance(forward, Observer):
+        call = forward.around_block(call, layers[:count])
+        forward = forward.__wrapped__
+    Y, _ = call(data, is_train=False)
     return count, Ragged(ops._array(Y), X.lengths) if ragged else ops._array(Y)
 
 

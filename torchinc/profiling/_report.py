@@ -1,0 +1,83 @@
+"""The result of a profile, and its table."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from .. import _files
+from ._chart import page
+from ._rows import Row
+
+
+class Report:
+    """A tree of rows, whose self times add up to `wall_time`. Printing it gives a table.
+
+    Work in other threads is recorded too, and comes on top of the wall time.
+    """
+
+    def __init__(self, root: Row) -> None:
+        self.root = root
+        self.wall_time = 0.0
+
+    @property
+    def rows(self) -> list[Row]:
+        """Each row below the root, followed by its children."""
+        return list(self.root.walk())[1:]
+
+    @property
+    def slowest_layer(self) -> Row | None:
+        """The layer with the most self time, if any has run."""
+        layers = [row for row in self.rows if row.kind == "layer"]
+        return max(layers, key=lambda row: row.self_time, default=None)
+
+    def to_html(self, path: str | Path | None = None, *, title: str = "Profile") -> str:
+        """One self-contained page with an icicle chart. It is also written to `path`, if given."""
+        html = page(self.root, self.slowest_layer, title)
+        if path is not None:
+            _files.write_bytes(path, html.encode("utf8", "replace"))
+        return html
+
+    def __str__(self) -> str:
+        rows, columns = [*self.rows, self.root], self._columns()
+        names = ["", *("  " * (len(row.path) - 1) + row.name for row in rows)]
+        table = [[name.ljust(max(map(len, names))) for name in names]]
+        for heading, cell in columns.items():
+            cells = [heading, *map(cell, rows)]
+            table.append([text.rjust(max(map(len, cells))) for text in cells])
+        lines = ["  ".join(cells).rstrip() for cells in zip(*table)]
+        if slowest := self.slowest_layer:
+            share = slowest.self_time / self.root.total_time
+            place = f" in {slowest.path[0]}" if len(slowest.path) > 1 else ""
+            lines += ["", f"Slowest layer: {slowest.name}{place}, {share:.1%} of the time."]
+        return "\n".join(lines)
+
+    def _columns(self) -> dict[str, Callable[[Row], str]]:
+        whole, rows = self.root.total_time or 1, self.rows
+        columns: dict[str, Callable[[Row], str]] = {
+            "calls": lambda row: _count(row.forward.calls),
+            "total ms": lambda row: _milliseconds(row.forward.total_time),
+            "self ms": lambda row: _milliseconds(row.forward.self_time),
+        }
+        if any(row.backprop.calls for row in rows):
+            columns = {f"forward {heading}": cell for heading, cell in columns.items()}
+            columns["backprop calls"] = lambda row: _count(row.backprop.calls)
+            columns["backprop total ms"] = lambda row: _milliseconds(row.backprop.total_time)
+            columns["backprop self ms"] = lambda row: _milliseconds(row.backprop.self_time)
+        columns["total %"] = lambda row: f"{100 * row.total_time / whole:.1f}"
+        columns["self %"] = lambda row: f"{100 * row.self_time / whole:.1f}"
+        if any(row.forward.device_time is not None for row in rows):
+            columns["device ms"] = lambda row: _milliseconds(_subtotal(row, "device_time"))
+            columns["device MB"] = lambda row: f"{_subtotal(row, 'memory') / 1e6:+.1f}"
+        return columns
+
+
+def _subtotal(top: Row, field: str) -> float:
+    costs = [cost for row in top.walk() for cost in (row.forward, row.backprop)]
+    return sum(getattr(cost, field) or 0 for cost in costs)
+
+
+def _count(calls: int) -> str:
+    return f"{calls:,}" if calls else ""
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{1000 * seconds:,.2f}" if seconds else ""
