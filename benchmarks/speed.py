@@ -1,121 +1,94 @@
-"""Time a pretrained spaCy pipeline on thinc and on torchinc, taking turns in fresh processes.
+"""thinc's cost over torchinc's, with the two taking turns in fresh processes.
 
-Usage: python benchmarks/speed.py [CORPUS] [--pipeline NAME] [--rounds N] [--only WORKLOAD ...]
+Usage: python benchmarks/speed.py [CORPUS] [--rounds N] [--only ROW ...]
 
 CORPUS is a CoNLL-U file. Without one, the topics in Python's own help are used.
 """
 
 import argparse
-import os
-import pickle
-import statistics
-import subprocess
 import sys
-import tempfile
-import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
+import _workloads as work
 import numpy
+from _measure import in_child
+from spacy.util import is_package
 
-WORKLOADS = {
-    "encoder": "Encoder `predict`, batches of 256 documents",
-    "sentence": "Encoder `predict`, one sentence a call",
-    "update": "Encoder forward, backward and Adam, batches of 32 documents",
-    "pipe": "Whole `nlp.pipe`",
-}
-REPEATS = 3
 TOLERANCE = 1e-4
+MEDIUM = "en_core_web_md"
 
 
-def read_documents(corpus: Path | None) -> list[list[str]]:
-    """Each document's sentences."""
-    if corpus is None:
-        from pydoc_data.topics import topics
-
-        paragraphs = (" ".join(p.split()) for text in topics.values() for p in text.split("\n\n"))
-        return [text.split(". ") for text in paragraphs if len(text) > 250][:400]
-    documents: list[list[str]] = [[]]
-    for line in corpus.read_text("utf-8-sig").splitlines():
-        if line.startswith("# newdoc"):
-            documents.append([])
-        elif line.startswith("# text = "):
-            documents[-1].append(line.removeprefix("# text = "))
-    if not any(documents):
-        sys.exit(f"{corpus} has no '# text = ' lines. Is it a CoNLL-U file?")
-    return [sentences for sentences in documents if sentences]
+class Row(NamedTuple):
+    label: str
+    goal: float | None
+    workload: Callable
+    arguments: tuple = ()
+    environment: tuple = ()  # For torchinc's side.
+    unit: str = "s"
 
 
-def measure(workload: str, pipeline: str, corpus: Path | None) -> tuple[float, numpy.ndarray]:
-    """In this process: the median seconds for a pass over the corpus, and the warm-up's output."""
-    import spacy
-    from spacy.util import minibatch
-    from thinc.api import Adam, set_dropout_rate
-
-    nlp, documents = spacy.load(pipeline), read_documents(corpus)
-    encoder, optimizer = nlp.get_pipe("tok2vec").model, Adam(1e-6)
-    set_dropout_rate(encoder, 0.0)  # The two draw different masks, and could not be compared.
-    texts = [" ".join(sentences) for sentences in documents]
-    if workload == "sentence":
-        texts = [sentence for sentences in documents for sentence in sentences][:1000]
-    size = {"sentence": 1, "update": 32}.get(workload, 256)
-    batches = list(minibatch(map(nlp.make_doc, texts), size))
-
-    def one_pass() -> list[numpy.ndarray]:
-        if workload == "pipe":
-            return [doc.tensor for doc in nlp.pipe(texts)]
-        if workload != "update":
-            return [Y for batch in batches for Y in encoder.predict(batch)]
-        outputs = []
-        for batch in batches:
-            Ys, backprop = encoder.begin_update(batch)
-            backprop(Ys)
-            encoder.finish_update(optimizer)
-            outputs = outputs or Ys  # Later batches depend on how rounding has steered Adam.
-        return outputs
-
-    output, seconds = numpy.concatenate(one_pass()), []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        one_pass()
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds), output
+ROWS = {
+    "encoder": Row("Encoder `predict`, batches of 256 documents", 3.0, work.encoder),
+    "one-thread": Row("The same on one thread", 1.6, work.encoder, (), (("OMP_NUM_THREADS", "1"),)),
+    "sentence": Row("The same, one sentence a call", 1.2, work.sentence),
+    "update": Row("Encoder forward, backward and Adam, 32 documents", 2.0, work.encoder_update),
+    "pipe": Row("Whole `nlp.pipe`", 1.15, work.pipe),
+    "nlp-update": Row("`nlp.update`, efficiency tagger and parser", 1.2, work.nlp_update),
+    "lstm": Row("Two-layer BiLSTM, forward and backward", 1.2, work.bilstm),
+    "bow": Row("Bag-of-words textcat, `predict`", 0.8, work.bag_of_words),
+    "memory": Row("Extra peak memory, 100,000 tokens", 5.0, work.peak_memory, unit="MB"),
+    "bigrams": Row("Bag-of-words textcat with bigrams", None, work.bag_of_words, (2,)),
+    "md-encoder": Row(f"`{MEDIUM}`: encoder `predict`", None, work.encoder, (MEDIUM,)),
+    "md-pipe": Row(f"`{MEDIUM}`: whole `nlp.pipe`", None, work.pipe, (MEDIUM,)),
+    "torch-encoder": Row(
+        '`TorchOps("cpu")`: encoder `predict`',
+        None,
+        work.encoder,
+        (),
+        (("TORCHINC_DEVICE", "cpu"),),
+    ),
+    "torch-pipe": Row(
+        '`TorchOps("cpu")`: whole `nlp.pipe`', None, work.pipe, (), (("TORCHINC_DEVICE", "cpu"),)
+    ),
+    "processes": Row("`nlp.pipe(n_process=2)`", None, work.pipe, (work.SMALL, 2)),
+    "start-up": Row("Start Python, load the pipeline, tag a sentence", None, work.start_up),
+}
 
 
-def measure_in_child(workload: str, hooked: bool) -> tuple[float, numpy.ndarray]:
-    with tempfile.TemporaryDirectory() as folder:
-        result = Path(folder, "result")
-        command = [sys.executable, *sys.argv, "--child", workload, str(result)]
-        subprocess.run(command, env={**os.environ, "TORCHINC": str(int(hooked))}, check=True)
-        return pickle.loads(result.read_bytes())
-
-
-def compare(workload: str, rounds: int) -> str:
-    times = []
+def compare(row: Row, corpus: Path | None, rounds: int) -> str:
+    if MEDIUM in row.arguments and not is_package(MEDIUM):
+        return f"| {row.label} | Not installed | | | | |"
+    costs, job = [], (row.workload, corpus, *row.arguments)
     for _ in range(rounds):
-        theirs, expected = measure_in_child(workload, hooked=False)
-        ours, output = measure_in_child(workload, hooked=True)
+        theirs, expected = in_child(*job, hooked=False)
+        ours, output = in_child(*job, hooked=True, **dict(row.environment))
         numpy.testing.assert_allclose(output, expected, rtol=0, atol=TOLERANCE)
-        times.append((theirs, ours, theirs / ours))
-    theirs, ours, ratio = numpy.median(times, axis=0)
-    spread = f"{min(t[2] for t in times):.2f} to {max(t[2] for t in times):.2f}"
-    return f"| {WORKLOADS[workload]} | {theirs:.3f} | {ours:.3f} | **{ratio:.2f}** | {spread} |"
+        costs.append((theirs, ours, theirs / ours))
+    theirs, ours, ratio = numpy.median(costs, axis=0)
+    spread = f"{min(cost[2] for cost in costs):.2f} to {max(cost[2] for cost in costs):.2f}"
+    goal = "" if row.goal is None else f"{row.goal}{'' if ratio >= row.goal else ' (missed)'}"
+    amounts = f"{theirs:.4g} {row.unit} | {ours:.4g} {row.unit}"
+    return f"| {row.label} | {amounts} | **{ratio:.2f}** | {spread} | {goal} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", nargs="?", type=Path)
-    parser.add_argument("--pipeline", default="en_core_web_sm")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--only", nargs="+", choices=[*ROWS, "flops"], default=[*ROWS, "flops"])
     args = parser.parse_args()
-    if args.child:
-        workload, result = args.child
-        Path(result).write_bytes(pickle.dumps(measure(workload, args.pipeline, args.corpus)))
-        return
-    print("| Workload | thinc (s) | torchinc (s) | Speed-up | Range |\n|---|---|---|---|---|")
-    for workload in args.only:
-        print(compare(workload, args.rounds), flush=True)
+    if args.corpus is not None and not args.corpus.is_file():
+        parser.error(f"there is no file {args.corpus}")
+    if not is_package(work.SMALL):
+        sys.exit(f"First run: {sys.executable} -m spacy download {work.SMALL}")
+    print("| Workload | thinc | torchinc | Ratio | Range | Goal |\n|---|---|---|---|---|---|")
+    for name in filter(ROWS.__contains__, args.only):
+        print(compare(ROWS[name], args.corpus, args.rounds), flush=True)
+    if "flops" in args.only:
+        rates = in_child(work.arithmetic_rates, args.corpus, hooked=True)
+        print("\nGFLOP/s:", ", ".join(f"{name} {rate:.0f}" for name, rate in rates.items()))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""Fused prediction gives what the layers give one at a time, and hides nothing."""
+"""A fused block gives what the layers give one at a time, and hides nothing."""
 
+from functools import partial
 from unittest import mock
 
 import numpy
@@ -13,45 +14,93 @@ from layer_cases import randomize, window_encoder
 from torchinc import api
 from torchinc.kernels.tables import distinct_rows
 from torchinc.layers import _fusion
+from torchinc.layers._batches import map_arrays
 
 
 def unfused():
     return mock.patch.dict("os.environ", TORCHINC_FUSION="0")
 
 
-def fuses(layers, X):
-    return _fusion.predict(layers, X)[0] == len(layers)
+def fuses(layers, X, is_train=False):
+    count, block = _fusion.leading_block(layers, X, is_train)
+    return count == len(layers) and block is not layers[0]
+
+
+def both_passes(model, X):
+    """The output, and each gradient. The dropout masks and the output's gradient are seeded."""
+    api.fix_random_seed(1)
+    Y, backprop = model.begin_update(X)
+    dY = map_arrays(lambda array: rand(*array.shape) / len(array), Y)
+    given = map_arrays(numpy.copy, dY)
+    dX = backprop(dY)
+    assert_same(dY, given, atol=0)
+    return Y, dX, [gradient for _, gradient in model.get_gradients().values()]
+
+
+def assert_fusion_changes_nothing(model, layers, X):
+    assert fuses(layers, X) and fuses(layers, X, is_train=True)
+    plain = model.copy()
+    with unfused():
+        assert not fuses(layers, X)
+        expected = plain.predict(X), both_passes(plain, X)
+    assert_same((model.predict(X), both_passes(model, X)), expected, atol=1e-4)
+
+
+DENSE = st.sampled_from(
+    [api.Mish, api.Relu, *(partial(api.Maxout, nP=pieces) for pieces in (1, 2, 3, 5))]
+)
+
+
+@st.composite
+def architectures(draw, width, nesting=2):
+    """Layers from rows of this width to rows of this width."""
+    layers = []
+    for _ in range(draw(st.integers(1, 2))):
+        if nesting and draw(st.booleans()):
+            wrap = draw(st.sampled_from([api.residual, api.with_array]))
+            layers.append(wrap(draw(architectures(width, nesting - 1))))
+        else:
+            window, dropout = draw(st.integers(0, 2)), draw(st.sampled_from([None, 0.0, 0.3]))
+            dense = draw(DENSE)(width, width * (2 * window + 1), dropout=dropout)
+            layers += [api.expand_window(window), dense, api.LayerNorm(width)]
+    return layers[0] if len(layers) == 1 else api.chain(*layers)
+
+
+@given(st.data(), st.sampled_from([7, 40]), st.sampled_from([1, 2, 300, 2048, 2049, 4500]))
+def test_generated_encoders(data, width, rows):
+    model = api.chain(api.noop(), data.draw(architectures(width))).initialize()
+    assert_fusion_changes_nothing(model, model.layers[1:], rand(rows, width))
 
 
 @given(
-    st.sampled_from([4, 40]),
-    st.integers(1, 3),
-    st.integers(0, 2),
-    st.sampled_from([(api.Maxout, {"nP": 2}), (api.Maxout, {}), (api.Mish, {}), (api.Relu, {})]),
-    st.sampled_from([1, 2, 300, 2048, 2049, 4090, 4500]),
+    st.integers(1, 4),
+    st.sampled_from([1, 20, 3000]),
+    st.sampled_from([3, 5000]),
+    st.integers(0, 1),
+    st.sampled_from([0.0, 0.2]),
 )
-def test_window_blocks(width, depth, window, dense, rows):
-    model, X = window_encoder(width, depth, window, dense[0], **dense[1]), rand(rows, width)
-    assert fuses(model.layers[1:], X)
-    with unfused():
-        assert not fuses(model.layers[1:], X)
-        expected = model.predict(X)
-    assert_same(model.predict(X), expected, atol=1e-4)
-
-
-@given(st.integers(1, 4), st.sampled_from([1, 20, 3000]), st.sampled_from([3, 5000]), st.booleans())
-def test_hash_embeddings(columns, rows, vocabulary, with_window):
-    tables = [api.HashEmbed(3 + i, 50 + i, column=columns - i) for i in range(columns + 1)]
-    mix = api.chain(api.expand_window(int(with_window)), api.Maxout(6, normalize=True))
+def test_hash_embeddings(columns, rows, vocabulary, window, dropout):
+    tables = [
+        api.HashEmbed(3 + i, 50 + i, column=columns - i, dropout=dropout)
+        for i in range(columns + 1)
+    ]
+    mix = api.chain(api.expand_window(window), api.Maxout(6, normalize=True, dropout=dropout))
     model = api.chain(api.with_array(api.concatenate(*tables)), api.with_array(mix))
     X = api.Ragged(
         keys(vocabulary, columns + 1)[numpy.random.randint(vocabulary, size=rows)], ints(rows)
     )
     randomize(model.initialize(X))
-    assert fuses(model.layers, X)
-    with unfused():
-        expected = model.predict(X)
-    assert_same(model.predict(X), expected, atol=1e-4)
+    assert_fusion_changes_nothing(model, model.layers, X)
+
+
+def test_input_and_output_may_be_reused_before_the_backprop():
+    model, X = api.set_dropout_rate(window_encoder(), 0), rand(9, 8)
+    Y, backprop = model.begin_update(X)
+    expected = backprop(numpy.ones_like(Y))
+    X[:] = Y[:] = 0
+    assert_same(backprop(numpy.ones_like(Y)), expected, atol=0)
+    with pytest.raises(ValueError, match=r"'dY' should have shape \(9, 8\)"):
+        backprop(rand(1, 8))
 
 
 def test_rows_with_one_fingerprint_are_not_merged():
@@ -88,15 +137,25 @@ def test_wrapped_callbacks_are_called():
     assert len(calls) == 2
 
 
-@pytest.mark.parametrize("method", ["gemm", "affine", "maxout", "seq2col"])
+@pytest.mark.parametrize(
+    "method", ["gemm", "affine", "maxout", "seq2col", "backprop_maxout", "backprop_seq2col"]
+)
 @pytest.mark.parametrize("patched", ["class", "instance"])
 def test_replaced_ops_methods_are_called(method, patched):
     model, X, ops = window_encoder(), rand(5, 8), api.NumpyOps()
-    expected, spy = model.predict(X), mock.Mock(wraps=getattr(ops, method))
+    expected, spy = both_passes(model.copy(), X), mock.Mock(wraps=getattr(ops, method))
     model._to_ops(ops)
     with mock.patch.object(ops if patched == "instance" else api.NumpyOps, method, spy):
-        assert_same(model.predict(X), expected)
-    assert spy.call_count == 2
+        assert_same(both_passes(model, X), expected, atol=1e-4)
+    assert spy.call_count == (6 if method == "gemm" else 2)
+
+
+def test_one_nodes_own_ops_are_called():
+    model, ops = window_encoder(), api.NumpyOps()
+    ops.maxout = mock.Mock(wraps=ops.maxout)
+    next(node for node in model.walk() if node.name == "maxout").ops = ops
+    model.predict(rand(5, 8))
+    assert ops.maxout.call_count == 1
 
 
 def test_bad_input_gets_the_layers_own_error():

@@ -166,3 +166,28 @@ def test_ids_repeat_from_run_to_run_and_in_forked_workers():
         print(model.id, model.shims[0].id)
     """
     assert run_code(code) == run_code(code)
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@pytest.mark.parametrize(
+    ("choice", "threads"),
+    [("", "1"), ("torch.set_num_threads(97)", "97"), ("os.environ['OMP_NUM_THREADS'] = '2'", "2")],
+)
+def test_a_worker_has_one_thread_unless_told_otherwise(
+    tmp_path, monkeypatch, method, choice, threads
+):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    (tmp_path / "job.py").write_text(f"""
+import multiprocessing, os
+
+def work():
+    {choice if "environ" in choice else ""}
+    import torch
+    {choice}
+    import thinc.api
+    print(torch.get_num_threads())
+
+if __name__ == "__main__":
+    multiprocessing.get_context({method!r}).Process(target=work).start()
+""")
+    assert run(tmp_path / "job.py", hook="1") == threads

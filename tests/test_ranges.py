@@ -189,9 +189,9 @@ def test_torch_profiler_has_a_range_for_each_node_and_pass(is_train):
 
 def test_wrapped_layers_fuse_only_while_nobody_listens(monkeypatch):
     model, X = wrapped(window_encoder()), rand(5, 8)
-    assert _fusion.predict(model.layers[1:], X)[0] == 1
+    assert _fusion.leading_block(model.layers[1:], X, False)[1] is not model.layers[1]
     monkeypatch.setattr("nvtx.push_range", lambda *args, **kwargs: None)
-    assert _fusion.predict(model.layers[1:], X)[0] == 0
+    assert _fusion.leading_block(model.layers[1:], X, False)[1] is model.layers[1]
 
 
 @pytest.mark.parametrize(

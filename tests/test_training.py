@@ -143,3 +143,23 @@ def test_initializer_draws_thincs_weights(name):
         drawn.append(initializer(library.NumpyOps(), (6, 3, 5)).tobytes())
     assert drawn[0] == drawn[1]
     assert name in initializers.__all__
+
+
+@pytest.mark.parametrize("make", [api.Adam, api.RAdam, api.SGD])
+def test_one_step_for_all_parameters_equals_a_step_for_each(make):
+    def train(as_optimizer):
+        api.fix_random_seed(0)
+        layers = [api.Linear(3, 3).initialize() for _ in range(4)]
+        layers[1].set_param("W", layers[0].get_param("W"))
+        layers[2].set_param("W", rand(3, 3).T)
+        layers[3].set_param("b", rand(3, dtype="float64"))
+        model, optimizer = api.chain(*layers), make(0.1, L2=0.01)
+        for step in range(8):
+            for layer in layers[: 2 + step]:
+                layer.inc_grad("W", rand(3, 3) * step / 4)
+                layer.inc_grad("b", rand(3))
+            model.finish_update(as_optimizer(optimizer))
+        keys = [(layer.id, name) for layer in layers for name in "Wb"]
+        return list(model.get_gradients().values()), [optimizer.averages[key] for key in keys]
+
+    assert_same(train(lambda optimizer: optimizer), train(lambda optimizer: optimizer.__call__))

@@ -6,13 +6,13 @@ With TORCHINC=1 every Python process imports this module at start-up, so it load
 import importlib
 from typing import Any
 
-from . import _fork
+from . import _threads
 from ._hook import install
 from .about import __version__
 
 __all__ = ["__version__", "install", "registry"]
 
-_fork.guard_forks()
+_threads.guard_forks()
 
 
 def __getattr__(name: str) -> Any:

@@ -3,12 +3,12 @@
 import math
 import numbers
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import numpy
-import torch
 from torch import Tensor
 
 from . import _identity
@@ -20,9 +20,8 @@ from .types import Generator
 
 __all__ = ["Adam", "RAdam", "SGD", "Optimizer", "ADAM_DEFAULTS", "SGD_DEFAULTS"]
 
-_MOST_UNCHECKED = 1024
-
 KeyT = tuple[int, str]
+Parameter = tuple[KeyT, Array, Array]  # With its weights and its gradient.
 FloatOrSeq = float | list[float] | Generator | Iterator[float]
 IntOrSeq = int | list[int] | Generator | Iterator[int]
 
@@ -36,8 +35,16 @@ ADAM_DEFAULTS: dict[str, Any] = {
 }
 
 
+class _Entry(NamedTuple):
+    key: KeyT
+    W: Tensor
+    dW: Tensor  # In the weights' shape, and on their device.
+    given: Tensor  # The caller's gradient.
+    state: list[Tensor]  # Both moments if they are used, then the average if that is.
+
+
 class Optimizer:
-    """Updates one parameter at a time, keeping its state under the parameter's key.
+    """Updates parameters, keeping the state of each under its key.
 
     Each numeric setting may be a schedule, which `step_schedules` advances. A first value is taken
     from it straight away.
@@ -47,7 +54,6 @@ class Optimizer:
     __slots__ = (
         "L2",
         "L2_is_weight_decay",
-        "_unchecked_norms",
         "averages",
         "b1",
         "b2",
@@ -83,7 +89,6 @@ class Optimizer:
         L2_is_weight_decay: bool = True,
     ) -> None:
         self.use_radam = use_radam
-        self._unchecked_norms: list[tuple[KeyT, Tensor]] = []
         self.L2_is_weight_decay = L2_is_weight_decay
         self.mom1: dict[KeyT, Array] = {}
         self.mom2: dict[KeyT, Array] = {}
@@ -120,86 +125,98 @@ class Optimizer:
 
         Read-only arrays are copied first. A gradient that isn't finite counts as zero, and warns.
         """
-        if 0 in gradient.shape:
-            return weights, gradient
+        return self._update_all([(key, weights, gradient)], lr_scale)[0]
+
+    def _update_all(
+        self, parameters: Sequence[Parameter], lr_scale: float = 1.0
+    ) -> list[tuple[Array, Array]]:
+        """Everything is checked before anything changes."""
+        if self.b1 <= 0 < self.b2 and not self.use_radam:
+            raise NotImplementedError("Adam needs beta1 > 0. For plain SGD, set beta2 to 0 too.")
+        results, groups, uses = [], defaultdict(list), Counter[Any]()
+        with ExitStack() as edits:
+            for key, *arrays in parameters:
+                weights, gradient = (a.copy() if is_read_only(a) else a for a in arrays)
+                results.append((weights, gradient))
+                if 0 not in gradient.shape:
+                    entry = self._entry(key, weights, gradient, edits)
+                    # Tied weights go in separate groups, as a device updates a group all at once.
+                    uses[place := entry.W.data_ptr() or id(weights)] += 1
+                    kind = entry.W.device, entry.W.dtype, entry.dW.dtype
+                    groups[kind, self.nr_update.get(key, 0) + 1, uses[place]].append(entry)
+            for (_, step, _), entries in groups.items():
+                self._update(entries, step, float(self.learn_rate * lr_scale))
+        return results
+
+    def _entry(self, key: KeyT, weights: Array, gradient: Array, edits: ExitStack) -> _Entry:
         if math.prod(weights.shape) != math.prod(gradient.shape):
             shapes = f"{tuple(weights.shape)} and {tuple(gradient.shape)}"
             raise ValueError(f"The weights and gradient of {key} have different shapes: {shapes}")
-        if self.b1 <= 0 < self.b2 and not self.use_radam:
-            raise NotImplementedError("Adam needs beta1 > 0. For plain SGD, set beta2 to 0 too.")
-        weights, gradient = (a.copy() if is_read_only(a) else a for a in (weights, gradient))
-        ops = get_array_ops(weights)
-        with ops._editing(weights, gradient) as (W, dW):
-            self._update(
-                ops, key, W, dW.reshape(W.shape).to(W.device), float(self.learn_rate * lr_scale)
-            )
-            dW.zero_()
-        return weights, gradient
+        ops, size = get_array_ops(weights), math.prod(weights.shape)
+        W, given = edits.enter_context(ops._editing(weights, gradient))
+        tables: list[Any] = [(self.mom1, (size,)), (self.mom2, (size,))] * self._has_moments
+        if self.averages is not None:
+            tables.append((self.averages, tuple(W.shape)))
+        state = [_state(ops, table, key, W, shape) for table, shape in tables]
+        tensors = [each.view(W.shape) for each in edits.enter_context(ops._editing(*state))]
+        return _Entry(key, W, given.reshape(W.shape).to(W.device), given, tensors)
 
-    def _update(self, ops: Ops, key: KeyT, W: Tensor, dW: Tensor, rate: float) -> None:
+    @property
+    def _has_moments(self) -> bool:
+        return self.use_radam or self.b2 > 0
+
+    def _update(self, entries: list[_Entry], step: int, rate: float) -> None:
+        keys, W, dW, given, states = map(list, zip(*entries))
+        state = list(map(list, zip(*states)))
         if self.L2 and not self.L2_is_weight_decay:
             updates.add_scaled_(dW, W, self.L2)
-        self._sanitize(key, dW)
-        self.nr_update[key] += 1
-        step = self.nr_update[key]
-        if self.use_radam or self.b2 > 0:
-            self._step_with_moments(ops, key, W, dW, rate, step)
+        self._sanitize(keys, dW)
+        self.nr_update.update(dict.fromkeys(keys, step))
+        if self._has_moments:
+            self._step_with_moments(W, dW, state[0], state[1], rate, step)
         else:
             updates.add_scaled_(W, dW, -rate)
         if self.L2 and self.L2_is_weight_decay:
             updates.add_scaled_(W, W, -rate * self.L2)
         if self.averages is not None:
-            with ops._editing(_state(ops, self.averages, key, W, W.shape)) as (average,):
-                updates.update_average_(average, W, step)
+            updates.update_averages_(state[-1], W, step)
+        updates.clear_(given)
 
-    def _sanitize(self, key: KeyT, dW: Tensor) -> None:
-        """Clip the gradient, or clear it if it isn't finite."""
-        norm = updates.norm(dW)
-        # On the host, looking at the norm spares two passes. An accelerator would have to wait.
-        magnitude = norm.item() if norm.is_cpu else math.nan
-        if not math.isfinite(magnitude):
-            updates.drop_unless_finite_(dW, norm)
-            self._unchecked_norms.append((key, norm))
-            if norm.is_cpu or len(self._unchecked_norms) >= _MOST_UNCHECKED:
-                self._report_dropped_gradients()
-        if self.grad_clip and not magnitude <= self.grad_clip:
-            updates.clip_(dW, norm, self.grad_clip)
-
-    def _report_dropped_gradients(self) -> None:
-        """Read all the norms that are waiting on an accelerator at once."""
-        waiting, self._unchecked_norms = self._unchecked_norms, []
-        if waiting:
-            norms = torch.stack([norm.to(waiting[0][1]) for _, norm in waiting]).tolist()
-            for (key, _), norm in zip(waiting, norms):
-                if not math.isfinite(norm):
-                    problem = f"The gradient of {key} is NaN or infinite, and was taken as zero."
-                    warnings.warn(problem, RuntimeWarning, stacklevel=2)
+    def _sanitize(self, keys: list[KeyT], gradients: list[Tensor]) -> None:
+        """Clip each gradient, or clear it if it isn't finite. This is the one wait for a device."""
+        norms = updates.norms(gradients).tolist()
+        for key, gradient, norm in zip(keys, gradients, norms):
+            if not math.isfinite(norm):
+                updates.clear_([gradient])
+                problem = f"The gradient of {key} is NaN or infinite, and was taken as zero."
+                warnings.warn(problem, RuntimeWarning, stacklevel=2)
+        if self.grad_clip:
+            updates.clip_(gradients, norms, self.grad_clip)
 
     def _step_with_moments(
-        self, ops: Ops, key: KeyT, W: Tensor, dW: Tensor, rate: float, step: int
+        self,
+        W: list[Tensor],
+        dW: list[Tensor],
+        mom1: list[Tensor],
+        mom2: list[Tensor],
+        rate: float,
+        step: int,
     ) -> None:
-        moments = [_state(ops, table, key, W, (W.numel(),)) for table in (self.mom1, self.mom2)]
-        with ops._editing(*moments) as flat:
-            mom1, mom2 = (moment.view(W.shape) for moment in flat)
-            updates.update_moments_(dW, mom1, mom2, self.b1, self.b2)
-            trust: float | None = 1.0
-            if self.use_radam:
-                # thinc's RAdam counts its first step as the second, and ignores lr_scale.
-                step, rate = step + 1, self.learn_rate
-                trust = _rectification(self.b2, step)
-            rate /= 1 - self.b1**step
-            if trust is None:
-                updates.add_scaled_(W, mom1, -rate)
-            else:
-                rate *= trust * math.sqrt(1 - self.b2**step)
-                updates.adam_step_(W, mom1, mom2, self.eps, rate)
+        trust: float | None = 1.0
+        if self.use_radam:
+            # thinc's RAdam counts its first step as the second, and ignores lr_scale.
+            step, rate = step + 1, self.learn_rate
+            trust = _rectification(self.b2, step)
+        rate /= 1 - self.b1**step
+        adaptive_rate = rate * (trust or 0) * math.sqrt(1 - self.b2**step)
+        updates.adam_(W, dW, mom1, mom2, (self.b1, self.b2), self.eps, adaptive_rate)
+        if trust is None:
+            updates.add_scaled_(W, mom1, -rate)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._report_dropped_gradients()
         return _identity.get_state(self)
 
     def __setstate__(self, state: Any) -> None:
-        self._unchecked_norms = []
         renumbering = _identity.set_state(self, state, obsolete=("_radam_buffer",))
         if renumbering is not None:
             renumbering.follow(self._move_state)
@@ -209,6 +226,16 @@ class Optimizer:
         for table in self.mom1, self.mom2, self.averages or {}, self.nr_update, self.last_seen:
             for key in [key for key in table if isinstance(key, tuple) and key[0] == old_id]:
                 table[(new_id, *key[1:])] = table.pop(key)
+
+
+_OWN_CALL = Optimizer.__call__
+
+
+def _update_parameters(optimizer: Callable, parameters: Sequence[Parameter]) -> list[Array]:
+    """The new weights: from one step for them all, unless `optimizer` is the user's own."""
+    if isinstance(optimizer, Optimizer) and type(optimizer).__call__ is _OWN_CALL:
+        return [weights for weights, _ in optimizer._update_all(parameters)]
+    return [optimizer(*parameter)[0] for parameter in parameters]
 
 
 def _state(

@@ -29,7 +29,9 @@ def copied(data: Any) -> Tensor:
 
 def readable(array: numpy.ndarray) -> Tensor:
     """A tensor that may share read-only memory: never write to it."""
-    tensor = shared(array if array.flags.writeable else numpy.asarray(_WritableAlias(array)))
+    tensor = shared(array)
+    if tensor is None and not array.flags.writeable:
+        tensor = shared(numpy.asarray(_WritableAlias(array)))
     return copied(array) if tensor is None else tensor
 
 

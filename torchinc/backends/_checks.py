@@ -43,11 +43,12 @@ def shape(name: str, array: Any, expected: tuple[int, ...]) -> None:
         raise ValueError(f"'{name}' should have shape {tuple(expected)}, got {tuple(array.shape)}.")
 
 
-def id_range(ids: Tensor, low: int, size: int, of: str) -> int:
+def id_range(ids: Tensor | numpy.ndarray, low: int, size: int, of: str) -> int:
     """Check that low <= id < size. Returns the smallest id."""
-    if ids.numel() == 0:
+    if 0 in ids.shape:
         return 0
-    smallest, largest = torch.stack(ids.aminmax()).tolist()
+    bounds = torch.stack(ids.aminmax()).tolist() if isinstance(ids, Tensor) else None
+    smallest, largest = bounds or (int(ids.min()), int(ids.max()))
     if smallest < low or largest >= size:
         culprit = largest if largest >= size else smallest
         raise IndexError(f"index {culprit} is out of bounds for {of} of size {size}")
@@ -71,7 +72,8 @@ def rows_covered(
     lengths: Array, rows: int, *, exactly: bool = False, error: type[Exception] = IndexError
 ) -> int:
     """The lengths' total, which may fall short of the rows unless it has to match `exactly`."""
-    total = sum(lengths.tolist())  # Python's integers can't overflow into a plausible total.
+    # Python's integers can't overflow into a plausible total.
+    total = sum(lengths if isinstance(lengths, list) else lengths.tolist())
     if total > rows or (exactly and total != rows):
         raise error(f"lengths must sum up to the number of rows: got {total} for {rows} rows")
     return total

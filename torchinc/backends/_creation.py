@@ -19,7 +19,9 @@ class CreationOps(Crossing):
 
     def asarray(self, data: Any, dtype: DTypes | None = None) -> Array:
         """This backend's array for the data. An array that already fits is not copied."""
-        if has_dlpack(data):
+        if isinstance(data, numpy.ndarray):
+            pass
+        elif has_dlpack(data):
             data = to_numpy(data)
         elif hasattr(data, "numpy"):  # Another framework's tensor.
             data = data.numpy()

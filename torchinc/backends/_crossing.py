@@ -1,7 +1,6 @@
 """How a backend's arrays reach the kernels, and how results come back."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch import Tensor
 from .._bridge import Array, as_tensor, copied_tensor, copy_array, is_read_only, shared_tensor
 from .._device.array import DeviceArray
 from .._device.dtypes import cast, implied, moved
-from .._device.host import CPU
+from .._device.host import CPU, readable
 from . import _checks
 
 
@@ -32,7 +31,10 @@ class Crossing:
 
     def _tensor(self, array: Any) -> Tensor:
         """Any array as a tensor on the device, to read from."""
-        tensor, device = as_tensor(array), self._device
+        device = self._device
+        if device is CPU and type(array) is numpy.ndarray:
+            return readable(array)
+        tensor = as_tensor(array)
         return tensor if device is CPU and tensor.is_cpu else moved(tensor, device)
 
     def _floats(self, *arrays: Any) -> list[Tensor]:
@@ -57,9 +59,10 @@ class Crossing:
         ids = self._ints(array)
         if isinstance(array, DeviceArray) and array._is_known_below(size):
             return ids, False
-        on_host = isinstance(array, numpy.ndarray) and not ids.is_cpu  # Where looking is free.
-        seen = cast(as_tensor(array), torch.int64) if on_host else ids
-        return ids, _checks.id_range(seen, low, size, of) < 0
+        # The caller's own array, if that is on the host, where looking is free.
+        return ids, _checks.id_range(
+            array if type(array) is numpy.ndarray else ids, low, size, of
+        ) < 0
 
     def _bounded(self, ids: Tensor, size: int) -> Array:
         """Ids that a kernel made below this size, marked so that no check has to read them."""
@@ -81,18 +84,30 @@ class Crossing:
             target.copy_(result)
         return into
 
-    @contextmanager
-    def _editing(self, *arrays: Array) -> Iterator[list[Tensor]]:
-        """Tensors to change in place. The changes reach the arrays, whatever their layout."""
-        tensors, copies = [], []
-        for array in arrays:
+    def _editing(self, *arrays: Array) -> "_Editing":
+        """A block with tensors to change in place. The changes reach arrays of any layout."""
+        return _Editing(arrays)
+
+
+class _Editing:
+    """A class, as a generator would double the cost of adding a small gradient."""
+
+    def __init__(self, arrays: tuple[Array, ...]) -> None:
+        self._arrays = arrays
+        self._copies: list[tuple[Array, Tensor]] = []
+
+    def __enter__(self) -> list[Tensor]:
+        tensors = []
+        for array in self._arrays:
             tensor = shared_tensor(array)
             if tensor is None:
                 if is_read_only(array):
                     raise ValueError("Cannot write in place to a read-only array.")
                 tensor = copied_tensor(array)
-                copies.append((array, tensor))
+                self._copies.append((array, tensor))
             tensors.append(tensor)
-        yield tensors
-        for array, tensor in copies:
+        return tensors
+
+    def __exit__(self, error: type[BaseException] | None, *details: Any) -> None:
+        for array, tensor in self._copies if error is None else ():
             copy_array(array, tensor)

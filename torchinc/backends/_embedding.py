@@ -72,6 +72,8 @@ class EmbeddingOps(CreationOps):
 
 
 def _one_row_each(values: Tensor, index_shape: torch.Size, row_shape: torch.Size) -> Tensor:
+    if len(index_shape) == 1 and values.shape == index_shape + row_shape:
+        return values
     try:
         return values.expand(index_shape + row_shape).reshape(index_shape.numel(), *row_shape)
     except RuntimeError:

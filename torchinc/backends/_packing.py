@@ -1,6 +1,7 @@
 """Ops that rearrange sequences between lists, one flat array, and padded arrays."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy
 
@@ -31,11 +32,10 @@ class PackingOps(CreationOps):
 
     def unflatten(self, X: Array, lengths: Array, pad: int = 0) -> list[Array]:
         """The inverse of `flatten`, as views."""
-        sizes = _checks.host_lengths(lengths)
-        padded_sizes = sizes + max(pad, 0) * (sizes > 0)
+        sizes, gap = _checks.host_lengths(lengths).tolist(), max(int(pad), 0)
+        padded_sizes = [size and size + gap for size in sizes]
         _checks.rows_covered(padded_sizes, len(X))
-        ends = padded_sizes.cumsum().tolist()
-        return [X[end - size : end] for size, end in zip(sizes.tolist(), ends)]
+        return [X[end - size : end] for size, end in zip(sizes, accumulate(padded_sizes))]
 
     def insert_into(self, shape: Shape, Xs: Sequence[Array]) -> Array:
         """Zeros of the given shape, with one of the arrays at the start of each row."""

@@ -17,7 +17,7 @@ class TrainingOps(CreationOps):
         if drop >= 1:
             return self.alloc(shape)
         # Drawing the seed from numpy's stream lets `numpy.random.seed` alone repeat a run.
-        seed = int(numpy.random.randint(2**63, dtype=numpy.int64))
+        seed = int(numpy.random.random() * 2**53)
         return self._array(dropout.dropout_mask(shape, float(drop), seed, self._device))
 
     def adam(
@@ -36,15 +36,16 @@ class TrainingOps(CreationOps):
         arrays = weights, gradient, mom1, mom2
         _checks.same_shape(*arrays)
         with self._editing(*arrays) as (W, dW, first, second):
-            updates.update_moments_(dW, first, second, beta1, beta2)
-            updates.adam_step_(W, first, second, eps, learn_rate, mod_rate)
+            # `mod_rate` scales the root in the denominator.
+            settings = (beta1, beta2), eps / mod_rate, learn_rate / mod_rate
+            updates.adam_([W], [dW], [first], [second], *settings)
             dW.zero_()
         return arrays
 
     def clip_gradient(self, gradient: Array, threshold: float) -> Array:
         """Scale the gradient down in place, so that its L2 norm is at most the threshold."""
         with self._editing(gradient) as (dW,):
-            updates.clip_(dW, updates.norm(dW), threshold)
+            updates.clip_([dW], updates.norms([dW]).tolist(), threshold)
         return gradient
 
     def update_averages(
@@ -53,7 +54,7 @@ class TrainingOps(CreationOps):
         """Move the running average towards the weights, in place, at step t."""
         _checks.same_shape(ema, weights)
         with self._editing(ema) as (average,):
-            updates.update_average_(average, self._tensor(weights), t, max_decay)
+            updates.update_averages_([average], [self._tensor(weights)], t, max_decay)
 
     def logloss(self, y_true: Array, y_pred: Array) -> Array:
         """The binary cross-entropy of each element."""

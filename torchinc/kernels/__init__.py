@@ -3,3 +3,9 @@
 Kernels take device and dtype from their input and trust their arguments, which `Ops` has checked.
 Only those whose names end in an underscore write to an argument. The package is internal.
 """
+
+import torch
+
+from .._threads import share_cores_with_other_workers
+
+share_cores_with_other_workers(torch)

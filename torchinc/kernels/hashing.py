@@ -4,22 +4,34 @@ torch has almost no unsigned arithmetic, so keys are the int64 with the same bit
 and left shifts agree with the unsigned ones; right shifts are masked to clear the sign.
 """
 
+from functools import cache
+
 import torch
 from torch import Tensor
 
 _LOW_32 = 0xFFFFFFFF
 
 
-def _signed(bits: int) -> int:
-    return (bits + 2**63) % 2**64 - 2**63
+@cache
+def _word(bits: int, width: int = 64) -> Tensor:
+    """The signed constant with these bits. A plain int would be wrapped anew by each operation,
+    which for one sentence takes as long as the operation. Any device takes a scalar on the host."""
+    signed = (bits + 2 ** (width - 1)) % 2**width - 2 ** (width - 1)
+    return torch.tensor(signed, dtype=torch.int64 if width == 64 else torch.int32, device="cpu")
 
 
-def _shift_right(keys: Tensor, by: int) -> Tensor:
-    return (keys >> by).bitwise_and_((1 << (64 - by)) - 1)
+def _shift_right(words: Tensor, by: int, width: int = 64) -> Tensor:
+    shifted = torch.bitwise_right_shift(words, _word(by, width))
+    return shifted.bitwise_and_(_word((1 << (width - by)) - 1, width))
 
 
-def _fold_(state: Tensor, by: int) -> Tensor:
-    return state.bitwise_xor_(_shift_right(state, by))
+def _rotate_left(words: Tensor, by: int, width: int = 64) -> Tensor:
+    shifted = torch.bitwise_left_shift(words, _word(by, width))
+    return shifted.bitwise_or_(_shift_right(words, width - by, width))
+
+
+def _fold_(state: Tensor, by: int, width: int = 64) -> Tensor:
+    return state.bitwise_xor_(_shift_right(state, by, width))
 
 
 def hash_words(keys: Tensor, seed: Tensor | int) -> Tensor:
@@ -27,50 +39,39 @@ def hash_words(keys: Tensor, seed: Tensor | int) -> Tensor:
 
     `seed` is below 2**32, and broadcasts against the keys.
     """
-    block = keys * _signed(0x87C37B91114253D5)
-    block = (block << 31).bitwise_or_(_shift_right(block, 33)).mul_(_signed(0x4CF5AD432745937F))
+    block = _rotate_left(keys * _word(0x87C37B91114253D5), 31).mul_(_word(0x4CF5AD432745937F))
     start = seed ^ 8  # The key's length in bytes.
     first = block.bitwise_xor_(start).add_(start)
     lanes = torch.stack((first, first + start), -1)
     for multiplier in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
-        _fold_(lanes, 33).mul_(_signed(multiplier))
+        _fold_(lanes, 33).mul_(_word(multiplier))
     first, second = _fold_(lanes, 33).unbind(-1)
     second.add_(first.add_(second))
-    return torch.stack((lanes, lanes >> 32), -1).bitwise_and_(_LOW_32).flatten(-2)
+    return torch.stack((lanes, lanes >> _word(32)), -1).bitwise_and_(_word(_LOW_32)).flatten(-2)
 
 
 def to_rows(words: Tensor, table_size: Tensor | int) -> Tensor:
     """The table rows that non-negative hash words pick."""
-    return words % table_size
+    is_power_of_two = isinstance(table_size, int) and table_size.bit_count() == 1
+    return words & (table_size - 1) if is_power_of_two else words % table_size
 
 
 def ngrams(keys: Tensor, n: int) -> Tensor:
     """(count,) -> (count - n + 1,): the MurmurHash64A of each run of n keys, with seed 0."""
-    multiplier, runs = _signed(0xC6A4A7935BD1E995), keys.shape[0] - n + 1
-    blocks = _fold_(keys * multiplier, 47).mul_(multiplier)
-    state = keys.new_full((runs,), _signed(8 * n * multiplier))
-    for offset in range(n):
-        state.bitwise_xor_(blocks[offset : offset + runs]).mul_(multiplier)
+    constant, runs = 0xC6A4A7935BD1E995, keys.shape[0] - n + 1
+    multiplier, state = _word(constant), _word(8 * n * constant)
+    for block in _fold_(keys * multiplier, 47).mul_(multiplier).unfold(0, runs, 1).unbind():
+        state = block.bitwise_xor(state).mul_(multiplier)
     return _fold_(_fold_(state, 47).mul_(multiplier), 47)
 
 
-def _multiply_32(words: Tensor, by: int) -> Tensor:
-    return (words * by).bitwise_and_(_LOW_32)
-
-
-def _rotate_32(words: Tensor, by: int) -> Tensor:
-    """Leaves bits above the 32nd, which the multiplication that follows clears."""
-    return (words << by).bitwise_or_(words >> (32 - by))
-
-
 def hash_pair(keys: Tensor) -> Tensor:
-    """(count,) -> (count, 2): each key's 32-bit MurmurHash3 with seeds 0 and 1, as int64."""
-    halves = torch.stack((keys, keys >> 32)).unsqueeze(2)
-    blocks = _multiply_32(_rotate_32(_multiply_32(halves, 0xCC9E2D51), 15), 0x1B873593)
-    state = torch.arange(2, device=keys.device)
-    for block in blocks:
-        state = _rotate_32(state ^ block, 13).mul_(5).add_(0xE6546B64).bitwise_and_(_LOW_32)
-    state.bitwise_xor_(8)
-    state = _multiply_32(state.bitwise_xor_(state >> 16), 0x85EBCA6B)
-    state = _multiply_32(state.bitwise_xor_(state >> 13), 0xC2B2AE35)
-    return state.bitwise_xor_(state >> 16)
+    """(count,) -> (2, count): each key's 32-bit MurmurHash3 with seeds 0 and 1, as int64."""
+    halves = torch.stack((keys.int(), (keys >> _word(32)).int()))
+    blocks = _rotate_left(halves.mul_(_word(0xCC9E2D51, 32)), 15, 32).mul_(_word(0x1B873593, 32))
+    state = torch.arange(2, dtype=torch.int32, device=keys.device).unsqueeze(1)
+    for block in blocks.unbind():
+        state = _rotate_left(state ^ block, 13, 32).mul_(_word(5, 32)).add_(_word(0xE6546B64, 32))
+    _fold_(state.bitwise_xor_(_word(8, 32)), 16, 32).mul_(_word(0x85EBCA6B, 32))
+    _fold_(state, 13, 32).mul_(_word(0xC2B2AE35, 32))
+    return _fold_(state, 16, 32).long().bitwise_and_(_word(_LOW_32))

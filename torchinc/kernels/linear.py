@@ -22,7 +22,7 @@ def gemm(X: Tensor, Y: Tensor) -> Tensor:
 
 
 @ignoring_autocast
-def affine(X: Tensor, W: Tensor, b: Tensor, window: int = 0) -> Tensor:
+def affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tensor:
     """`seq2col(X, window) @ W.T + b`, for W (nO, (2 * window + 1) * nI): -> (rows, nO)"""
     if (
         X.shape[0] >= _ROW_MULTIPLE
@@ -35,7 +35,16 @@ def affine(X: Tensor, W: Tensor, b: Tensor, window: int = 0) -> Tensor:
     return F.linear(seq2col(X, window) if window else X, W, b)
 
 
-def _affine_as_convolution(X: Tensor, W: Tensor, b: Tensor, window: int) -> Tensor:
+def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of X, W and b."""
+    if not window:
+        return gemm(dY, W), gemm(dY.T, X), dY.sum(0)
+    # A row hears from the rows in its window, each through the weights for the opposite offset.
+    mirrored = W.reshape(W.shape[0], 2 * window + 1, -1).flip(1).permute(2, 1, 0).flatten(1)
+    return affine(dY, mirrored, None, window), gemm(dY.T, seq2col(X, window)), dY.sum(0)
+
+
+def _affine_as_convolution(X: Tensor, W: Tensor, b: Tensor | None, window: int) -> Tensor:
     rows, width = X.shape
     extra_rows = -rows % _ROW_MULTIPLE
     if extra_rows:
@@ -43,5 +52,5 @@ def _affine_as_convolution(X: Tensor, W: Tensor, b: Tensor, window: int) -> Tens
     # In channels-last form, thinc's rows and weights are already a one-line image and its filters.
     image = X.contiguous().view(1, 1, -1, width).permute(0, 3, 1, 2)
     filters = W.contiguous().view(W.shape[0], 1, -1, width).permute(0, 3, 1, 2)
-    Y = F.conv2d(image, filters, b.contiguous(), padding=(0, window))
+    Y = F.conv2d(image, filters, None if b is None else b.contiguous(), padding=(0, window))
     return Y.permute(0, 2, 3, 1)[0, 0, :rows].contiguous()

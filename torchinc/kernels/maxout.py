@@ -1,13 +1,12 @@
 """The largest of each unit's pieces. Ties go to the first, and only a first NaN can win."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 
 def maxout(X: Tensor) -> tuple[Tensor, Tensor]:
     """(rows, nO, nP) -> the maxima and their int32 positions, each (rows, nO)."""
-    best = _pool(X)
+    best = _pool(X.flatten(1), X.shape[2])
     if best is None:
         return _compare_pieces(X)
     # The position is the number of leading pieces that fall short. This is four times as fast as
@@ -18,10 +17,10 @@ def maxout(X: Tensor) -> tuple[Tensor, Tensor]:
     return best, which
 
 
-def maxout_values(X: Tensor) -> Tensor:
-    """(rows, nO, nP) -> (rows, nO)"""
-    best = _pool(X)
-    return _compare_pieces(X)[0] if best is None else best
+def maxout_values(X: Tensor, pieces: int) -> Tensor:
+    """(rows, nO * nP) -> (rows, nO)"""
+    best = _pool(X, pieces)
+    return _compare_pieces(X.unflatten(1, (-1, pieces)))[0] if best is None else best
 
 
 def backprop_maxout(dY: Tensor, which: Tensor, pieces: int) -> Tensor:
@@ -29,12 +28,11 @@ def backprop_maxout(dY: Tensor, which: Tensor, pieces: int) -> Tensor:
     return dY.new_zeros(*dY.shape, pieces).scatter_(2, which.unsqueeze(2), dY.unsqueeze(2))
 
 
-def _pool(X: Tensor) -> Tensor | None:
+def _pool(X: Tensor, pieces: int) -> Tensor | None:
     """The maxima by pooling, ten times as fast as `max` over a short axis. None if it won't do."""
     if not X.is_cpu or X.numel() == 0:
         return None
-    rows, units, pieces = X.shape
-    best = F.max_pool1d(X.reshape(rows, units * pieces), pieces)
+    best = torch.max_pool1d(X, pieces)
     # Pooling lets any NaN win. Looking for one is cheap here, but would stall an accelerator.
     total = best.sum().item()
     return best if total == total else None

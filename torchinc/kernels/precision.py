@@ -15,7 +15,7 @@ def ignoring_autocast(kernel: Callable[_Arguments, _Result]) -> Callable[_Argume
 
     @functools.wraps(kernel)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        device = args[0].device.type  # type: ignore[attr-defined]
+        device = "cpu" if args[0].is_cpu else args[0].device.type  # type: ignore[attr-defined]
         if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
             return kernel(*args, **kwargs)
         with torch.autocast(device, enabled=False):

@@ -8,21 +8,22 @@ from .segments import backprop_reduce_sum, reduce_sum
 
 
 def weight_positions(keys: Tensor, classes: int, length: int, overlapping: bool) -> Tensor:
-    """(count,) -> (count, 2, classes): where each key's weights are in the flat array.
+    """(count,) -> (2, classes, count): where each key's weights are in the flat array.
 
     `overlapping` is the layout of SparseLinear.v1, whose classes share weights.
     """
     hashes = hash_pair(keys)
     buckets = hashes & (length - 1) if overlapping else to_rows(hashes, length)
     offsets = torch.arange(classes, device=keys.device) * (1 if overlapping else length)
-    return buckets.unsqueeze(2) + offsets
+    return buckets.unsqueeze(1) + offsets.unsqueeze(1)
 
 
 def sparse_linear(
     values: Tensor, W: Tensor, b: Tensor, positions: Tensor, lengths: Tensor
 ) -> Tensor:
     """(count,) values, in sequences of the given lengths -> (seqs, classes)"""
-    return reduce_sum(W[positions].sum(1).mul_(values.unsqueeze(1)), lengths).add_(b)
+    first, second = W.index_select(0, positions.flatten()).view(positions.shape).unbind()
+    return reduce_sum(first.add_(second).mul_(values).T, lengths).add_(b)
 
 
 def backprop_sparse_linear(
@@ -30,5 +31,5 @@ def backprop_sparse_linear(
 ) -> Tensor:
     """The gradient of the flat weights, (size,)."""
     per_key = backprop_reduce_sum(dY, lengths, values.shape[0]).mul_(values.unsqueeze(1))
-    per_weight = per_key.unsqueeze(1).expand_as(positions)
+    per_weight = per_key.T.expand_as(positions)
     return dY.new_zeros(size).index_add_(0, positions.flatten(), per_weight.flatten())

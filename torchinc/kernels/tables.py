@@ -1,5 +1,7 @@
 """Reading and updating rows of a table."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,7 +11,23 @@ def gather_add(table: Tensor, ids: Tensor) -> Tensor:
     """(nV, nO), (rows, k) -> (rows, nO): the sum of the k table rows that each row names."""
     if ids.numel() == 0 or table.numel() == 0:
         return table.new_zeros(ids.shape[0], table.shape[1])
-    return F.embedding_bag(ids, table, mode="sum")
+    return gather_add_each([table], ids.unsqueeze(0))[0]
+
+
+def gather_add_each(tables: Sequence[Tensor], ids: Tensor) -> list[Tensor]:
+    """`gather_add` for several tables, with ids (tables, rows, k), where nothing is empty."""
+    _, rows, k = ids.shape
+    starts = torch.arange(0, rows * k, k, device=ids.device)
+    pairs = zip(tables, ids.flatten(1).unbind())
+    return [torch.embedding_bag(table, flat_ids, starts)[0] for table, flat_ids in pairs]
+
+
+def backprop_gather_add(dY: Tensor, columns: Sequence[Tensor], table_size: int) -> Tensor:
+    """(rows, nO), with the k columns of ids -> (nV, nO)"""
+    d_table, values = dY.new_zeros(table_size, dY.shape[1]), dY.contiguous()
+    for ids in columns:
+        scatter_add_(d_table, ids.contiguous(), values)
+    return d_table
 
 
 def scatter_add_(table: Tensor, ids: Tensor, values: Tensor) -> None:

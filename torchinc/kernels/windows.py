@@ -1,7 +1,6 @@
 """Each row joined with its neighbours."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from .segments import segment_of_row
@@ -11,11 +10,12 @@ def seq2col(X: Tensor, window: int, lengths: Tensor | None = None) -> Tensor:
     """(rows, width) -> (rows, (2 * window + 1) * width), with zeros beyond a sequence's ends."""
     rows, width = X.shape
     span = 2 * window + 1
-    padded = F.pad(X, (0, 0, window, window)).contiguous()
-    columns = padded.as_strided((rows, span, width), (width, width, 1))
-    if lengths is not None:
-        columns = torch.where(_in_same_sequence(lengths, rows, window), columns, 0)
-    return columns.contiguous().view(rows, span * width)
+    padded = torch.constant_pad_nd(X, (0, 0, window, window)).contiguous()
+    columns = padded.as_strided((rows, span * width), (width, 1))
+    if lengths is None:
+        return columns.contiguous()
+    kept = _in_same_sequence(lengths, rows, window)
+    return torch.where(kept, columns.view(rows, span, width), 0).reshape(rows, span * width)
 
 
 def backprop_seq2col(dY: Tensor, window: int, lengths: Tensor | None = None) -> Tensor:

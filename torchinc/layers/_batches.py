@@ -88,6 +88,15 @@ def sum_gradients(ops: Ops, X: Any, gradients: list[Any]) -> Any:
     return reduce(add, gradients)
 
 
+def as_array(ops: Ops, batch: Any, pad: int = 0) -> Array:
+    """A batch's data as one array."""
+    if isinstance(batch, list | tuple):
+        return ops.flatten(batch, pad=pad)
+    if isinstance(batch, Ragged):
+        return batch.dataXd
+    return batch.data if isinstance(batch, Padded) else batch
+
+
 def to_list(ops: Ops, batch: Any) -> Any:
     if isinstance(batch, Ragged):
         return ops.unflatten(batch.data, batch.lengths)

@@ -9,6 +9,7 @@ from ..config import registry
 from ..model import Model
 from . import _fusion
 from ._dims import inherit_dims, output_sample
+from ._fusion.steps import play_back
 
 InT = TypeVar("InT")
 MidT = TypeVar("MidT")
@@ -33,30 +34,11 @@ def chain(layer1: Model[InT, MidT], layer2: Model[MidT, Any], *layers: Model) ->
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     remaining, callbacks = model.layers, []
     while remaining:
-        count, Y = (0, None) if is_train else _fusion.predict(remaining, X)
-        callback: Callable
-        if count:
-            callback = partial(_recompute_and_backprop, remaining[:count], X)
-        else:
-            Y, callback = remaining[0](X, is_train=is_train)
+        count, layer = _fusion.leading_block(remaining, X, is_train)
+        X, callback = layer(X, is_train=is_train)
         callbacks.append(callback)
-        X, remaining = Y, remaining[count or 1 :]
-    return X, partial(_backprop, callbacks)
-
-
-def _backprop(callbacks: list[Callable], gradient: Any) -> Any:
-    for callback in callbacks[::-1]:
-        gradient = callback(gradient)
-    return gradient
-
-
-def _recompute_and_backprop(layers: list[Model], X: Any, dY: Any) -> Any:
-    """Fused prediction keeps no activations, so its rarely used callback has to make them again."""
-    callbacks = []
-    for layer in layers:
-        X, callback = layer(X, is_train=False)
-        callbacks.append(callback)
-    return _backprop(callbacks, dY)
+        remaining = remaining[count:]
+    return X, partial(play_back, callbacks)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

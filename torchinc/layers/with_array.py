@@ -7,7 +7,7 @@ from .._bridge import Array
 from ..config import registry
 from ..model import Model
 from ..types import ArrayXd, ListXd, Padded, Ragged
-from ._batches import through, with_data
+from ._batches import as_array, through, with_data
 from ._dims import dims_of, inherit_dims, initialize_child
 
 SeqT = TypeVar("SeqT", bound=Padded | Ragged | ListXd | tuple[ArrayXd, ...] | ArrayXd)
@@ -27,19 +27,11 @@ def wrap(layer: Model, pad: int, forward: Callable, init: Callable) -> Model:
     return Model(name, forward, init=init, dims=dims_of(layer), layers=[layer], attrs=attrs)
 
 
-def _as_array(layer: Model, batch: Any, pad: int = 0) -> Array:
-    if isinstance(batch, list | tuple):
-        return layer.ops.flatten(batch, pad=pad)
-    if isinstance(batch, Ragged):
-        return batch.dataXd
-    return batch.data if isinstance(batch, Padded) else batch
-
-
 def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     layer, pad = model.layers[0], model.attrs["pad"]
 
     def inwards(batch: Any) -> Array:
-        return _as_array(layer, batch, pad)
+        return as_array(layer.ops, batch, pad)
 
     if isinstance(Xseq, list | tuple):
         lengths = list(map(len, Xseq))
@@ -53,5 +45,5 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
     layer = model.layers[0]
-    initialize_child(model, X, Y, lambda batch: _as_array(layer, batch))
+    initialize_child(model, X, Y, lambda batch: as_array(layer.ops, batch))
     inherit_dims(model, layer, *layer.dim_names)

@@ -12,7 +12,7 @@ from .._bridge import Array
 from .._validation import DATA_VALIDATION, validate_fwd_input_output
 from ..backends import NumpyOps, Ops, ParamServer, get_current_ops
 from ..backends._devices import gpu_ops
-from ..optimizers import Optimizer
+from ..optimizers import _update_parameters
 from ..shims import Shim
 from . import _graph, _loading, _saving
 from ._attrs import deserialize_attr, serialize_attr
@@ -108,12 +108,10 @@ class Model(Node, Operators, Generic[InT, OutT]):
         nodes = list(self.walk())
         for shim in {id(shim): shim for node in nodes for shim in node.shims}.values():
             shim.finish_update(optimizer)
-        for node in nodes:
-            for name in node.grad_names:
-                weights, _ = optimizer((node.id, name), node.get_param(name), node.get_grad(name))
-                node.set_param(name, weights)
-        if isinstance(optimizer, Optimizer):
-            optimizer._report_dropped_gradients()
+        places = [(node, name) for node in nodes for name in node.grad_names]
+        parameters = [((n.id, name), n.get_param(name), n.get_grad(name)) for n, name in places]
+        for (node, name), weights in zip(places, _update_parameters(optimizer, parameters)):
+            node.set_param(name, weights)
 
     def get_gradients(self) -> dict[tuple[int, str], tuple[Array, Array]]:
         """(weights, gradient) by (node id, name), for each parameter that has a gradient."""

@@ -14,6 +14,7 @@ from .._nested import convert_recursive, iterate_recursive
 from ..backends import use_pytorch_for_gpu_memory
 from ..backends._conversion import torch2xp, xp2torch
 from ..backends._devices import get_torch_default_device, gpu_ops
+from ..optimizers import _update_parameters
 from ..types import ArgsKwargs
 from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import Shim
@@ -156,15 +157,18 @@ class PyTorchShim(Shim):
 
     def finish_update(self, optimizer: Any) -> None:
         """Update each parameter that has a gradient, unless any gradient overflowed."""
-        for name, parameter in self._model.named_parameters():
-            if parameter.grad is None:
-                continue
-            if not self._grad_scaler.found_inf:
-                gradient = torch2xp(parameter.grad.to_dense())
-                weights, _ = optimizer((self.id, name), torch2xp(parameter), gradient)
+        named = [(name, p, p.grad) for name, p in self._model.named_parameters()]
+        trained = [(name, p, gradient) for name, p, gradient in named if gradient is not None]
+        if not self._grad_scaler.found_inf:
+            parameters = [
+                ((self.id, name), torch2xp(parameter), torch2xp(gradient.to_dense()))
+                for name, parameter, gradient in trained
+            ]
+            for (_, parameter, _), new in zip(trained, _update_parameters(optimizer, parameters)):
                 # Through `.data`, since autograd would refuse pending backward passes otherwise.
-                copy_array(parameter.data, weights)
-            parameter.grad.zero_()
+                copy_array(parameter.data, new)
+        for _, _, gradient in trained:
+            gradient.zero_()
         self._grad_scaler.update()
 
     @contextmanager

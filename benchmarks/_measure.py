@@ -1,0 +1,56 @@
+"""Measuring in a fresh process, on one library or the other."""
+
+import os
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+_MIN_REPEATS = 3
+_MIN_SECONDS = 1
+
+
+def in_child(func: Callable, *args: Any, hooked: bool, **environment: str) -> Any:
+    """`func(*args)` in a new Python. `func` has to be in a module beside this one."""
+    module = Path(sys.modules[func.__module__].__file__).stem
+    with tempfile.TemporaryDirectory() as folder:
+        exchange = Path(folder, "exchange")
+        exchange.write_bytes(pickle.dumps((module, func.__name__, args)))
+        env = {**os.environ, "TORCHINC": str(int(hooked)), "TORCHINC_DEVICE": ""}
+        env.update(environment if hooked else {})
+        subprocess.run([sys.executable, __file__, exchange], env=env, check=True)
+        return pickle.loads(exchange.read_bytes())
+
+
+def median_seconds(work: Callable[[], Any]) -> float:
+    """Of at least three runs, and at least a second's worth."""
+    seconds: list[float] = []
+    while len(seconds) < _MIN_REPEATS or sum(seconds) < _MIN_SECONDS:
+        start = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
+
+
+def resident_megabytes(field: str = "VmRSS") -> float:
+    """From Linux's /proc. "VmHWM" is the peak."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+
+
+def extra_megabytes(work: Callable[[], Any]) -> tuple[float, Any]:
+    """How far resident memory rises above its present level, and the work's result."""
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before, result = resident_megabytes(), work()
+    return resident_megabytes("VmHWM") - before, result
+
+
+if __name__ == "__main__":
+    file = Path(sys.argv[1])
+    module_name, func_name, arguments = pickle.loads(file.read_bytes())
+    file.write_bytes(pickle.dumps(getattr(__import__(module_name), func_name)(*arguments)))
