@@ -11,7 +11,7 @@ from ..kernels import activations, elementwise, hashing, maxout, tables
 from ..kernels.linear import affine, backprop_affine
 from ..kernels.normalization import backprop_layer_norm, layer_norm
 from ..model import Model
-from ._fusion.plan import PATTERNS, TAKE_RAGGED, NotFusable, Plan, require
+from ._fusion.plan import PATTERNS, TAKE_RAGGED, Plan, require
 from ._fusion.steps import Step, Tape, in_turn, play_back
 from .array_getitem import forward as getitem_forward
 from .chain import forward as chain_forward
@@ -27,6 +27,7 @@ from .residual import forward as residual_forward
 from .with_array import forward as with_array_forward
 
 _MISH_THRESHOLD = 20
+_ALL_ROWS = slice(0, None), slice(None)
 
 
 def _inc_grads(node: Model, **gradients: Tensor) -> None:
@@ -154,11 +155,12 @@ def _hashed_column(plan: Plan, node: Model) -> tuple[int, int, Tensor, Model]:
     getitem, table = node.layers
     require(plan.forward_of(getitem) is getitem_forward)
     require(plan.forward_of(table) is hashembed_forward)
-    match getitem.attrs["index"], table.attrs["seed"], plan.param(table, "E"):
-        case tuple((slice(start=0 | None, stop=None, step=None), int(column))), int(seed), E:
-            require(0 <= column < plan.width and 0 <= seed < 2**32 and E.ndim == 2 and E.numel())
-            return column, seed, E, table
-    raise NotFusable
+    index, seed, E = getitem.attrs["index"], table.attrs["seed"], plan.param(table, "E")
+    require(type(index) is tuple and len(index) == 2 and E.ndim == 2 and E.numel())
+    rows, column = index
+    require(type(rows) is slice and rows in _ALL_ROWS and type(column) is type(seed) is int)
+    require(0 <= column < plan.width and 0 <= seed < 2**32)
+    return column, seed, E, table
 
 
 def _embedded(node: Model, E: Tensor, rows: Tensor, Y: Tensor, tape: Tape) -> Tensor:

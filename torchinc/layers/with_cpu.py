@@ -8,9 +8,11 @@ from .._nested import convert_recursive
 from ..backends import NumpyOps, Ops
 from ..config import registry
 from ..model import Model
-from ..types import Padded, Ragged
+from ..types import ArgsKwargs, Padded, Ragged
 from ._batches import is_batch, through
 from ._dims import dims_of, initialize_child
+
+_CONTAINERS = ArgsKwargs, dict, list, tuple
 
 
 @registry.layers("with_cpu.v1")
@@ -31,6 +33,10 @@ def moved_to(ops: Ops, batch: Any) -> Any:
             )
         return ops.asarray(item)
 
+    if type(batch) is list:  # Most often of Docs, where looking at one is enough.
+        samples = {type(item): item for item in batch}.values()
+        if not any(is_batch(each) or isinstance(each, _CONTAINERS) for each in samples):
+            return batch
     return convert_recursive(is_batch, move, batch)
 
 

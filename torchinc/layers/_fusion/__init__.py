@@ -7,10 +7,11 @@ part, `plan` matches them, and `steps` runs the result.
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
+import numpy
 import torch
 
 from ...backends import _checks
@@ -70,10 +71,11 @@ class _Block:
     def __call__(self, X: Any, is_train: bool) -> tuple[Any, Callable]:
         ops, data = self.layers[0].ops, X.dataXd if (ragged := isinstance(X, Ragged)) else X
         tape: steps.Tape | None = [] if is_train else None
-        if self._takes_ids:
-            Y = steps.run_on_ids(self._steps, ops._ints(data), tape)
-        else:
-            Y = steps.run(self._steps, ops._tensor(data), tape)
+        run, cross = (steps.run_on_ids, ops._ints) if self._takes_ids else (steps.run, ops._tensor)
+        # This spares each operator some bookkeeping, but gives tensors that refuse later edits.
+        # numpy arrays made from them don't.
+        with torch.inference_mode() if ops.xp is numpy else nullcontext():
+            Y = run(self._steps, cross(data), tape)
         output_shape = Y.shape
 
         def like_input(array: Any) -> Any:
