@@ -1,4 +1,5 @@
 import copy
+import inspect
 import pickle
 from unittest.mock import MagicMock
 
@@ -231,3 +232,15 @@ def test_branches_may_give_gradients_for_only_their_own_item():
 
     Y, backprop = api.concatenate(item(0), item(1)).begin_update((rand(2, 3), rand(2, 4)))
     assert_same(backprop(Y), (Y[:, :3],))
+
+
+def test_every_registered_layer_has_a_case():
+    built = {
+        inspect.unwrap(node._func).__module__ for n in CASES for node in build(api, n)[0].walk()
+    }
+    built |= {getattr(api, name).__module__ for name in CASES if hasattr(api, name)}
+    registered = {layer.__module__ for layer in api.registry.layers.get_all().values()}
+    ours = {name for name in registered if name.startswith("torchinc.layers")}
+    # These have tests of their own.
+    elsewhere = {"premap_ids", "torchscriptwrapper"}
+    assert {name.rpartition(".")[2] for name in ours - built} <= elsewhere

@@ -1,7 +1,10 @@
 import copy
+import cProfile
 import gc
 import pickle
+import pstats
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pytest
@@ -9,6 +12,7 @@ import thinc.api
 from helpers import assert_same, rand
 from hypothesis import given
 from hypothesis import strategies as st
+from layer_cases import window_encoder
 
 from torchinc import api
 from torchinc.api import Adam, Linear, Model, chain, noop
@@ -187,3 +191,26 @@ def test_copy_shares_a_subclass_field_that_cannot_be_copied():
     model = type("Guarded", (Model,), {})("guarded", None)
     model.lock = threading.Lock()
     assert model.copy().lock is model.lock
+
+
+def test_threads_predict_with_one_model():
+    model, Xs = window_encoder(32), [rand(rows, 32) for rows in (1, 7, 300, 2500) * 8]
+    with ThreadPoolExecutor(4) as pool:
+        assert_same(list(pool.map(model.predict, Xs)), list(map(model.predict, Xs)))
+
+
+def test_graph_edits_take_linear_time():
+    def calls(size, edit):
+        model = api.chain(*(api.residual(api.noop()) for _ in range(size)))
+        profiler = cProfile.Profile()
+        profiler.runcall(edit, model)
+        return pstats.Stats(profiler).total_calls
+
+    for edit in (
+        lambda model: api.wrap_model_recursive(model, api.with_debug),
+        lambda model: api.wrap_model_recursive(model, api.with_array),
+        lambda model: model.replace_node(model.layers[-1], api.noop()),
+        lambda model: model.remove_node(model.layers[-1]),
+        api.Model.copy,
+    ):
+        assert calls(1000, edit) < 11 * calls(100, edit)

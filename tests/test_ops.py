@@ -1,5 +1,6 @@
 """The ops' gradients, and what they make of awkward or bad arguments."""
 
+import layouts
 import numpy
 import pytest
 import torch
@@ -87,20 +88,7 @@ PAIRS = {
 }
 
 
-def read_only(X):
-    X = X.copy()
-    X.flags.writeable = False
-    return X
-
-
-LAYOUTS = {
-    "fortran": numpy.asfortranarray,
-    "strided": lambda X: numpy.repeat(X, 2, axis=-1)[..., ::2],
-    "reversed": lambda X: X[::-1].copy()[::-1],
-    "big-endian": lambda X: X.astype(X.dtype.newbyteorder(">")),
-    "read-only": read_only,
-    "tensor": lambda X: torch.from_numpy(X.copy()),
-}
+LAYOUTS = {**layouts.LAYOUTS, "tensor": lambda X: torch.from_numpy(X.copy())}
 
 
 @pytest.mark.parametrize("name", PAIRS)
@@ -171,7 +159,7 @@ def test_writing_in_place_reaches_the_view_and_nothing_else(every_backend, name,
 def test_read_only_arrays_are_not_written(name, monkeypatch):
     monkeypatch.setitem(globals(), "OPS", NumpyOps())
     with pytest.raises(ValueError, match="read-only"):
-        WRITERS[name](read_only(rand(3, 3)))
+        WRITERS[name](layouts.read_only(rand(3, 3)))
 
 
 @pytest.mark.parametrize(
@@ -232,7 +220,7 @@ def test_dropout_mask_follows_numpys_seed():
 def test_conversion_shares_memory_when_that_is_safe():
     X = rand(3, 2)
     assert numpy.shares_memory(torch2xp(xp2torch(X, requires_grad=True)), X)
-    for awkward in X[::-1], read_only(X), X.astype(">f4"):
+    for awkward in X[::-1], layouts.read_only(X), X.astype(">f4"):
         assert xp2torch(awkward).tolist() == awkward.tolist()
         assert not numpy.shares_memory(xp2torch(awkward).numpy(), awkward)
 

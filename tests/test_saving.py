@@ -1,3 +1,4 @@
+import configparser
 import os
 import stat
 
@@ -147,3 +148,38 @@ def test_a_table_that_grew_loads():
         return api.Model("table", None, dims={"nO": 2}, params={"E": rand(rows, 2)})
 
     assert table(1).from_bytes(table(5).to_bytes()).get_param("E").shape == (5, 2)
+
+
+@pytest.mark.parametrize(
+    "value", ["0.1 # rate", "false ; no", "None  #", '"a" # b', "[1, # one\n  2]", "${a.y} # same"]
+)
+def test_a_comment_after_a_value_is_refused(value, tmp_path):
+    (tmp_path / "my.cfg").write_text(f"[a]\ny = 1\nx = {value}\n")
+    with pytest.raises(api.ConfigValidationError, match=r"(?s)my.cfg.*a -> x.*line of its own"):
+        Config().from_disk(tmp_path / "my.cfg")
+
+
+def test_hash_signs_that_are_text_are_kept():
+    text = '[a]\n# note\nx = "1 # \\" # 2"\ny = issue #5\nz = ["#", " ;"]'
+    assert Config().from_str(text) == {"a": {"x": '1 # " # 2', "y": "issue #5", "z": ["#", " ;"]}}
+
+
+@pytest.mark.parametrize("text", ["x = 1", "[a]\nx = 1\nx = 2", "[a]\nx = ${b.c}"])
+def test_a_config_that_does_not_parse_is_named(text, tmp_path):
+    (tmp_path / "my.cfg").write_text(text)
+    with pytest.raises((ValueError, configparser.Error), match=r"my\.cfg"):
+        Config().from_disk(tmp_path / "my.cfg")
+
+
+@pytest.mark.parametrize(
+    "change,message",
+    [
+        (lambda params: params.update(b=rand(7)), r"'b' is \(7,\) in the data, and not \(2,\)"),
+        (lambda params: params.pop("W"), "has no parameter 'W'"),
+    ],
+)
+def test_weights_are_checked_before_the_model_has_any(change, message):
+    saved = Linear(2, 3).initialize().to_dict()
+    change(saved["params"][0])
+    with pytest.raises(ValueError, match=message):
+        Linear().from_dict(saved)

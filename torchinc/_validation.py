@@ -88,6 +88,11 @@ class ArrayInfo:
         return cls(arr.shape, arr.dtype)
 
     def check_consistency(self, arr: Array) -> None:
-        for what, ours, theirs in ("Shape", self.shape, arr.shape), ("Type", self.dtype, arr.dtype):
-            if ours != theirs:
-                raise ValueError(f"{what} mismatch in backprop. Y: {ours}, dY: {theirs}")
+        check_gradient_shape(self.shape, arr)
+        if self.dtype != arr.dtype:
+            raise ValueError(f"Type mismatch in backprop. Y: {self.dtype}, dY: {arr.dtype}")
+
+
+def check_gradient_shape(output_shape: Shape, dY: Array) -> None:
+    if output_shape != dY.shape:
+        raise ValueError(f"Shape mismatch in backprop. Y: {output_shape}, dY: {dY.shape}")

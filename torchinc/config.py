@@ -1,6 +1,10 @@
 """Config files, and the registries of functions that they can name."""
 
+import configparser
+import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -12,6 +16,33 @@ from confection import VARIABLE_RE, ConfigValidationError, Promise
 from . import _files, _hook
 
 __all__ = ["Config", "registry", "ConfigValidationError", "Promise", "VARIABLE_RE"]
+
+
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|\s[#;].*')
+
+
+def _refuse_trailing_comments(text: str, source: str) -> None:
+    """The format has none, and `x = false  # why` would be read as a string, which is true."""
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    # confection words the other errors. Those for a name given twice get the file's name here.
+    with suppress(configparser.ParsingError):
+        parser.read_string(text, source)
+        for section in parser.sections():
+            for key, value in parser.items(section):
+                bare = _STRING_OR_COMMENT.sub(lambda match: match[1] or "", value)
+                if bare != value and _is_literal(bare):
+                    advice = "Put the comment on a line of its own, or quote the whole value."
+                    error = {"loc": [section, key], "msg": f"{value!r} has a comment. {advice}"}
+                    raise ConfigValidationError(errors=[error])
+
+
+def _is_literal(text: str) -> bool:
+    try:
+        json.loads(VARIABLE_RE.sub("0", text))
+    except (ValueError, RecursionError):
+        return text.strip() in ("True", "False", "None")
+    return True
 
 
 class _ConfigType(type):
@@ -26,9 +57,18 @@ class Config(confection.Config, metaclass=_ConfigType):
     """confection's Config, which also reads byte order marks and never half-writes a file."""
 
     def from_str(self, text: str, **options: Any) -> Any:
+        return self._from_text(text.removeprefix("\ufeff"), None, **options)
+
+    def _from_text(self, text: str, source: str | None, **options: Any) -> Any:
         # Parsing into a scratch config leaves this one as it was if the text is bad.
         scratch = confection.Config(section_order=self.section_order)
-        parsed = scratch.from_str(text.removeprefix("\ufeff"), **options)
+        try:
+            _refuse_trailing_comments(text, source or "<string>")
+            parsed = scratch.from_str(text, **options)
+        except ConfigValidationError as error:
+            if source is None:
+                raise
+            raise ConfigValidationError.from_error(error, f"{error.title} ({source})") from None
         self.clear()
         self.update(parsed)
         vars(self).update(vars(parsed))
@@ -51,8 +91,8 @@ class Config(confection.Config, metaclass=_ConfigType):
         interpolate: bool = True,
         overrides: Mapping[str, Any] = MappingProxyType({}),
     ) -> Any:
-        text = _files.decode_text(_files.read_bytes(path), str(path))
-        return self.from_str(text, interpolate=interpolate, overrides=dict(overrides))
+        text = _files.decode_text(_files.read_bytes(path), str(path)).removeprefix("\ufeff")
+        return self._from_text(text, str(path), interpolate=interpolate, overrides=dict(overrides))
 
     def to_disk(self, path: str | Path, *, interpolate: bool = True) -> None:
         _files.write_bytes(path, self.to_bytes(interpolate=interpolate))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from .._bridge import Array
-from .._validation import ArrayInfo
+from .._validation import check_gradient_shape
 from ..model import Model
 from ..types import Ragged
 
@@ -12,10 +12,10 @@ def pooled(
     model: Model, Xr: Ragged, Y: Array, backprop_op: Callable[..., Array], *context: Array
 ) -> tuple[Array, Callable]:
     """A pooling layer's result, whose gradient is `backprop_op(dY, *context)`."""
-    expected, lengths = ArrayInfo.from_array(Y), Xr.lengths
+    shape, lengths = Y.shape, Xr.lengths
 
     def backprop(dY: Array) -> Ragged:
-        expected.check_consistency(dY)
+        check_gradient_shape(shape, dY)
         return Ragged(backprop_op(dY, *context), lengths)
 
     return Y, backprop

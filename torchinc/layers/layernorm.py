@@ -8,6 +8,7 @@ from ..backends import _checks
 from ..config import registry
 from ..kernels.normalization import backprop_layer_norm, layer_norm
 from ..model import Model
+from ..model._loading import expect_shapes
 from ..types import Floats2d
 from ._dims import infer_dims
 
@@ -43,3 +44,6 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
         model.set_dim("nO", width)
     model.set_param("G", model.ops.xp.ones(width, dtype="float32"))
     model.set_param("b", model.ops.alloc1f(width))
+
+
+expect_shapes(init, G=("nI",), b=("nI",))

@@ -10,8 +10,11 @@ from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
 from ..kernels.elementwise import sum_rows
 from ..model import Model
+from ..model._loading import expect_shapes
 from ..types import Floats2d
 from ._dims import infer_dims
+
+SHAPES = {"W": ("nO", "nP", "nI"), "b": ("nO", "nP")}  # Only Maxout has nP.
 
 
 @registry.layers("Linear.v1")
@@ -79,3 +82,6 @@ def affine(model: Model, X: Array) -> tuple[Array, Callable]:
         return ops.gemm(dY, matrix)
 
     return Y, backprop
+
+
+expect_shapes(init, **SHAPES)

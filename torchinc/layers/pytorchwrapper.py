@@ -135,16 +135,28 @@ def convert_pytorch_default_outputs(
 
 
 def convert_rnn_inputs(model: Model, Xp: Padded, is_train: bool) -> tuple[ArgsKwargs, Callable]:
-    inputs = ArgsKwargs((_to_tensors(model, Xp.data, track=True), None), {})
-    return inputs, lambda gradients: with_data(Xp, _to_arrays(model, gradients.args[0]))
+    X = _to_tensors(model, Xp.data)
+    steps, seqs, width = X.shape
+    if not steps * seqs:  # torch's RNNs refuse these, so they get a step whose output is dropped.
+        X = X.new_zeros(1, 1, model.maybe_get_dim("nI") or width)
+    weights = next(model.shims[0]._model.parameters(), X)
+    inputs = ArgsKwargs((X.to(weights.dtype).requires_grad_(), None), {})
+    return inputs, lambda d: with_data(Xp, _to_arrays(model, _cut_like(Xp, d.args[0])))
+
+
+def _cut_like(Xp: Padded, tensor: torch.Tensor) -> torch.Tensor:
+    steps, seqs = Xp.data.shape[:2]
+    return tensor if steps * seqs else tensor[:0].reshape(steps, seqs, tensor.shape[2])
 
 
 def convert_rnn_outputs(
     model: Model, inputs_outputs: tuple, is_train: bool
 ) -> tuple[Padded, Callable]:
     Xp, (outputs, _final_state) = inputs_outputs
+    outputs = _cut_like(Xp, outputs)
 
     def backprop(dYp: Padded) -> ArgsKwargs:
-        return ArgsKwargs((outputs,), {"grad_tensors": _to_tensors(model, dYp.data)})
+        gradient = _to_tensors(model, dYp.data) if outputs.numel() else outputs.detach()
+        return ArgsKwargs((outputs,), {"grad_tensors": gradient})
 
     return with_data(Xp, _to_arrays(model, outputs)), backprop

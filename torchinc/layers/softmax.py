@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from .._bridge import Array
-from .._validation import ArrayInfo
+from .._validation import check_gradient_shape
 from ..config import registry
 from ..initializers import zero_init
 from ..kernels.elementwise import divide
 from ..model import Model
+from ..model._loading import expect_shapes
 from ..types import Floats2d
 from . import linear
 
@@ -56,10 +57,10 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
     scores, backprop_affine = linear.affine(model, X)
     if not (is_train or model.attrs["softmax_normalize"]):
         return scores, _refuse_backprop
-    expected = ArrayInfo.from_array(scores)
+    shape = scores.shape
 
     def backprop(dY: Array) -> Array:
-        expected.check_consistency(dY)
+        check_gradient_shape(shape, dY)
         if temperature != 1:
             dY = model.ops._apply(divide, dY, by=temperature)
         return backprop_affine(dY)
@@ -75,3 +76,6 @@ def init(init_W: Callable, init_b: Callable, model: Model, X: Any = None, Y: Any
     """An output layer keeps the dimensions that it has: sample labels may not cover each class."""
     X, Y = None if model.has_dim("nI") else X, None if model.has_dim("nO") else Y
     linear.init(init_W, init_b, model, X, Y)
+
+
+expect_shapes(init, **linear.SHAPES)

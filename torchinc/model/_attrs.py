@@ -5,6 +5,8 @@ from typing import Any
 
 import srsly
 
+from .._decoding import unpack
+
 
 @singledispatch
 def serialize_attr(_: Any, value: Any, name: str, model: Any) -> bytes:
@@ -15,11 +17,11 @@ def serialize_attr(_: Any, value: Any, name: str, model: Any) -> bytes:
 @singledispatch
 def deserialize_attr(_: Any, value: Any, name: str, model: Any) -> Any:
     """An attribute from its bytes, by the type of the value that the model has for it now."""
-    return srsly.msgpack_loads(value)
+    return unpack(value, "Its value")
 
 
 @deserialize_attr.register(tuple)
 def _deserialize_tuple(_: Any, value: Any, name: str, model: Any) -> Any:
     # msgpack has no tuples, and as an index a list means something else.
-    loaded = srsly.msgpack_loads(value)
+    loaded = unpack(value, "Its value")
     return tuple(loaded) if isinstance(loaded, list) else loaded

@@ -1,13 +1,14 @@
 """Loading a saved model: all of it, or none."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy
-import srsly
 
+from .._decoding import MAX_DIMENSION, unpack
 from ..shims import Shim
 from ..types import Shape
 from ._attrs import deserialize_attr
@@ -26,13 +27,17 @@ class _Entry(NamedTuple):
     shims: list[bytes]
 
 
+# By the `id()` of a layer's `init` function: the dimensions that make up each parameter's shape.
+_LAYOUTS: dict[int, dict[str, tuple[str, ...]]] = {}
+
+
+def expect_shapes(init: Callable, **layouts: tuple[str, ...]) -> None:
+    """Have loading check a layer's parameters even before it has any to compare them with."""
+    _LAYOUTS[id(init)] = layouts
+
+
 def decode(data: bytes) -> Any:
-    if not isinstance(data, bytes | bytearray | memoryview):
-        raise TypeError(f"Expected a model's bytes, got {type(data).__name__}.")
-    try:
-        return srsly.msgpack_loads(data)
-    except Exception as error:  # The array decoder raises whatever numpy makes of damaged input.
-        raise ValueError(f"Cannot deserialize model: damaged or foreign data ({error})") from error
+    return unpack(data, "Cannot deserialize model")
 
 
 def _read_entries(message: Any, node_count: int) -> list[_Entry]:
@@ -60,12 +65,25 @@ def _read_entries(message: Any, node_count: int) -> list[_Entry]:
 def _is_well_formed(entry: _Entry, node_count: int) -> bool:
     return (
         all(map(isinstance, entry, (str, dict, dict, dict, dict, list | tuple)))
-        and all(ref is None or ref in range(node_count) for ref in entry.refs.values())
+        and all(isinstance(key, str) for table in entry[1:5] for key in table)
+        and all(size is None or _is_size(size) for size in entry.dims.values())
         and all(
-            isinstance(param, float | None) or hasattr(param, "shape")
-            for param in entry.params.values()
+            at is None or (type(at) is int and 0 <= at < node_count) for at in entry.refs.values()
         )
+        and all(param is None or _is_weights(param) for param in entry.params.values())
+        and all(isinstance(data, bytes | bytearray) for data in entry.shims)
+        and not any(isinstance(data, numpy.ndarray) for data in entry.attrs.values())
     )
+
+
+def _is_size(size: Any) -> bool:
+    return isinstance(size, Real) and abs(float(size)) <= MAX_DIMENSION
+
+
+def _is_weights(param: Any) -> bool:
+    if isinstance(param, numpy.ndarray | numpy.generic) and param.dtype.kind not in "biuf":
+        return False
+    return isinstance(param, float) or (hasattr(param, "shape") and all(map(_is_size, param.shape)))
 
 
 def _misfits(node: Node, entry: _Entry) -> Iterator[str]:
@@ -77,6 +95,16 @@ def _misfits(node: Node, entry: _Entry) -> Iterator[str]:
             yield f"the node has no dimension '{name}'"
         elif size is not None and node.maybe_get_dim(name) not in (None, size):
             yield f"dimension '{name}' is {size} in the data, and {node.get_dim(name)} in the node"
+    for name in node.param_names:
+        if name not in entry.params:
+            yield f"the data has no parameter '{name}'"
+    for name, dims in _LAYOUTS.get(id(getattr(node.init, "func", node.init)), {}).items():
+        sizes = [
+            entry.dims.get(dim) or node.maybe_get_dim(dim) for dim in dims if dim in node._dims
+        ]
+        saved = entry.params.get(name)
+        if saved is not None and all(sizes) and numpy.shape(saved) != tuple(sizes):
+            yield f"parameter '{name}' is {numpy.shape(saved)} in the data, and not {tuple(sizes)}"
     for name, saved_shape, held_shape in _reshaped_params(node, entry):
         # A parameter whose shape isn't set by the node's dimensions may have grown, as tables do.
         if set(held_shape) <= set(node._dims.values()):
@@ -111,7 +139,9 @@ def _fits(node: Node, entry: _Entry, strict: bool) -> bool:
     if not strict:
         return True
     held = saved_attrs(node)
-    return entry.name == node.name and all(held.get(k, v) == v for k, v in entry.attrs.items())
+    return entry.name == node.name and all(
+        held[k] == v for k, v in entry.attrs.items() if k in held
+    )
 
 
 def load(root: Node, message: Any) -> None:
@@ -139,8 +169,10 @@ def load(root: Node, message: Any) -> None:
 
 
 def _back_up(shim: Shim, undo: ExitStack) -> None:
-    with suppress(Exception):  # A shim that is waiting to be loaded may have nothing to save.
+    try:
         undo.callback(shim.from_bytes, shim.to_bytes())
+    except Exception:  # A shim that is waiting to be loaded has nothing to save.
+        undo.callback(vars(shim).update, dict(vars(shim)))
 
 
 def _load_node(node: Node, entry: _Entry, nodes: list[Node]) -> None:
@@ -150,7 +182,7 @@ def _load_node(node: Node, entry: _Entry, nodes: list[Node]) -> None:
     for name, data in entry.attrs.items():
         try:
             node.attrs[name] = deserialize_attr(node.attrs.get(name), data, name, node)
-        except (ValueError, TypeError) as error:
+        except Exception as error:  # A user's own decoder may raise anything.
             problem = f"Cannot deserialize attribute '{name}' of '{node.name}': {error}"
             raise ValueError(problem) from error
     for name, saved in entry.params.items():

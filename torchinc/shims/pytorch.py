@@ -9,6 +9,7 @@ import srsly
 import torch
 
 from .._bridge import copy_array, is_torch_array
+from .._decoding import check_archive, unpack
 from .._device.naming import find_device
 from .._nested import convert_recursive, iterate_recursive
 from ..backends import use_pytorch_for_gpu_memory
@@ -33,6 +34,7 @@ def default_serialize_torch_model(model: Any) -> bytes:
 def default_deserialize_torch_model(model: Any, state_bytes: bytes, device: torch.device) -> Any:
     """Load a state dict into the module. If it doesn't fit, the module is left as it was."""
     try:
+        check_archive(state_bytes)
         state = torch.load(io.BytesIO(state_bytes), map_location="cpu", weights_only=True)
     except Exception as error:  # Damaged archives and pickles fail in many different ways.
         raise ValueError(f"Cannot read the PyTorch module's saved weights: {error}") from error
@@ -40,7 +42,7 @@ def default_deserialize_torch_model(model: Any, state_bytes: bytes, device: torc
     backup = convert_recursive(is_torch_array, _host_copy, model.state_dict())
     try:
         model.load_state_dict(state)
-    except (RuntimeError, TypeError) as error:
+    except Exception as error:
         model.load_state_dict(backup)
         raise _MismatchedWeights(f"The saved weights don't fit the module. {error}") from error
     return model.to(device)
@@ -198,7 +200,7 @@ class PyTorchShim(Shim):
         return self._load(bytes_data, "state", self._deserialize_model)
 
     def _load(self, data: bytes, field: str, deserialize: Callable[..., Any]) -> "PyTorchShim":
-        message = srsly.msgpack_loads(data)
+        message = unpack(data, f"Cannot deserialize {type(self).__name__}")
         if not isinstance(message, dict) or not {"config", field} <= message.keys():
             raise ValueError(f"These are not the bytes of a {type(self).__name__}.")
         device = get_torch_default_device() if self._model is None else self.device

@@ -6,15 +6,17 @@ from typing import Any
 import srsly
 import torch
 
+from .._decoding import check_archive
 from .pytorch import PyTorchShim
 from .pytorch_grad_scaler import PyTorchGradScaler
 
 
 def _load_script(_: Any, data: bytes, device: torch.device) -> Any:
     try:
+        check_archive(data)
         # TorchScript can't load straight onto every kind of device.
         return torch.jit.load(io.BytesIO(data), map_location="cpu").to(device)
-    except RuntimeError as error:
+    except Exception as error:  # Damaged archives fail in many different ways.
         raise ValueError(f"Cannot read the saved TorchScript module: {error}") from error
 
 
