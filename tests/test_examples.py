@@ -1,4 +1,5 @@
-from helpers import ROOT, run
+from helpers import ROOT, run, run_code
+from ranks import finish, ranks
 
 
 def test_model_without_spacy_learns():
@@ -16,3 +17,22 @@ def test_profile_example(tmp_path):
     assert "gelu#3 backprop" in output
     assert "Slowest layer: " in output
     assert {path.name for path in tmp_path.iterdir()} == {"profile.html", "trace.json"}
+
+
+def test_fine_tuning_gives_a_pipeline_for_stock_thinc(tmp_path, small_pipeline):
+    output = run(ROOT / "examples/fine_tune_encoder.py", tmp_path, hook="1")
+    assert float(output.split()[-1]) > 0.95
+    code = f"""
+        import spacy
+        names = {small_pipeline!r}, {str(tmp_path)!r}
+        old, new = (spacy.load(name)("Will the driver leave early?") for name in names)
+        print(abs(old.tensor - new.tensor).max() > 0.01, *(token.tag_ for token in new))
+    """
+    assert run_code(code) == "True MD DT NN VB RB ."
+
+
+def test_distributed_training_goes_on_from_its_checkpoint(tmp_path):
+    for count, epochs in (2, 10), (1, 20):
+        with ranks(count, ROOT / "examples/distributed_training.py", tmp_path / "run") as processes:
+            output, *_ = map(finish, processes)
+        assert f"after {epochs} epochs" in output and float(output.split()[-1]) > 0.95

@@ -14,7 +14,7 @@ MAX_DIMENSION = 2**40
 MAX_EXPANSION = 100
 
 
-def unpack(data: bytes, what: str) -> Any:
+def unpack(data: bytes | memoryview, what: str) -> Any:
     """The value in msgpack data, or a ValueError that starts with `what`."""
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"{what}: expected bytes, got {type(data).__name__}.")

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+_DRAFT = ".torchinc-{}.tmp"
+
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _ENCODINGS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -56,7 +58,7 @@ def write_bytes(path: str | Path, data: bytes) -> None:
     target = Path(os.path.realpath(path))  # Write through a symlink, don't replace it.
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
-    draft = target.with_name(f".torchinc-{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(_DRAFT.format(secrets.token_hex(8)))
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -70,6 +72,12 @@ def write_bytes(path: str | Path, data: bytes) -> None:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what a process that was killed in `write_bytes` has left. None may be writing now."""
+    for draft in folder.glob(_DRAFT.format("*")):
+        draft.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

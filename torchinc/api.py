@@ -122,11 +122,13 @@ from .model import (
 )
 from .optimizers import SGD, Adam, Optimizer, RAdam
 from .schedules import (
+    Schedule,
     compounding,
     constant,
     constant_then,
     cyclic_triangular,
     decaying,
+    plateau,
     slanted_triangular,
     warmup_linear,
 )
@@ -233,7 +235,9 @@ __all__ = [
     "chain",
     "change_attr_values",
     "clone",
+    "Schedule",
     "compounding",
+    "plateau",
     "concatenate",
     "configure_normal_init",
     "constant",

@@ -5,7 +5,7 @@ import numbers
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import numpy
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from . import _identity
 from ._bridge import Array, is_read_only
+from ._schedule import Schedule, as_schedule
 from .backends import Ops, get_array_ops
 from .config import registry
 from .kernels import updates
@@ -22,6 +23,7 @@ __all__ = ["Adam", "RAdam", "SGD", "Optimizer", "ADAM_DEFAULTS", "SGD_DEFAULTS"]
 
 KeyT = tuple[int, str]
 Parameter = tuple[KeyT, Array, Array]  # With its weights and its gradient.
+_NO_KEY = 0, ""  # What a schedule is given between updates.
 FloatOrSeq = float | list[float] | Generator | Iterator[float]
 IntOrSeq = int | list[int] | Generator | Iterator[int]
 
@@ -54,6 +56,8 @@ class Optimizer:
     __slots__ = (
         "L2",
         "L2_is_weight_decay",
+        "_last_score",
+        "_step",
         "averages",
         "b1",
         "b2",
@@ -89,6 +93,8 @@ class Optimizer:
         L2_is_weight_decay: bool = True,
     ) -> None:
         self.use_radam = use_radam
+        self._step = 0
+        self._last_score: tuple[int, float] | None = None
         self.L2_is_weight_decay = L2_is_weight_decay
         self.mom1: dict[KeyT, Array] = {}
         self.mom2: dict[KeyT, Array] = {}
@@ -102,10 +108,11 @@ class Optimizer:
 
     def _set_attr_or_schedule(self, name: str, value: Any) -> None:
         if not isinstance(value, numbers.Real):
-            schedule = iter(value) if isinstance(value, list | tuple | numpy.ndarray) else value
             try:
-                value = next(schedule)
-            except (StopIteration, TypeError):
+                is_series = isinstance(value, list | tuple | numpy.ndarray | Iterator)
+                schedule = as_schedule(value if is_series or hasattr(value, "__next__") else ())
+                value = schedule._draw(key=_NO_KEY, last_score=self._last_score)
+            except StopIteration:
                 raise ValueError(
                     f"Invalid schedule for '{name}': expected a number, or a list or iterator "
                     f"with at least one, got {value!r}"
@@ -115,8 +122,37 @@ class Optimizer:
 
     def step_schedules(self) -> None:
         """Move each scheduled setting on. One whose schedule has ended keeps its value."""
-        for name, schedule in self.schedules.items():
-            setattr(self, name, next(schedule, getattr(self, name)))
+        self._step += 1
+        for name, schedule in self._schedules().items():
+            with suppress(StopIteration):
+                setattr(self, name, schedule._draw(key=_NO_KEY, last_score=self._last_score))
+
+    @property
+    def step(self) -> int:
+        """How many times `step_schedules` has been called."""
+        return self._step
+
+    @property
+    def last_score(self) -> tuple[int, float] | None:
+        """(step, score) of the last evaluation, for schedules like `plateau`. Assign the score."""
+        return self._last_score
+
+    @last_score.setter
+    def last_score(self, score: float) -> None:
+        self._last_score = self._step, score
+        self._reread_schedules(_NO_KEY)
+
+    def _schedules(self) -> dict[str, Schedule]:
+        """Users, and stock thinc's pickles, put plain iterators in the table too."""
+        self.schedules.update({name: as_schedule(each) for name, each in self.schedules.items()})
+        return self.schedules  # type: ignore[return-value]
+
+    def _reread_schedules(self, key: KeyT) -> None:
+        """Ask again for the values at this step, which may depend on the score or the parameter."""
+        for name, schedule in self._schedules().items():
+            if schedule._position and _takes_extras(schedule):
+                value = schedule(schedule._position - 1, key=key, last_score=self._last_score)
+                setattr(self, name, value)
 
     def __call__(
         self, key: KeyT, weights: Array, gradient: Array, *, lr_scale: float = 1.0
@@ -134,6 +170,7 @@ class Optimizer:
         if self.b1 <= 0 < self.b2 and not self.use_radam:
             raise NotImplementedError("Adam needs beta1 > 0. For plain SGD, set beta2 to 0 too.")
         results, groups, uses = [], defaultdict(list), Counter[Any]()
+        by_key = any(map(_takes_extras, self._schedules().values()))
         with ExitStack() as edits:
             for key, *arrays in parameters:
                 weights, gradient = (a.copy() if is_read_only(a) else a for a in arrays)
@@ -142,9 +179,11 @@ class Optimizer:
                     entry = self._entry(key, weights, gradient, edits)
                     # Tied weights go in separate groups, as a device updates a group all at once.
                     uses[place := entry.W.data_ptr() or id(weights)] += 1
-                    kind = entry.W.device, entry.W.dtype, entry.dW.dtype
+                    kind = entry.W.device, entry.W.dtype, entry.dW.dtype, by_key and key
                     groups[kind, self.nr_update.get(key, 0) + 1, uses[place]].append(entry)
             for (_, step, _), entries in groups.items():
+                if by_key:
+                    self._reread_schedules(entries[0].key)
                 self._update(entries, step, float(self.learn_rate * lr_scale))
         return results
 
@@ -217,6 +256,7 @@ class Optimizer:
         return _identity.get_state(self)
 
     def __setstate__(self, state: Any) -> None:
+        self._step, self._last_score = 0, None  # Which stock thinc's pickles lack.
         renumbering = _identity.set_state(self, state, obsolete=("_radam_buffer",))
         if renumbering is not None:
             renumbering.follow(self._move_state)
@@ -229,6 +269,15 @@ class Optimizer:
 
 
 _OWN_CALL = Optimizer.__call__
+
+
+def _takes_extras(schedule: Schedule) -> bool:
+    """Whether any part is `plateau` or a user's own. The others depend on the step alone."""
+    own = Schedule.__module__, as_schedule.__module__
+    return any(
+        part.name == "plateau" or getattr(part._schedule, "__module__", None) not in own
+        for part in schedule._walk()
+    )
 
 
 def _update_parameters(optimizer: Callable, parameters: Sequence[Parameter]) -> list[Array]:

@@ -1,146 +1,82 @@
-"""Endless series of rates or sizes. They behave as generators, but can be pickled and copied.
+"""Endless series of rates or sizes. Each is a Schedule, which can be pickled and copied.
 
-Pickles name this module's classes and their fields, so those have to stay.
+Pickles name this module's private functions and their attributes, so those have to stay.
 """
 
 import math
-from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
+from ._schedule import Schedule, as_schedule
 from .config import registry
 
 __all__ = [
+    "Schedule",
     "compounding",
     "constant",
     "constant_then",
     "cyclic_triangular",
     "decaying",
+    "plateau",
     "slanted_triangular",
     "warmup_linear",
 ]
 
 
-class _Series(Generator[float, Any, None]):
-    position = 0
-
-    def _value(self) -> float:
-        raise NotImplementedError
-
-    def send(self, _: Any) -> float:
-        value = self._value()
-        self.position += 1
-        return value
-
-    def throw(self, error: Any, value: Any = None, traceback: Any = None) -> float:
-        raise error if value is None else value
-
-
-@dataclass(eq=False)
-class _Constant(_Series):
-    rate: float
-
-    def _value(self) -> float:
-        return self.rate
-
-
-@dataclass(eq=False)
-class _ConstantThen(_Series):
-    rate: float
-    steps: int
-    then: Iterator[float]
-
-    def _value(self) -> float:
-        return self.rate if self.position < self.steps else next(self.then)
-
-
-@dataclass(eq=False)
-class _Decaying(_Series):
-    base_rate: float
-    decay: float
-    start: float
-
-    def _value(self) -> float:
-        return self.base_rate * (1 / (1 + self.decay * (self.start + self.position)))
-
-
-@dataclass(eq=False)
-class _Compounding(_Series):
-    upcoming: float
-    stop: float
-    compound: float
-    falling: bool
-
-    def _value(self) -> float:
-        # A running product, since a power rounds differently, and batch sizes get truncated.
-        value, self.upcoming = self.upcoming, self.upcoming * self.compound
-        return (max if self.falling else min)(value, self.stop)
-
-
-@dataclass(eq=False)
-class _SlantedTriangular(_Series):
-    max_rate: float
-    num_steps: float
-    cut_frac: float
-    ratio: float
-    start: float
-
-    def _value(self) -> float:
-        step, peak = self.start + self.position + 1, int(self.num_steps * self.cut_frac)
-        descent = peak * (1 / self.cut_frac - 1) if peak else self.num_steps
-        if step < peak:
-            height = step / peak
-        else:
-            height = 1 - (step - peak) / descent if descent > 0 else float(step == peak)
-        return max(self.max_rate * (1 + height * (self.ratio - 1)) * (1 / self.ratio), 0.0)
-
-
-@dataclass(eq=False)
-class _WarmupLinear(_Series):
-    rate: float
-    warmup_steps: int
-    total_steps: int
-
-    def _value(self) -> float:
-        if self.position < self.warmup_steps:
-            return self.position / max(self.warmup_steps, 1) * self.rate
-        remaining = max(self.total_steps - self.position, 0)
-        return remaining / max(self.total_steps - self.warmup_steps, 1) * self.rate
-
-
-@dataclass(eq=False)
-class _CyclicTriangular(_Series):
-    low: float
-    high: float
-    period: int
-
-    def _value(self) -> float:
-        halves = (self.position + 1) / self.period
-        from_peak = abs(halves - 2 * math.floor(1 + halves / 2) + 1)
-        return self.low + (self.high - self.low) * max(1 - from_peak, 0)
+def _settings(schedule: Schedule, names: str) -> list[Any]:
+    return [schedule.attrs[name] for name in names.split()]
 
 
 @registry.schedules("constant.v1")
-def constant(rate: float) -> Iterator[float]:
-    return _Constant(rate)
+def constant(rate: float) -> Schedule[float]:
+    return Schedule("constant", _constant, attrs={"rate": rate})
+
+
+def _constant(schedule: Schedule, step: int, **extra: Any) -> float:
+    return schedule.attrs["rate"]
 
 
 @registry.schedules("constant_then.v1")
-def constant_then(rate: float, steps: int, schedule: Iterable[float]) -> Iterator[float]:
-    """`rate` for a number of steps, and then the other schedule."""
-    return _ConstantThen(rate, steps, iter(schedule))
+def constant_then(rate: float, steps: int, schedule: Iterable[float]) -> Schedule[float]:
+    """`rate` for a number of steps, and then the other schedule from where it stands now."""
+    then = as_schedule(schedule)
+    attrs = {"rate": rate, "steps": steps, "schedule": then, "start": then._position}
+    return Schedule("constant_then", _constant_then, attrs=attrs)
+
+
+def _constant_then(schedule: Schedule, step: int, **extra: Any) -> float:
+    rate, steps, then, start = _settings(schedule, "rate steps schedule start")
+    return rate if step < steps else then(start + step - max(steps, 0), **extra)
 
 
 @registry.schedules("decaying.v1")
-def decaying(base_rate: float, decay: float, *, t: int = 0) -> Iterator[float]:
+def decaying(base_rate: float, decay: float, *, t: int = 0) -> Schedule[float]:
     """`base_rate / (1 + decay * step)`, from step t on."""
-    return _Decaying(base_rate, decay, t)
+    return Schedule("decaying", _decaying, attrs=locals())
+
+
+def _decaying(schedule: Schedule, step: int, **extra: Any) -> float:
+    base_rate, decay, t = _settings(schedule, "base_rate decay t")
+    return base_rate * (1 / (1 + decay * (t + step)))
 
 
 @registry.schedules("compounding.v1")
-def compounding(start: float, stop: float, compound: float, *, t: float = 0.0) -> Iterator[float]:
+def compounding(start: float, stop: float, compound: float, *, t: float = 0.0) -> Schedule[float]:
     """From `start`, multiplied by `compound` at each step, as far as `stop`. `t` is unused."""
-    return _Compounding(float(start), stop, compound, falling=start > stop)
+    state = {"step": 0, "product": float(start)}
+    return Schedule("compounding", _compounding, attrs=locals())
+
+
+def _compounding(schedule: Schedule, step: int, **extra: Any) -> float:
+    start, stop, compound, state = _settings(schedule, "start stop compound state")
+    # In turn it is a running product, since a power rounds differently and sizes get truncated.
+    if step == state["step"] + 1:
+        state.update(step=step, product=state["product"] * compound)
+    try:
+        product = state["product"] if step == state["step"] else start * float(compound) ** step
+    except OverflowError:
+        product = math.copysign(math.inf, start)
+    return (max if start > stop else min)(product, stop)
 
 
 @registry.schedules("slanted_triangular.v1")
@@ -152,21 +88,75 @@ def slanted_triangular(
     ratio: int = 32,
     decay: float = 1.0,
     t: float = 0.0,
-) -> Iterator[float]:
+) -> Schedule[float]:
     """Up from `max_rate / ratio` over `cut_frac` of the steps, then down, but never below zero.
 
     `decay` is unused.
     """
-    return _SlantedTriangular(max_rate, num_steps, cut_frac, ratio, t)
+    return Schedule("slanted_triangular", _slanted_triangular, attrs=locals())
+
+
+def _slanted_triangular(schedule: Schedule, step: int, **extra: Any) -> float:
+    max_rate, steps, cut_frac, ratio, t = _settings(schedule, "max_rate num_steps cut_frac ratio t")
+    reached, peak = t + step + 1, int(steps * cut_frac)
+    descent = peak * (1 / cut_frac - 1) if peak else steps
+    if reached < peak:
+        height = reached / peak
+    else:
+        height = 1 - (reached - peak) / descent if descent > 0 else float(reached == peak)
+    return max(max_rate * (1 + height * (ratio - 1)) * (1 / ratio), 0.0)
 
 
 @registry.schedules("warmup_linear.v1")
-def warmup_linear(initial_rate: float, warmup_steps: int, total_steps: int) -> Iterator[float]:
+def warmup_linear(initial_rate: float, warmup_steps: int, total_steps: int) -> Schedule[float]:
     """Up from zero to `initial_rate`, then down to zero at `total_steps`."""
-    return _WarmupLinear(initial_rate, warmup_steps, total_steps)
+    return Schedule("warmup_linear", _warmup_linear, attrs=locals())
+
+
+def _warmup_linear(schedule: Schedule, step: int, **extra: Any) -> float:
+    rate, warmup_steps, total_steps = _settings(schedule, "initial_rate warmup_steps total_steps")
+    if step < warmup_steps:
+        return step / max(warmup_steps, 1) * rate
+    return max(total_steps - step, 0) / max(total_steps - warmup_steps, 1) * rate
 
 
 @registry.schedules("cyclic_triangular.v1")
-def cyclic_triangular(min_lr: float, max_lr: float, period: int) -> Iterator[float]:
+def cyclic_triangular(min_lr: float, max_lr: float, period: int) -> Schedule[float]:
     """Up and down between two rates, taking `period` steps each way."""
-    return _CyclicTriangular(min_lr, max_lr, period)
+    return Schedule("cyclic_triangular", _cyclic_triangular, attrs=locals())
+
+
+def _cyclic_triangular(schedule: Schedule, step: int, **extra: Any) -> float:
+    low, high, period = _settings(schedule, "min_lr max_lr period")
+    halves = (step + 1) / period
+    from_peak = abs(halves - 2 * math.floor(1 + halves / 2) + 1)
+    return low + (high - low) * max(1 - from_peak, 0)
+
+
+@registry.schedules("plateau.v1")
+def plateau(max_patience: int, scale: float, schedule: Iterable[float]) -> Schedule[float]:
+    """Another schedule, times `scale` for each `max_patience` scores in a row that set no record.
+
+    The scores come from the optimizer's `last_score`, and higher ones are better.
+    """
+    schedule = as_schedule(schedule)
+    state = {"best_score": None, "scored_at": None, "patience": 0, "plateaus": 0}
+    return Schedule("plateau", _plateau, attrs=locals())
+
+
+def _plateau(
+    schedule: Schedule, step: int, *, last_score: tuple[int, float] | None = None, **extra: Any
+) -> float:
+    max_patience, scale, inner, state = _settings(schedule, "max_patience scale schedule state")
+    if last_score is not None:
+        scored_at, score = last_score
+        if state["best_score"] is None or score > state["best_score"]:
+            state.update(best_score=score, patience=0)
+        elif scored_at < state["scored_at"]:
+            raise ValueError(f"Expected score with step >= {state['scored_at']}, was: {scored_at}")
+        elif scored_at > state["scored_at"]:
+            state["patience"] += 1
+            if state["patience"] >= max_patience:
+                state.update(plateaus=state["plateaus"] + 1, patience=0)
+        state["scored_at"] = scored_at
+    return scale ** state["plateaus"] * inner(step, last_score=last_score, **extra)

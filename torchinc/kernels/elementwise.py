@@ -22,6 +22,10 @@ def multiply(X: Tensor, Y: Tensor) -> Tensor:
     return X * Y
 
 
+def scale_(X: Tensor, factor: float) -> None:
+    X.mul_(factor)
+
+
 def divide(X: Tensor, by: Tensor | float) -> Tensor:
     return X / by
 

@@ -18,6 +18,7 @@ from ..backends._conversion import xp2torch
 from ..config import registry
 from ..model import Model
 from ..shims import PyTorchGradScaler, PyTorchShim
+from ..shims.pytorch import UNDER_AUTOGRAD
 from ..types import ArgsKwargs, Padded
 from ._batches import is_array, with_data
 
@@ -84,9 +85,10 @@ def wrap_shim(
 
 
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-    inputs, backprop_inputs = model.attrs["convert_inputs"](model, X, is_train)
+    records = is_train or UNDER_AUTOGRAD.get()
+    inputs, backprop_inputs = model.attrs["convert_inputs"](model, X, records)
     outputs, backprop_module = model.shims[0](inputs, is_train)
-    Y, backprop_outputs = model.attrs["convert_outputs"](model, (X, outputs), is_train)
+    Y, backprop_outputs = model.attrs["convert_outputs"](model, (X, outputs), records)
     return Y, lambda dY: backprop_inputs(backprop_module(backprop_outputs(dY)))
 
 

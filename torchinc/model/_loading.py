@@ -10,6 +10,7 @@ import numpy
 
 from .._decoding import MAX_DIMENSION, unpack
 from ..shims import Shim
+from ..shims.shim import MismatchedWeights
 from ..types import Shape
 from ._attrs import deserialize_attr
 from ._node import Node
@@ -71,7 +72,6 @@ def _is_well_formed(entry: _Entry, node_count: int) -> bool:
             at is None or (type(at) is int and 0 <= at < node_count) for at in entry.refs.values()
         )
         and all(param is None or _is_weights(param) for param in entry.params.values())
-        and all(isinstance(data, bytes | bytearray) for data in entry.shims)
         and not any(isinstance(data, numpy.ndarray) for data in entry.attrs.values())
     )
 
@@ -144,7 +144,8 @@ def _fits(node: Node, entry: _Entry, strict: bool) -> bool:
     )
 
 
-def load(root: Node, message: Any) -> None:
+def load(root: Node, message: Any, outer_undo: ExitStack | None = None) -> None:
+    """With `outer_undo`, this is part of a larger change, and is undone if that is."""
     nodes = list(root.walk())
     pairs = list(zip(nodes, _read_entries(message, len(nodes))))
     for position, (node, entry) in enumerate(pairs):
@@ -155,17 +156,29 @@ def load(root: Node, message: Any) -> None:
         if entry.name != node.name and entry.params and not node.layers:
             doubt = f"Loading the weights of a '{entry.name}' layer into a '{node.name}' layer."
             warnings.warn(doubt, stacklevel=3)
-    shims = [pair for node, entry in pairs for pair in zip(node.shims, entry.shims)]
+    shims = [(node, *pair) for node, entry in pairs for pair in zip(node.shims, entry.shims)]
     with ExitStack() as undo:
         for node, entry in pairs:
             undo.callback(_restore, node, _snapshot(node))
             _load_node(node, entry, nodes)
-        for position, (shim, data) in enumerate(shims, 1):
+        for position, (node, shim, data) in enumerate(shims, 1):
             # A shim that fails leaves itself alone, so the last one needs no costly backup.
-            if position < len(shims):
+            if position < len(shims) or outer_undo is not None:
                 _back_up(shim, undo)
-            shim.from_bytes(data)
-        undo.pop_all()
+            _load_shim(shim, data, f"node {nodes.index(node)}, '{node.name}'")
+        done = undo.pop_all()
+    if outer_undo is not None:
+        outer_undo.push(done)
+
+
+def _load_shim(shim: Shim, data: Any, place: str) -> None:
+    try:
+        shim.from_bytes(data)
+    except (ValueError, TypeError) as error:
+        both = isinstance(error, ValueError) and isinstance(error, RuntimeError)
+        raise (MismatchedWeights if both else ValueError)(
+            f"Cannot deserialize {place}: {error}"
+        ) from error
 
 
 def _back_up(shim: Shim, undo: ExitStack) -> None:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 import srsly
@@ -18,7 +19,10 @@ from ..backends._devices import get_torch_default_device, gpu_ops
 from ..optimizers import _update_parameters
 from ..types import ArgsKwargs
 from .pytorch_grad_scaler import PyTorchGradScaler
-from .shim import Shim
+from .shim import MismatchedWeights, Shim
+
+# Set by `nn.as_module`, for which a wrapper's callback has to work in prediction, and repeatedly.
+UNDER_AUTOGRAD = ContextVar("UNDER_AUTOGRAD", default=False)
 
 
 def default_serialize_torch_model(model: Any) -> bytes:
@@ -44,12 +48,8 @@ def default_deserialize_torch_model(model: Any, state_bytes: bytes, device: torc
         model.load_state_dict(state)
     except Exception as error:
         model.load_state_dict(backup)
-        raise _MismatchedWeights(f"The saved weights don't fit the module. {error}") from error
+        raise MismatchedWeights(f"The saved weights don't fit the module. {error}") from error
     return model.to(device)
-
-
-class _MismatchedWeights(ValueError, RuntimeError):
-    """spaCy expects ValueError of a failed load, and callers of thinc's shim torch's own error."""
 
 
 def _host_copy(tensor: torch.Tensor) -> torch.Tensor:
@@ -110,15 +110,24 @@ class PyTorchShim(Shim):
         return torch.autocast("cuda") if self._mixed_precision else nullcontext()
 
     def __call__(self, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable[..., Any]]:
-        return self.begin_update(inputs) if is_train else (self.predict(inputs), _no_backprop)
+        if is_train:
+            return self.begin_update(inputs)
+        if not UNDER_AUTOGRAD.get():
+            return self.predict(inputs), _no_backprop
+        with self._evaluating():
+            return self._recorded(inputs)
 
     def predict(self, inputs: ArgsKwargs) -> Any:
         """The module's output in evaluation mode. Its mode is put back afterwards."""
+        with self._evaluating(), torch.no_grad(), self._autocast():
+            return self._model(*inputs.args, **inputs.kwargs)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
         modes = [(module, module.training) for module in self._model.modules()]
         self._model.eval()
         try:
-            with torch.no_grad(), self._autocast():
-                return self._model(*inputs.args, **inputs.kwargs)
+            yield
         finally:
             # Parents come first, and set their children too. Modules may override `train`.
             for module, training in modes:
@@ -129,10 +138,17 @@ class PyTorchShim(Shim):
         """The module's output in training mode, and a callback that takes the arguments of
         `torch.autograd.backward` and gives the inputs' gradients."""
         self._model.train()
+        return self._recorded(inputs)
+
+    def _recorded(self, inputs: ArgsKwargs) -> tuple[Any, Callable[..., Any]]:
         with self._autocast():
             outputs = self._model(*inputs.args, **inputs.kwargs)
 
         def backprop(grads: ArgsKwargs) -> ArgsKwargs:
+            if UNDER_AUTOGRAD.get():  # The caller's graph decides when this one is freed.
+                grads = ArgsKwargs(grads.args, {**grads.kwargs, "retain_graph": True})
+                for tensor in iterate_recursive(is_torch_array, inputs):
+                    tensor.grad = None
             if self._grad_scaler._enabled:
                 self._scaled_backward(grads, inputs)
             else:

@@ -10,6 +10,10 @@ from typing import Any
 from .. import _files, _identity
 
 
+class MismatchedWeights(ValueError, RuntimeError):
+    """spaCy expects ValueError of a failed load, and callers of thinc's shim torch's own error."""
+
+
 class Shim:
     """Subclasses define `__call__`, `finish_update`, `to_device`, `to_bytes` and `from_bytes`."""
 

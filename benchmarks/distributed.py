@@ -1,0 +1,87 @@
+"""Words per second and scores of `torchinc train` on two one-thread ranks, beside one.
+
+Usage: python benchmarks/distributed.py TRAIN.conllu TEST.conllu [--steps N] [--rounds N]
+
+It trains spaCy's efficiency tagger and parser with the default config. The time is that from the
+first step's end to the last's, and so leaves out start-up and evaluation.
+"""
+
+import argparse
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from accuracy import spacy
+
+STOPWATCH = """
+import os, time, spacy
+
+@spacy.registry.callbacks("stopwatch")
+def make():
+    log = open(f"clock-{os.environ.get('RANK', 0)}", "w", buffering=1)
+
+    def before_update(nlp, info):
+        if info["step"] == 1:
+            update = nlp.update
+
+            def counting(examples, **options):
+                print(time.time(), sum(map(len, examples)), file=log)
+                return update(examples, **options)
+
+            nlp.update = counting
+    return before_update
+"""
+
+
+def train(folder: Path, ranks: int, settings: list[str]) -> tuple[float, float, float]:
+    """Words per second, tag accuracy and LAS."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = "--master-addr=127.0.0.1", f"--master-port={server.getsockname()[1]}"
+    launch = "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *address
+    command = [sys.executable, *launch, "-m", "torchinc", "train", "config.cfg", *settings]
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    env = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback}
+    subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
+    logs = [(folder / f"clock-{rank}").read_text().splitlines() for rank in range(ranks)]
+    # The last line marks the end of the step before it.
+    words = sum(int(line.split()[1]) for log in logs for line in log[:-1])
+    seconds = float(logs[0][-1].split()[0]) - float(logs[0][0].split()[0])
+    scores = json.loads((folder / "output/model-last/meta.json").read_text())["performance"]
+    return words / seconds, 100 * scores["tag_acc"], 100 * scores["dep_las"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("train", type=Path)
+    parser.add_argument("test", type=Path)
+    parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        spacy("init", "config", folder / "config.cfg", "-p", "tagger,parser", "-o", "efficiency")
+        (folder / "stopwatch.py").write_text(STOPWATCH)
+        settings = ["-o", "output", "--code", "stopwatch.py"]
+        settings += [f"--training.{name}={args.steps}" for name in ("max_steps", "eval_frequency")]
+        settings.append('--training.before_update={"@callbacks": "stopwatch"}')
+        for role, corpus in ("train", args.train), ("dev", args.test):
+            (folder / role).mkdir()
+            spacy("convert", corpus, folder / role, "-n", 10)
+            settings.append(f"--paths.{role}={role}")
+        seeds = [f"--system.seed={seed}" for seed in range(args.rounds)]
+        rounds = [[train(folder, ranks, [*settings, seed]) for ranks in (1, 2)] for seed in seeds]
+    print("| Ranks | Words a second | Tag accuracy | LAS |\n|---|---|---|---|")
+    for ranks, runs in enumerate(zip(*rounds), 1):
+        speed, tags, parses = map(statistics.median, zip(*runs))
+        print(f"| {ranks} | {speed:,.0f} | {tags:.1f} | {parses:.1f} |")
+    ratios = [two[0] / one[0] for one, two in rounds]
+    print(f"\nRatio: {statistics.median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    main()

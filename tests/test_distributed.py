@@ -1,0 +1,57 @@
+import pickle
+
+import pytest
+import rank_jobs
+from helpers import assert_same
+from rank_jobs import backpropagate, batches, build, weights
+from ranks import finish, ranks
+
+from torchinc import api, distributed
+
+
+def on_two_ranks(job, folder, **environment):
+    with ranks(2, rank_jobs.__file__, job, folder, **environment) as processes:
+        list(map(finish, processes))
+    return [pickle.loads((folder / rank).read_bytes()) for rank in "01"]
+
+
+def in_one_process(steps, optimizer):
+    model = build(0)
+    for group in steps:
+        for X in group:
+            backpropagate(model, X, 1 / len(group))
+        model.finish_update(optimizer)
+    return weights(model)
+
+
+@pytest.mark.parametrize("device", ["", "sim"])
+def test_ranks_with_unequal_shards_and_missing_gradients(tmp_path, device):
+    first, second = on_two_ranks("average", tmp_path, TORCHINC_DEVICE=device)
+    assert_same(first, second, atol=0)
+    assert [each.tobytes() for each in first] == [each.tobytes() for each in second]
+    Xs = batches()
+    assert_same(first, in_one_process([Xs[:2], Xs[2:4], Xs[4:]], api.Adam(0.1, L2=0.1)))
+
+
+def test_distributed_data_parallel(tmp_path):
+    first, second = on_two_ranks("ddp", tmp_path)
+    assert [each.tobytes() for each in first] == [each.tobytes() for each in second]
+    assert_same(first, in_one_process([batches()[:2], batches()[2:4]], api.SGD(0.1, grad_clip=0)))
+
+
+def test_models_that_differ_are_refused_on_each_rank(tmp_path):
+    assert all("models differ" in message for message in on_two_ranks("mismatch", tmp_path))
+
+
+def test_a_silent_rank_times_out(tmp_path):
+    with ranks(2, rank_jobs.__file__, "freeze", tmp_path) as (first, _):
+        assert "Rank 0 lost contact" in finish(first, succeeds=False)
+
+
+def test_one_process_needs_no_set_up():
+    distributed.init()
+    assert (distributed.rank(), distributed.world_size()) == (0, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rank_jobs._weights, "_BUCKET_BYTES", 60)  # So that it is put back.
+        alone = rank_jobs.average()
+    assert_same(alone, in_one_process([[X] for X in batches()], api.Adam(0.1, L2=0.1)), atol=0)

@@ -1,0 +1,85 @@
+"""Run `spacy train` with checkpoints, and under torchrun on several processes."""
+
+import importlib
+import os
+import sys
+import tempfile
+from argparse import ArgumentParser
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from ._environment import prepare_spacy
+
+_LINES_KEPT = 50
+
+
+def main(arguments: list[str], parser: ArgumentParser) -> None:
+    parser.usage = "torchinc train CONFIG [--resume] [--timeout SECONDS] [spacy train's options]"
+    parser.epilog = "For the other options, see: python -m spacy train --help"
+    parser.allow_abbrev = False
+    parser.add_argument("--resume", action="store_true", help="go on from --output's checkpoint")
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=1800,
+        help="how long to wait for a silent rank, or for an evaluation (default: %(default)s)",
+    )
+    options, for_spacy = parser.parse_known_args(arguments)
+    if not options.timeout > 0:
+        parser.error(f"--timeout has to be above zero, got {options.timeout}")
+    prepare_spacy(parser)
+    # spaCy reads its own arguments, and then calls its `train`, which is where we come in.
+    command = importlib.import_module("spacy.cli.train")
+    train = partial(_train, command.train, parser, options.resume, options.timeout)
+    with patch.object(command, "train", train):
+        importlib.import_module("spacy.cli").app(["train", *for_spacy], prog_name="torchinc")
+
+
+def _train(
+    spacy_train: Callable,
+    parser: ArgumentParser,
+    resume: bool,
+    timeout: float,
+    config_path: Path,
+    output_path: Path | None,
+    *,
+    use_gpu: int,
+    **options: Any,
+) -> None:
+    distributed = importlib.import_module("torchinc.distributed")
+    training = importlib.import_module("torchinc._spacy_training")
+    if resume and output_path is None:
+        parser.error("--resume needs --output, the folder that has the checkpoint")
+    try:
+        distributed.init(gpu_id=use_gpu, timeout=timeout)
+    except ValueError as error:
+        parser.error(str(error))
+    if use_gpu >= 0:
+        use_gpu += int(os.environ.get("LOCAL_RANK", 0))
+    is_first = distributed.rank() == 0
+    output_path = output_path if is_first else None
+    with nullcontext() if is_first else _quiet_unless_failing():
+        try:
+            with training.Run(output_path, resume).within_spacy():
+                spacy_train(config_path, output_path, use_gpu=use_gpu, **options)
+        except training.CannotResume as error:
+            sys.exit(f"{parser.prog}: error: {error}")
+
+
+@contextmanager
+def _quiet_unless_failing() -> Iterator[None]:
+    """spaCy prints why it exits to stdout, and the cause may be on this rank's machine alone."""
+    with tempfile.TemporaryFile("w+", encoding="utf8") as held:
+        try:
+            with redirect_stdout(held):
+                yield
+        except SystemExit:
+            held.seek(0)
+            sys.stderr.writelines(deque(held, _LINES_KEPT))
+            raise

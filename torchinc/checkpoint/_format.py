@@ -1,0 +1,38 @@
+"""The file: a line with the format's version, a SHA-256 of the rest, and a msgpack map."""
+
+import hashlib
+import re
+from typing import Any
+
+import srsly
+
+from .._bridge import is_torch_array, is_xp_array, to_numpy
+from .._decoding import unpack
+from .._nested import convert_recursive
+
+VERSION = 1
+_HEADER = re.compile(rb"torchinc checkpoint (\d{1,9})\n(.{32})", re.DOTALL)
+
+
+def encode(contents: dict[str, Any]) -> bytes:
+    def is_array(value: Any) -> bool:
+        return is_xp_array(value) or is_torch_array(value)
+
+    body = srsly.msgpack_dumps(convert_recursive(is_array, to_numpy, contents))
+    data = b"torchinc checkpoint %d\n%b%b" % (VERSION, hashlib.sha256(body).digest(), body)
+    decode(data)  # Whatever is in `extra`, a file that can't be read must not replace one that can.
+    return data
+
+
+def decode(data: bytes) -> dict[str, Any]:
+    header = _HEADER.match(data)
+    if header is None:
+        raise ValueError("it is not a torchinc checkpoint, or has been cut short")
+    if int(header[1]) != VERSION:
+        raise ValueError(
+            f"it has format {int(header[1])}, and this torchinc reads {VERSION}: upgrade torchinc"
+        )
+    body = memoryview(data)[header.end() :]
+    if hashlib.sha256(body).digest() != header[2]:
+        raise ValueError("it is damaged, or has been cut short")
+    return unpack(body, "its contents")

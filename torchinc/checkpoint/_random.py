@@ -1,0 +1,39 @@
+"""The global random generators of Python, numpy and torch, as plain data."""
+
+import random
+from typing import Any
+
+import numpy
+import torch
+
+from .._bridge import copied_tensor
+from ..backends import get_current_ops
+
+
+def _accelerator() -> tuple[str, Any]:
+    """The current backend's device type, and its torch module if that has a generator."""
+    kind = get_current_ops()._device.type
+    return kind, torch.get_device_module(kind) if kind in ("cuda", "mps", "xpu") else None
+
+
+def capture() -> dict[str, Any]:
+    kind, module = _accelerator()
+    return {
+        "python": random.getstate(),
+        "numpy": numpy.random.get_state(),
+        "torch": {
+            "cpu": torch.get_rng_state(),
+            **({kind: module.get_rng_state()} if module else {}),
+        },
+    }
+
+
+def restore(saved: dict[str, Any]) -> None:
+    version, words, gaussian = saved["python"]
+    random.setstate((version, tuple(words), gaussian))
+    numpy.random.set_state(tuple(saved["numpy"]))
+    kind, module = _accelerator()
+    for name, owner in ("cpu", torch), (kind, module):
+        if owner is not None and name in saved["torch"]:  # A run may move to another device.
+            state = saved["torch"][name]
+            owner.set_rng_state(state if isinstance(state, torch.Tensor) else copied_tensor(state))

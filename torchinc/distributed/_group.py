@@ -1,0 +1,92 @@
+"""Joining the other ranks, and exchanging small values with them."""
+
+import atexit
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from ..backends import get_current_ops
+from ..backends._devices import require_gpu
+
+
+def _is_joined() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+def rank() -> int:
+    return dist.get_rank() if _is_joined() else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if _is_joined() else 1
+
+
+def init(*, gpu_id: int = -1, timeout: float = 1800) -> None:
+    """Join the other ranks, over NCCL on CUDA and over gloo elsewhere. Call it before building.
+
+    gpu_id: the first GPU to use on each machine, whose ranks take one each. If the current backend
+        is on CUDA already, the default is its GPU.
+    timeout: the seconds to wait for a rank that has gone silent, before raising.
+    """
+    device = get_current_ops()._device
+    if gpu_id < 0 and device.type == "cuda":
+        gpu_id = device.index
+    if _is_joined():
+        return
+    if gpu_id >= 0:
+        require_gpu(gpu_id + int(os.environ.get("LOCAL_RANK", 0)))
+    if "WORLD_SIZE" in os.environ:
+        backend = "nccl" if get_current_ops()._device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, timeout=timedelta(seconds=timeout))
+        atexit.register(_leave)
+
+
+def _leave() -> None:
+    if _is_joined():
+        dist.destroy_process_group()
+
+
+def wire_device() -> torch.device:
+    """Where tensors have to be for the ranks to exchange them."""
+    on_cuda = "nccl" in dist.get_backend()
+    return torch.device("cuda", torch.cuda.current_device()) if on_cuda else torch.device("cpu")
+
+
+@contextmanager
+def communicating() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        problem = f"Rank {rank()} lost contact with another, which has died or timed out: {error}"
+        raise RuntimeError(problem) from error
+
+
+def combined(values: Sequence[float], largest: bool = False) -> list[float]:
+    """Each value's total over the ranks, or its maximum."""
+    if world_size() == 1:
+        return list(values)
+    tensor = torch.tensor(values, dtype=torch.float64, device=wire_device())
+    with communicating():
+        dist.all_reduce(tensor, dist.ReduceOp.MAX if largest else dist.ReduceOp.SUM)
+    return tensor.tolist()
+
+
+def from_first_rank(value: Any) -> Any:
+    box = [value]
+    if world_size() > 1:
+        with communicating():
+            dist.broadcast_object_list(box)
+    return box[0]
+
+
+def from_each_rank(value: Any) -> list[Any]:
+    values = [value] * world_size()
+    if world_size() > 1:
+        with communicating():
+            dist.all_gather_object(values, value)
+    return values
