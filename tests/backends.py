@@ -36,7 +36,7 @@ class OnDevice:
                     to_numpy(original).astype(used.dtype), used.get(), equal_nan=True
                 ):
                     original[...] = to_numpy(used)
-            return self.fetched(result)
+            return result if name == "to_numpy" else self.fetched(result)
 
         return call
 

@@ -1,3 +1,4 @@
+import pytest
 from helpers import ROOT, run, run_code
 from ranks import finish, ranks
 
@@ -36,3 +37,20 @@ def test_distributed_training_goes_on_from_its_checkpoint(tmp_path):
         with ranks(count, ROOT / "examples/distributed_training.py", tmp_path / "run") as processes:
             output, *_ = map(finish, processes)
         assert f"after {epochs} epochs" in output and float(output.split()[-1]) > 0.95
+
+
+def test_editing_a_model():
+    assert run(ROOT / "examples/edit_model.py") == "Layers: gelu gelu softmax\nOutput shape: (2, 3)"
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_bilstm_tagger(device):
+    trained, moved = run(ROOT / "examples/bilstm_tagger.py", device).splitlines()
+    assert trained.replace("TorchOps", "NumpyOps") == moved
+    assert float(moved.split()[-1]) > 0.95
+
+
+def test_switching_over(small_pipeline):
+    script = ROOT / "examples/switch_over.py"
+    on_thinc = run_code(script.read_text().replace("torchinc.install()", ""))
+    assert run(script) == on_thinc.replace("Running on thinc", "Running on torchinc") != on_thinc

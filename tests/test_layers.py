@@ -242,5 +242,5 @@ def test_every_registered_layer_has_a_case():
     registered = {layer.__module__ for layer in api.registry.layers.get_all().values()}
     ours = {name for name in registered if name.startswith("torchinc.layers")}
     # These have tests of their own.
-    elsewhere = {"premap_ids", "torchscriptwrapper"}
+    elsewhere = {"premap_ids", "torchscriptwrapper", "mxnetwrapper"}
     assert {name.rpartition(".")[2] for name in ours - built} <= elsewhere

@@ -5,7 +5,8 @@ import inspect
 
 import numpy
 import pytest
-from helpers import arrays_in, ints, keys
+from backends import BACKENDS, backend
+from helpers import arrays_in, assert_same, ints, keys
 from hypothesis import given
 from hypothesis import strategies as st
 from layer_cases import CASES, build, ragged, randomize, seqs
@@ -90,8 +91,11 @@ def arguments(lengths, width):
     return table
 
 
-METHODS = [name for name in dir(api.Ops) if name[0] != "_" and callable(getattr(api.Ops, name))]
-METHODS = [name for name in METHODS if not name.startswith(WITHOUT_ARRAYS)]
+def is_method(name):
+    return name[0] != "_" and callable(getattr(api.Ops, name))
+
+
+METHODS = [name for name in dir(api.Ops) if is_method(name) and not name.startswith(WITHOUT_ARRAYS)]
 
 
 def is_data(value):
@@ -221,3 +225,23 @@ def test_empty_sequences_are_ordinary(name, lengths):
     Y, backprop = model.begin_update(X)
     assert [dX.shape for dX in arrays_in(backprop(Y))] == [x.shape for x in arrays_in(X)]
     assert all(numpy.isfinite(array).all() for array in arrays_in(Y))
+
+
+@pytest.mark.parametrize("name", [name for name in dir(api.Ops) if is_method(name)])
+@pytest.mark.parametrize("device", BACKENDS)
+def test_each_method_on_each_backend(device, name):
+    """compat_matrix.md's table of methods comes from this."""
+    ops, given = backend(device), arguments(ints(2, 3, 1), 4)
+    if name == "cblas":
+        assert type(ops.cblas()).__name__ == "CBlas"
+    elif name == "get_dropout_mask":
+        assert set(ops.get_dropout_mask((50, 4), 0.5).flat) == {0, 2}
+    elif name.startswith("alloc"):
+        shape = (2, 3, 4, 5)[: int(name[5])] if name[5:6].isdigit() else (2, 3)
+        zeros = getattr(ops, name)(*shape) if name[5:6].isdigit() else getattr(ops, name)(shape)
+        assert_same(zeros, numpy.zeros(shape, "int32" if name.endswith("i") else "float32"))
+    else:
+        # In float64 on the host, so that the default backend too is compared with something else.
+        wide = relaid(given[name], lambda X: X.astype("float64" if X.dtype == "f" else X.dtype))
+        actual, expected = getattr(ops, name)(*given[name]), getattr(OPS, name)(*wide)
+        assert_same_values([actual, given[name]], [expected, wide], 1e-5)

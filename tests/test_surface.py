@@ -4,25 +4,26 @@ import importlib
 import inspect
 import pkgutil
 
+import numpy
 import pytest
 import thinc
 import thinc.api
+from helpers import assert_same, rand, run_code
 
 import torchinc.api
-from torchinc import _other_frameworks
 
-NOT_IMPLEMENTED = ("thinc.mypy", "tensorflow", "mxnet")
 NOT_API = (".tests", "._")
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(thinc.__path__, "thinc.")
-    if not any(part in module.name for part in NOT_API + NOT_IMPLEMENTED)
+    if not any(part in module.name for part in NOT_API)
 ]
+ANNOTATIONS = thinc.types._Array
+# The checks within thinc's mypy plugin, which only it calls.
+INTERNAL = {"IntrospectChecker", "check_chained", "check_intoin_outtoout", "get_reducers_type"}
 
 
 def assert_same_parameters(ours, theirs):
-    if ours in (_other_frameworks.MXNetWrapper, _other_frameworks.TensorFlowWrapper):
-        return
     try:
         expected = inspect.signature(theirs).parameters
     except (TypeError, ValueError):  # Not callable, or compiled without a signature.
@@ -49,16 +50,31 @@ def test_module(name):
             assert_same_parameters(getattr(ours, exported), getattr(theirs, exported))
 
 
-@pytest.mark.parametrize(
-    "name",
-    "Ops Model Optimizer Shim PyTorchShim TorchScriptShim PyTorchGradScaler Ragged Padded "  # noqa: SIM905
-    "ArgsKwargs CategoricalCrossentropy SequenceCategoricalCrossentropy CosineDistance".split(),
-)
-def test_methods(name):
-    ours, theirs = getattr(torchinc.api, name), getattr(thinc.api, name)
-    for method, function in inspect.getmembers(theirs, inspect.isfunction):
-        if not method.startswith("_"):
-            assert_same_parameters(getattr(ours, method), function)
+def defined_in(module):
+    """Its own public functions and classes."""
+    members = {name: value for name, value in vars(module).items() if name[0] != "_"}
+    return {
+        name: value
+        for name, value in members.items()
+        if (inspect.isclass(value) or inspect.isroutine(value) or "cython" in type(value).__name__)
+        and getattr(value, "__module__", None) == module.__name__
+        and name not in INTERNAL
+    }
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_functions_classes_and_methods(name):
+    theirs, ours = (importlib.import_module(n) for n in (name, "torchinc" + name[len("thinc") :]))
+    for member, value in defined_in(theirs).items():
+        counterpart = getattr(ours, member)
+        if issubclass(value, ANNOTATIONS) if inspect.isclass(value) else False:
+            continue  # Their methods are stubs for type checkers, to which ours are ndarrays.
+        assert_same_parameters(counterpart, value)
+        for attribute in dir(value) if inspect.isclass(value) else ():
+            if attribute[0] != "_" and inspect.isroutine(method := getattr(value, attribute)):
+                assert_same_parameters(getattr(counterpart, attribute), method)
+            elif attribute[0] != "_" and isinstance(getattr(value, attribute), property):
+                assert hasattr(counterpart, attribute)
 
 
 def test_ops_has_thincs_methods_and_no_more():
@@ -76,7 +92,51 @@ def test_registry(name):
             assert_same_parameters(ours[key], function)
 
 
-@pytest.mark.parametrize("name", ["TensorFlowWrapper", "MXNetWrapper", "enable_tensorflow"])
-def test_other_frameworks_are_refused(name):
-    with pytest.raises(ImportError, match="does not support"):
-        getattr(torchinc.api, name)()
+def test_other_frameworks_are_imported_only_when_asked_for():
+    code = """
+        import sys
+        asked = []
+
+        class Absent:
+            def find_spec(self, name, *args):
+                if name in ("tensorflow", "keras", "mxnet", "jax", "h5py", "mypy"):
+                    asked.append(name)
+                    raise ImportError("absent")
+
+        sys.meta_path.insert(0, Absent())
+        from torchinc import api
+        api.Linear(2, 2).initialize().to_bytes()
+        assert not asked
+        for ask in api.enable_tensorflow, api.enable_mxnet:
+            try:
+                ask()
+            except ImportError as error:
+                print(str(error).split()[-1])
+    """
+    assert run_code(code).split() == ["'torchinc[tensorflow]'", "'torchinc[mxnet]'"]
+
+
+def test_free_functions_give_thincs_results():
+    def results(library):
+        ops, numpy_ops, cauchy = (
+            importlib.import_module(f"{library}.{name}")
+            for name in ("backends.ops", "backends.numpy_ops", "layers.cauchysimilarity")
+        )
+        numpy.random.seed(0)
+        X, backend = rand(3, 4), numpy_ops.NumpyOps()
+        Y, backprop = cauchy.inverse(abs(X))
+        numpy_ops.cpu_clip_gradient(clipped := rand(9), 0.5)
+        return [
+            *(function(X) for function in (ops.sigmoid, ops.dsigmoid, ops.dtanh)),
+            *(function(backend, X) for function in (ops.gaussian_cdf, ops.gaussian_pdf)),
+            ops.backprop_lstm_gates(X, rand(3, 4), rand(3, 16), rand(3, 4), rand(3, 4)),
+            *(Y, backprop(X), clipped, numpy_ops.check_seq2col_lengths(backend, None, 3)),
+        ]
+
+    assert_same(results("torchinc"), results("thinc"))
+
+
+def test_gradient_noise():
+    gradient = numpy.ones(100_000, "float32")
+    torchinc.backends.numpy_ops.add_gradient_noise(gradient, 2, 3)
+    assert (gradient.mean(), gradient.std()) == pytest.approx((1, 2 / 4**0.55), rel=0.01)

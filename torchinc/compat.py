@@ -33,7 +33,10 @@ has_gpu = has_torch_cuda_gpu or has_torch_mps_gpu
 os_signpost = _optional("os_signpost")
 has_os_signpost = os_signpost is not None
 
-tensorflow = mxnet = h5py = None
+# These two are imported only when asked for, as each takes seconds and may claim the GPU.
+tensorflow: Any = None
+mxnet: Any = None
+h5py: Any = None
 has_tensorflow = has_tensorflow_gpu = has_mxnet = False
 
 
@@ -41,12 +44,34 @@ def assert_pytorch_installed() -> None:
     """It always is: torchinc can't be imported without it."""
 
 
+def _import_extra(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except (ImportError, AttributeError) as error:
+        advice = f"pip install 'torchinc[{name}]'"
+        raise ImportError(
+            f"This needs {name}, which can't be imported ({error}): {advice}"
+        ) from error
+
+
 def enable_tensorflow() -> None:
-    raise ImportError("torchinc does not support TensorFlow yet. Use stock thinc for it.")
+    """Import TensorFlow. Its wrapper and converters do so themselves."""
+    global tensorflow, h5py, has_tensorflow, has_tensorflow_gpu
+    if not has_tensorflow:
+        tensorflow, h5py = _import_extra("tensorflow"), _optional("h5py")
+        has_tensorflow, has_tensorflow_gpu = (
+            True,
+            bool(tensorflow.config.get_visible_devices("GPU")),
+        )
 
 
 def enable_mxnet() -> None:
-    raise ImportError("torchinc does not support MXNet yet. Use stock thinc for it.")
+    """Import MXNet. Its wrapper and converters do so themselves."""
+    global mxnet, has_mxnet
+    if not has_mxnet:
+        mxnet, has_mxnet = _import_extra("mxnet"), True
 
+
+assert_tensorflow_installed, assert_mxnet_installed = enable_tensorflow, enable_mxnet
 
 __all__ = ["cupy", "cupyx", "torch", "tensorflow", "mxnet", "h5py", "os_signpost"]

@@ -3,11 +3,11 @@
 import configparser
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import catalogue
 import confection
@@ -18,6 +18,7 @@ from . import _files, _hook
 __all__ = ["Config", "registry", "ConfigValidationError", "Promise", "VARIABLE_RE"]
 
 
+_Function = TypeVar("_Function")
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|\s[#;].*')
 
 
@@ -108,6 +109,10 @@ class _Registry(catalogue.Registry):
         )
         self.entry_point_namespace = f"thinc_{name}"
 
+    if TYPE_CHECKING:  # catalogue has no annotations, and would hide those of what it registers.
+
+        def __call__(self, name: str, func: Any = None) -> Callable[[_Function], _Function]: ...
+
     def find(self, name: str) -> dict[str, Any]:
         # `spacy package` derives requirements from this module name. A pipeline that uses thinc's
         # layers runs on either library, and shouldn't come to require torchinc.
@@ -135,7 +140,15 @@ class registry(confection.registry):
         setattr(cls, registry_name, _Registry(registry_name, entry_points))
 
     @classmethod
-    def fill(cls, config: Any, **options: Any) -> Config:
+    def fill(
+        cls,
+        config: Any,
+        *,
+        schema: Any = None,
+        overrides: Mapping[str, Any] = MappingProxyType({}),
+        interpolate: bool = False,
+        validate: bool = True,
+    ) -> Config:
         """The config, with the defaults of the functions that it names filled in."""
-        filled = super().fill(config, **options)
-        return Config(filled)
+        options: Any = {"schema": schema, "interpolate": interpolate, "validate": validate}
+        return Config(super().fill(config, overrides=dict(overrides), **options))

@@ -1,5 +1,6 @@
 """thinc's utilities, gathered from the modules that they belong to."""
 
+from . import compat
 from ._bridge import (
     copy_array,
     get_array_module,
@@ -15,14 +16,6 @@ from ._bridge import (
 from ._categorical import to_categorical
 from ._files import make_tempfile
 from ._nested import convert_recursive, get_width, iterate_recursive
-from ._other_frameworks import (
-    assert_mxnet_installed,
-    assert_tensorflow_installed,
-    mxnet2xp,
-    tensorflow2xp,
-    xp2mxnet,
-    xp2tensorflow,
-)
 from ._partial import partial
 from ._ranges import use_nvtx_range
 from ._seeding import fix_random_seed
@@ -42,14 +35,24 @@ from .backends._devices import (
     require_gpu,
     set_active_gpu,
 )
+from .backends._foreign import (
+    is_mxnet_array,
+    is_mxnet_gpu_array,
+    is_tensorflow_array,
+    is_tensorflow_gpu_array,
+    mxnet2xp,
+    tensorflow2xp,
+    xp2mxnet,
+    xp2tensorflow,
+)
 from .compat import (
+    assert_mxnet_installed,
     assert_pytorch_installed,
+    assert_tensorflow_installed,
     cupy,
     has_cupy,
     has_cupy_gpu,
     has_gpu,
-    has_mxnet,
-    has_tensorflow,
     has_torch,
     has_torch_cuda_gpu,
     has_torch_mps,
@@ -75,13 +78,15 @@ __all__ = [
     "has_cupy",
     "has_cupy_gpu",
     "has_gpu",
-    "has_mxnet",
-    "has_tensorflow",
     "has_torch",
     "has_torch_cuda_gpu",
     "has_torch_mps",
     "is_cupy_array",
+    "is_mxnet_array",
+    "is_mxnet_gpu_array",
     "is_numpy_array",
+    "is_tensorflow_array",
+    "is_tensorflow_gpu_array",
     "is_torch_array",
     "is_torch_cuda_array",
     "is_torch_gpu_array",
@@ -106,3 +111,10 @@ __all__ = [
     "xp2tensorflow",
     "xp2torch",
 ]
+
+
+def __getattr__(name: str) -> bool:
+    """These change when a framework is enabled, so they are looked up each time."""
+    if name in ("has_mxnet", "has_tensorflow"):
+        return getattr(compat, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy
 import torch
-from numpy.lib.array_utils import normalize_axis_tuple
 from torch import Tensor
 
 from ..kernels.linear import gemm
 from . import dtypes, host, indexing, reductions, ufuncs
+from .axes import normalize_axis_tuple
 from .dtypes import bits, cast, from_bits, moved, rearranged
 from .naming import find_device, name_of
 from .reductions import Axes

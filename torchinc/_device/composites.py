@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from .axes import normalize_axis_index, normalize_axis_tuple
 
 __all__ = [
     "append",

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy
 import torch
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from torch import Tensor
 
 from . import dtypes
+from .axes import normalize_axis_index, normalize_axis_tuple
 from .dtypes import NUMPY_DTYPES, cast, sortable, unsortable, widened
 
 Axes = int | tuple[int, ...] | None

@@ -1,6 +1,5 @@
 """The backends, and which of them is in use."""
 
-from .._other_frameworks import use_tensorflow_for_gpu_memory
 from ..compat import has_cupy
 from ._current import (
     context_ops,
@@ -11,7 +10,12 @@ from ._current import (
     set_current_ops,
     use_ops,
 )
-from ._devices import context_pools, set_gpu_allocator, use_pytorch_for_gpu_memory
+from ._devices import (
+    context_pools,
+    set_gpu_allocator,
+    use_pytorch_for_gpu_memory,
+    use_tensorflow_for_gpu_memory,
+)
 from ._param_server import ParamServer
 from .cupy_ops import CupyOps
 from .mps_ops import MPSOps

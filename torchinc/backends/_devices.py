@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 
 from .. import compat
 from .._device.naming import SIMULATED
-from .._other_frameworks import use_tensorflow_for_gpu_memory
+from ._cupy_allocators import cupy_pytorch_allocator, cupy_tensorflow_allocator
 from ._current import get_current_ops, get_ops, set_current_ops
 from .cupy_ops import CupyOps
 from .mps_ops import MPSOps
@@ -76,7 +77,7 @@ def get_torch_default_device() -> torch.device:
 
 
 def set_gpu_allocator(allocator: str) -> None:
-    """Have cupy take its memory from "pytorch", so that they don't hoard it from each other.
+    """Have cupy take its memory from "pytorch" or "tensorflow", so that neither hoards it.
 
     Only CupyOps has any use for this: the other backends have just torch's pool.
     """
@@ -89,13 +90,15 @@ def set_gpu_allocator(allocator: str) -> None:
 
 
 def use_pytorch_for_gpu_memory() -> None:
+    _route_cupy_memory("pytorch", cupy_pytorch_allocator)
+
+
+def use_tensorflow_for_gpu_memory() -> None:
+    compat.enable_tensorflow()
+    _route_cupy_memory("tensorflow", cupy_tensorflow_allocator)
+
+
+def _route_cupy_memory(name: str, allocator: Callable[[int], Any]) -> None:
     if compat.has_cupy_gpu and isinstance(get_current_ops(), CupyOps):
         cuda = compat.cupy.cuda
-        pool = context_pools.get().setdefault("pytorch", cuda.MemoryPool(_allocate_in_torch))
-        cuda.set_allocator(pool.malloc)
-
-
-def _allocate_in_torch(size: int) -> Any:
-    cuda = compat.cupy.cuda
-    owner = torch.empty(max(size, 1), dtype=torch.uint8, device=CupyOps()._device)
-    return cuda.MemoryPointer(cuda.UnownedMemory(owner.data_ptr(), size, owner), 0)
+        cuda.set_allocator(context_pools.get().setdefault(name, cuda.MemoryPool(allocator)).malloc)

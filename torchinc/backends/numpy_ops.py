@@ -5,7 +5,23 @@ from typing import Any
 
 from ..config import registry
 from ..types import DeviceTypes
+from ._helpers import (
+    add_gradient_noise,
+    backprop_lstm,
+    check_seq2col_lengths,
+    cpu_clip_gradient,
+    lstm_forward_training,
+)
 from .ops import Ops
+
+__all__ = [
+    "NumpyOps",
+    "add_gradient_noise",
+    "backprop_lstm",
+    "check_seq2col_lengths",
+    "cpu_clip_gradient",
+    "lstm_forward_training",
+]
 
 
 @registry.ops("NumpyOps")

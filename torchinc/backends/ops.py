@@ -7,10 +7,32 @@ from ._activations import ActivationOps
 from ._batching import BatchingOps
 from ._dense import DenseOps
 from ._embedding import EmbeddingOps
+from ._helpers import (
+    backprop_lstm,
+    backprop_lstm_gates,
+    dsigmoid,
+    dtanh,
+    gaussian_cdf,
+    gaussian_pdf,
+    lstm_forward_training,
+    sigmoid,
+)
 from ._packing import PackingOps
 from ._recurrent import RecurrentOps
 from ._sequences import SequenceOps
 from ._training import TrainingOps
+
+__all__ = [
+    "Ops",
+    "backprop_lstm",
+    "backprop_lstm_gates",
+    "dsigmoid",
+    "dtanh",
+    "gaussian_cdf",
+    "gaussian_pdf",
+    "lstm_forward_training",
+    "sigmoid",
+]
 
 
 class Ops(

@@ -1,5 +1,7 @@
 """Elementwise functions. Each gradient takes `dY` first, and returns `dX`."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -102,3 +104,11 @@ def mish(X: Tensor, threshold: float) -> Tensor:
 
 def backprop_mish(dY: Tensor, X: Tensor, threshold: float) -> Tensor:
     return torch.where(X.ge(threshold), dY, torch.ops.aten.mish_backward(dY, X))
+
+
+def gaussian_cdf(X: Tensor) -> Tensor:
+    return erf(X * math.sqrt(0.5)).add_(1).mul_(0.5)
+
+
+def gaussian_pdf(X: Tensor) -> Tensor:
+    return X.square().mul_(-0.5).exp_().div_(math.sqrt(2 * math.pi))

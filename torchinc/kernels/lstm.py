@@ -159,6 +159,27 @@ def _backprop_recur_(steps: list[tuple[Tensor, ...]], Wh: Tensor) -> None:
     for d_gates, hidden_by_cell, cell_by_earlier, d_output in steps:
         size = d_gates.shape[0]
         d_hidden = d_output + _resize(d_hidden, size, zero)
-        d_cell = torch.addcmul(_resize(d_cell, size, zero), d_hidden, hidden_by_cell)
-        d_gates.mul_(torch.cat((d_cell, d_cell, d_hidden, d_cell), 1))
-        d_hidden, d_cell = d_gates @ Wh, d_cell.mul_(cell_by_earlier)
+        d_cell = _resize(d_cell, size, zero)
+        d_cell = _backprop_step_(d_hidden, d_cell, d_gates, hidden_by_cell, cell_by_earlier)
+        d_hidden = d_gates @ Wh
+
+
+def _backprop_step_(
+    d_hidden: Tensor,
+    d_cell: Tensor,
+    d_gates: Tensor,
+    hidden_by_cell: Tensor,
+    cell_by_earlier: Tensor,
+) -> Tensor:
+    """Scale `d_gates` in place, and give the earlier cell's gradient."""
+    d_cell = torch.addcmul(d_cell, d_hidden, hidden_by_cell)
+    d_gates.mul_(torch.cat((d_cell, d_cell, d_hidden, d_cell), 1))
+    return d_cell.mul_(cell_by_earlier)
+
+
+def backprop_step(
+    d_hidden: Tensor, d_cell: Tensor, gates: Tensor, cell: Tensor, earlier_cell: Tensor
+) -> tuple[Tensor, Tensor]:
+    """One step's gradients: of the gates' inputs, (rows, 4 * nH), and of the earlier cell."""
+    d_gates, *factors = _local_derivatives(gates, cell, earlier_cell)
+    return d_gates, _backprop_step_(d_hidden, d_cell, d_gates, *factors)

@@ -5,10 +5,18 @@ from torch import Tensor
 from .precision import ignoring_autocast
 
 
+def closeness(distance: Tensor) -> Tensor:
+    return (distance + 1).reciprocal_()
+
+
+def backprop_closeness(dY: Tensor, Y: Tensor) -> Tensor:
+    return -dY * Y.square()
+
+
 @ignoring_autocast
 def cauchy(X1: Tensor, X2: Tensor, W: Tensor) -> Tensor:
     """(rows, width), (rows, width), (width,) -> (rows,)"""
-    return ((X1 - X2).square_() @ W).add_(1).reciprocal_()
+    return closeness((X1 - X2).square_() @ W)
 
 
 @ignoring_autocast
@@ -17,6 +25,6 @@ def backprop_cauchy(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of X1, X2 and W."""
     difference = X1 - X2
-    d_distance = -dY.reshape(Y.shape) * Y.square()
+    d_distance = backprop_closeness(dY.reshape(Y.shape), Y)
     dX1 = d_distance.outer(2 * W).mul_(difference)
     return dX1, -dX1, d_distance @ difference.square_()

@@ -1,6 +1,5 @@
 """Layers, and the combinators that build networks from them."""
 
-from .._other_frameworks import MXNetWrapper, TensorFlowWrapper, keras_subclass
 from . import _fusion_patterns  # noqa: F401  Importing it fills the table that `chain` consults.
 from .add import add
 from .array_getitem import array_getitem
@@ -29,6 +28,7 @@ from .map_list import map_list
 from .maxout import Maxout
 from .mish import Mish
 from .multisoftmax import MultiSoftmax
+from .mxnetwrapper import MXNetWrapper
 from .noop import noop
 from .padded2list import padded2list
 from .parametricattention import ParametricAttention
@@ -53,6 +53,7 @@ from .softmax_activation import softmax_activation
 from .sparselinear import SparseLinear, SparseLinear_v2
 from .strings2arrays import strings2arrays
 from .swish import Swish
+from .tensorflowwrapper import TensorFlowWrapper, keras_subclass
 from .torchscriptwrapper import TorchScriptWrapper_v1, pytorch_to_torchscript_wrapper
 from .tuplify import tuplify
 from .uniqued import uniqued

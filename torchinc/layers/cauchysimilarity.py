@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .._bridge import Array
-from ..backends import _checks
+from ..backends import _checks, get_array_ops
 from ..config import registry
-from ..kernels.similarity import backprop_cauchy, cauchy
+from ..kernels.similarity import backprop_cauchy, backprop_closeness, cauchy, closeness
 from ..model import Model
 from ..types import Floats1d, Floats2d
 from ._dims import infer_dims
@@ -38,3 +38,10 @@ def forward(model: Model, X1_X2: InT, is_train: bool) -> tuple[Floats1d, Callabl
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
     infer_dims(model, X, None)
     model.set_param("W", model.ops.xp.ones(model.get_dim("nI"), dtype="float32"))
+
+
+def inverse(total: Array) -> tuple[Array, Callable]:
+    """`1 / (1 + total)`, and its callback."""
+    ops = get_array_ops(total)
+    Y = ops._apply(closeness, total)
+    return Y, lambda dY: ops._apply(backprop_closeness, dY, Y)

@@ -8,6 +8,7 @@ backward pass:
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from ..model import Model
 from ..shims import PyTorchGradScaler, PyTorchShim
 from ..shims.pytorch import UNDER_AUTOGRAD
 from ..types import ArgsKwargs, Padded
+from . import _wrapping
 from ._batches import is_array, with_data
 
 
@@ -85,11 +87,7 @@ def wrap_shim(
 
 
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-    records = is_train or UNDER_AUTOGRAD.get()
-    inputs, backprop_inputs = model.attrs["convert_inputs"](model, X, records)
-    outputs, backprop_module = model.shims[0](inputs, is_train)
-    Y, backprop_outputs = model.attrs["convert_outputs"](model, (X, outputs), records)
-    return Y, lambda dY: backprop_inputs(backprop_module(backprop_outputs(dY)))
+    return _wrapping.forward(model, X, is_train, records=is_train or UNDER_AUTOGRAD.get())
 
 
 def _to_tensors(model: Any, arrays: Any, track: bool = False) -> Any:
@@ -109,14 +107,7 @@ def _to_arrays(model: Model, tensors: Any) -> Any:
 def convert_pytorch_default_inputs(
     model: Model, X: Any, is_train: bool
 ) -> tuple[ArgsKwargs, Callable]:
-    given = _to_tensors(model, X, track=is_train)
-    if isinstance(given, ArgsKwargs):
-        return given, lambda gradients: _to_arrays(model, gradients)
-    if isinstance(given, dict):
-        return ArgsKwargs((), given), lambda gradients: _to_arrays(model, gradients.kwargs)
-    if isinstance(given, list | tuple):
-        return ArgsKwargs(tuple(given), {}), lambda gradients: _to_arrays(model, gradients.args)
-    return ArgsKwargs((given,), {}), lambda gradients: _to_arrays(model, gradients.args[0])
+    return _wrapping.as_arguments(_to_tensors(model, X, track=is_train), partial(_to_arrays, model))
 
 
 def convert_pytorch_default_outputs(

@@ -21,7 +21,7 @@ def remap_ids(
     """Look each item up in the "mapping_table" attribute: a sequence -> (items, 1)."""
     # The table may be filled later, by the caller or through the attribute, so an empty one is
     # kept as well. The default alone is replaced, lest all such layers share it.
-    table = {} if mapping_table is remap_ids.__defaults__[0] else mapping_table
+    table = {} if mapping_table is remap_ids.__defaults__[0] else mapping_table  # type: ignore[index]
     attrs = {"mapping_table": table, "dtype": dtype, "default": default}
     return Model("remap_ids", forward, attrs=attrs)
 

@@ -1,9 +1,10 @@
 """Adapters that let a Model hold another framework's model."""
 
-from .._other_frameworks import MXNetShim, TensorFlowShim, keras_model_fns, maybe_handshake_model
+from .mxnet import MXNetShim
 from .pytorch import PyTorchShim
 from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import Shim
+from .tensorflow import TensorFlowShim, keras_model_fns, maybe_handshake_model
 from .torchscript import TorchScriptShim
 
 __all__ = [

@@ -1,6 +1,8 @@
 """Array annotations, and the containers that carry batches between layers."""
 
-from .._bridge import get_array_module
+from typing import Any
+
+from .. import _bridge
 from ._aliases import (
     Batchable,
     Decorator,
@@ -97,3 +99,8 @@ __all__ = [
     "SizedGenerator",
     "Unserializable",
 ]
+
+
+def get_array_module(obj: Any) -> Any:
+    """`util.get_array_module`, whose argument has another name here in thinc."""
+    return _bridge.get_array_module(obj)

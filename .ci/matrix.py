@@ -1,0 +1,201 @@
+"""Make compat_matrix.md from matrix_template.md, the two libraries' code, and results/.
+
+Usage: python .ci/matrix.py [--check]
+"""
+
+import difflib
+import importlib
+import inspect
+import json
+import pkgutil
+import sys
+from collections import defaultdict
+from importlib.metadata import version
+from pathlib import Path
+from string import Template
+
+import thinc
+import thinc.api
+from upstream import LEFT_OUT, PASS_ON_THINC
+
+import torchinc
+import torchinc.api
+from torchinc._hook import COMPILED_MODULES
+
+HERE = Path(__file__).parent
+RESULTS = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("results/*.json"))}
+BACKENDS = {
+    "numpy": "`NumpyOps`",
+    "cpu": "`TorchOps` on CPU",
+    "sim": "`sim`",
+    "sim-mps": "`sim-mps`",
+    "cuda": "CUDA",
+    "mps": "MPS",
+    "cupy": "`CupyOps`",
+}
+PLUGINS = {
+    "`en_core_web_trf`, with thinc's annotations; spacy-transformers on DistilBERT, trained, saved "
+    'and reloaded. Both also on `TorchOps("cpu")`': ("plugins", "test_transformers"),
+    "TensorFlow and Keras, on CPU": ("plugins", "test_tensorflow"),
+    "JAX arrays in and out, on CPU": ("plugins", "test_jax"),
+    "MXNet, on CPU": ("mxnet", "test_mxnet"),
+}
+
+
+def table(headings, rows):
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+
+
+def quoted(names):
+    return ", ".join(f"`{name}`" for name in sorted(names)) or "None"
+
+
+def status(run, module):
+    outcome = RESULTS.get(run, {}).get("modules", {}).get(module)
+    return {"passed": "Run", "failed": "**Failed**"}.get(outcome, "Not run")
+
+
+def passed_cases(test):
+    return {case for result in RESULTS.values() for case in result.get(test, ())}
+
+
+def methods_by_backend():
+    """Methods that fare alike share a row."""
+    cases, rows = passed_cases("test_each_method_on_each_backend"), defaultdict(list)
+    for name, _ in inspect.getmembers(thinc.api.Ops, inspect.isfunction):
+        if name[0] != "_":
+            rows[tuple(f"{backend}-{name}" in cases for backend in BACKENDS)].append(name)
+    return rows
+
+
+def cell(backend, passed):
+    return "Not run" if not passed else "Simulated" if backend.startswith("sim") else "Run"
+
+
+def surface():
+    """For each of thinc's packages: its modules, its public names, and those that we lack."""
+    found = defaultdict(lambda: [0, 0, []])
+    for module in pkgutil.walk_packages(thinc.__path__, "thinc."):
+        if ".tests" in module.name or "._" in module.name:
+            continue
+        theirs, ours = map(importlib.import_module, (module.name, "torch" + module.name[2:]))
+        names = set(getattr(theirs, "__all__", ()))
+        for name, value in vars(theirs).items():
+            if (
+                name[0] != "_"
+                and callable(value)
+                and getattr(value, "__module__", "") == module.name
+            ):
+                names.update([name] if hasattr(value, "__qualname__") else [])
+        row = found[".".join(module.name.split(".")[:2])]
+        row[0] += 1
+        row[1] += len(names)
+        row[2] += [name for name in names if not hasattr(ours, name)]
+    return found
+
+
+def registries():
+    for name in "layers", "optimizers", "schedules", "losses", "initializers", "ops":
+        theirs, ours = (set(getattr(each.registry, name).get_all()) for each in (thinc, torchinc))
+        theirs, ours = (
+            {key for key in keys if not key.startswith("spacy")} for keys in (theirs, ours)
+        )
+        yield f"`{name}`", len(theirs), quoted(theirs - ours), quoted(ours - theirs)
+
+
+def suites():
+    for label, run, name in [
+        ("thinc's", "thinc", "thinc"),
+        ("spaCy's, for the parts that use thinc", "spacy", "spacy"),
+        ("The same, with `TORCHINC_DEVICE=cpu`", "spacy-torch", "spacy"),
+    ]:
+        yield (
+            label,
+            f"{PASS_ON_THINC[name]:,}",
+            f"{RESULTS[run]['passed']:,}",
+            RESULTS[run]["failed"],
+        )
+
+
+def pipelines():
+    cases = passed_cases("test_pretrained_on_a_device")
+    for name in "en_core_web_sm", "en_core_web_md":
+        cells = [cell(device, f"{name}-{device}" in cases) for device in list(BACKENDS)[1:6]]
+        yield f"`{name}`", status("tests", "test_spacy"), *cells
+
+
+def environments():
+    for name, result in RESULTS.items():
+        if "versions" in result:
+            versions = ", ".join(f"{key} {value}" for key, value in result["versions"].items())
+            yield (
+                f"`{name.removeprefix('python-')}`",
+                versions,
+                f"{result['passed']:,}",
+                result["failed"],
+            )
+
+
+def render():
+    methods, names = methods_by_backend(), surface()
+    counts = {
+        backend: sum(len(group) for row, group in methods.items() if row[position])
+        for position, backend in enumerate(BACKENDS)
+    }
+    keys, total = list(registries()), sum(map(len, methods.values()))
+    absent = sum(len(row[2]) for row in names.values())
+    summary = [
+        *(
+            (BACKENDS[backend], cell(backend, n) + (f": {n} of {total} methods" if n else ""))
+            for backend, n in counts.items()
+        ),
+        ("thinc's public names", f"{sum(row[1] for row in names.values())}, with {absent} absent"),
+        (
+            "Registry keys",
+            f"{sum(row[1] for row in keys)}, absent: {'; '.join({r[2] for r in keys})}",
+        ),
+        ("Upstream suites", f"{sum(row[3] for row in suites())} failures"),
+        ("`en_core_web_sm`, `en_core_web_md`", status("tests", "test_spacy")),
+        ("Transformer pipelines", status("plugins", "plugins.test_transformers")),
+        ("TensorFlow", status("plugins", "plugins.test_tensorflow")),
+        ("MXNet", status("mxnet", "plugins.test_mxnet")),
+        ("Two gloo ranks on one machine", status("tests", "test_train_command")),
+        ("mypy, its plugin, and pyright", status("tests", "test_typing")),
+    ]
+    return Template((HERE / "matrix_template.md").read_text("utf8")).substitute(
+        {name: version(name).partition("+")[0] for name in ("thinc", "spacy", "torch")},
+        summary=table(["What", "Status"], summary),
+        methods=table(
+            ["Methods", *BACKENDS.values()],
+            [(quoted(group), *map(cell, BACKENDS, row)) for row, group in methods.items()],
+        ),
+        names=table(
+            ["Package or module", "Modules", "Names", "Absent"],
+            [(f"`{key}`", *row[:2], quoted(row[2])) for key, row in names.items()],
+        ),
+        registries=table(["Registry", "thinc's keys", "Absent", "Added"], keys),
+        suites=table(["Suite", "Pass on thinc", "Pass on torchinc", "Fail"], suites()),
+        left_out="\n".join(f"- `{name}`: {reason}." for name, reason in LEFT_OUT.items()),
+        pipelines=table(["Pipeline", *list(BACKENDS.values())[:6]], pipelines()),
+        plugins=table(
+            ["What", "Status"],
+            [(label, status(run, f"plugins.{module}")) for label, (run, module) in PLUGINS.items()],
+        ),
+        environments=table(["Environment", "Versions", "Pass", "Fail"], environments()),
+        compiled=quoted(COMPILED_MODULES),
+    )
+
+
+def main(*options):
+    path, text = HERE.parent / "compat_matrix.md", render()
+    if "--check" not in options:
+        path.write_text(text, "utf8")
+    elif (held := path.read_text("utf8")) != text:
+        changes = "".join(difflib.unified_diff(held.splitlines(True), text.splitlines(True)))
+        return f"{changes}\ncompat_matrix.md is stale. Run `make matrix`, and commit the result."
+    return None
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

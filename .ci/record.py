@@ -1,0 +1,81 @@
+"""Run tests, and keep the results that compat_matrix.md is made from.
+
+Usage: python .ci/record.py NAME [ARGS ...]
+
+ARGS go to this Python, and have to run pytest. The results go to .ci/results/NAME.json.
+"""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from importlib.metadata import distributions
+from pathlib import Path
+from xml.etree import ElementTree
+
+LIBRARIES = (
+    "torch numpy spacy thinc spacy-curated-transformers spacy-transformers transformers "
+    "tensorflow keras jax mxnet"
+)
+# These are made again by each CI run, on whatever Python it has, and must come out the same.
+REMADE_BY_CI = "tests", "thinc", "spacy", "spacy-torch"
+# Tests whose cases the matrix lists one by one.
+ITEMIZED = "test_each_method_on_each_backend", "test_pretrained_on_a_device"
+OUTCOMES = "failed", "passed", "skipped"
+
+
+def outcome_of(case):
+    if case.find("failure") is not None or case.find("error") is not None:
+        return "failed"
+    return "passed" if case.find("skipped") is None else "skipped"
+
+
+def versions():
+    installed = {
+        re.sub(r"[-_]cpu$", "", each.name.lower()).replace("_", "-"): each.version
+        for each in distributions()
+    }
+    found = {name: installed[name] for name in LIBRARIES.split() if name in installed}
+    return {"Python": platform.python_version(), **found}
+
+
+def summary(name, report):
+    cases = list(ElementTree.parse(report).iter("testcase"))
+    groups, itemized = defaultdict(set), defaultdict(list)
+    for case in cases:
+        module, test = case.get("classname").removeprefix("tests."), case.get("name")
+        groups[module].add(outcome_of(case))
+        if test.startswith(ITEMIZED) and outcome_of(case) == "passed":
+            function, _, parameters = test.partition("[")
+            itemized[function].append(parameters.removesuffix("]"))
+    modules = {key: min(found, key=OUTCOMES.index) for key, found in sorted(groups.items())}
+    counts = Counter(map(outcome_of, cases))
+    result = {"failed": counts["failed"]}
+    if name == "tests":
+        result |= {"modules": modules, **{key: sorted(each) for key, each in itemized.items()}}
+    elif name in REMADE_BY_CI:
+        result["passed"] = counts["passed"]
+    else:
+        result |= {"passed": counts["passed"], "versions": versions()}
+        if not name.startswith("python"):
+            result["modules"] = modules
+    return result
+
+
+def main(name, *arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.xml")
+        environment = {**os.environ, "PYTEST_ADDOPTS": f"--junitxml={report}"}
+        status = subprocess.call([sys.executable, *arguments], env=environment)
+        if report.exists():
+            results = Path(__file__).parent / "results" / f"{name}.json"
+            results.write_text(json.dumps(summary(name, report), indent=1, sort_keys=True) + "\n")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

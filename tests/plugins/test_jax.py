@@ -1,0 +1,27 @@
+import jax
+import jax.numpy as jnp
+import numpy
+import pytest
+from helpers import assert_same, rand
+
+from torchinc import api
+
+
+@pytest.mark.parametrize("ops", [api.NumpyOps(), api.TorchOps("cpu"), api.TorchOps("sim")])
+def test_arrays_go_in_and_are_never_written(ops):
+    X = rand(4, 3)
+    given = jnp.array(X)
+    model = api.with_array(api.Relu(2, 3, normalize=True)).initialize()
+    expected = model.predict(X)
+    model._to_ops(ops)
+    assert_same(api.to_numpy(model.predict(given)), expected)
+    assert_same(api.to_numpy(model.predict([given, given])[1]), expected)
+    ops.relu(ops.asarray(given), inplace=True)
+    api.xp2torch(given).zero_()
+    assert_same(numpy.asarray(given), X, atol=0)
+
+
+@pytest.mark.parametrize("ops", [api.NumpyOps(), api.TorchOps("cpu")])
+def test_arrays_come_out(ops):
+    Y = ops.softmax(ops.asarray(rand(4, 3)))
+    assert_same(numpy.asarray(jax.dlpack.from_dlpack(Y)), api.to_numpy(Y), atol=0)

@@ -1,0 +1,73 @@
+"""What mypy, with and without the plugin, and pyright make of a user's code."""
+
+import json
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+from helpers import ROOT, missing
+
+# Each line that is wrong says who can tell.
+PROGRAM = """
+from typing import Any, cast
+from torchinc.api import Linear, Model, Relu, Softmax, add, chain, concatenate, reduce_max
+from torchinc.types import Floats2d, Ragged, XY_YZ_OutT
+
+def in_turn(first: Model, *rest: Model) -> Model[Any, XY_YZ_OutT]:  # pyright: ignore
+    return first
+
+X, Xr = cast(Floats2d, None), cast(Ragged, None)
+dense: Model[Floats2d, Floats2d] = Linear().initialize(X=X).copy()
+pooled: Model[Ragged, Floats2d] = chain(reduce_max(), Relu(), Relu(), Softmax())
+branches = concatenate(add(Relu(), Relu(), Linear()), Relu())
+Y: Floats2d = pooled.predict(Xr)
+Y, backprop = pooled.begin_update(Xr)
+dXr: Ragged = backprop(Y)
+pooled.predict(X)  # everyone
+backprop(Xr)  # everyone
+swapped: Model[Floats2d, Ragged] = reduce_max()  # everyone
+chain(Relu(), reduce_max())  # everyone
+chain(Relu(), Relu(), Relu(), reduce_max(), Softmax())  # plugin
+add(Relu(), Relu(), reduce_max())  # plugin
+concatenate(Relu(), Relu(), reduce_max())  # plugin
+in_turn(Relu(), Relu(), reduce_max())  # plugin
+wrong: Ragged = chain(Relu(), Relu(), Softmax()).predict(X)  # plugin
+"""
+
+
+def lines_marked(*marks):
+    return {n for n, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith(marks)}
+
+
+def check(checker, folder, *options):
+    if find_spec(checker) is None:
+        missing(f"{checker} is not installed.")
+    (folder / "program.py").write_text(PROGRAM)
+    command = [sys.executable, "-m", checker, *options, "program.py"]
+    return subprocess.run(command, cwd=folder, text=True, capture_output=True, check=False).stdout
+
+
+@pytest.mark.parametrize("plugin", ["", "torchinc.mypy"])
+def test_mypy(tmp_path, tmp_path_factory, plugin):
+    (tmp_path / "mypy.ini").write_text(f"[mypy]\nplugins = {plugin}" if plugin else "[mypy]")
+    cache = tmp_path_factory.getbasetemp() / "mypy"
+    output = check("mypy", tmp_path, f"--cache-dir={cache}")
+    errors = set(map(int, re.findall(r"^program.py:(\d+): error", output, re.M)))
+    assert errors == lines_marked("everyone", *["plugin"] * bool(plugin)), output
+    if plugin:
+        assert "takes torchinc.types._batches.Ragged, but the one before it gives" in output
+
+
+def test_pyright(tmp_path):
+    output = check("pyright", tmp_path, "--outputjson", "--pythonpath", sys.executable)
+    problems = json.loads(output)["generalDiagnostics"]
+    errors = {
+        each["range"]["start"]["line"] + 1 for each in problems if each["severity"] == "error"
+    }
+    assert errors == lines_marked("everyone"), output
+
+
+def test_the_package_says_that_it_is_typed():
+    assert (ROOT / "torchinc/py.typed").exists()
