@@ -1,21 +1,24 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
+# With RECORD=1, the results are kept for compat_matrix.md.
+record = $(if $(RECORD),.ci/record.py $(1))
 
-.PHONY: demo test test-gpu lint upstream bench
+.PHONY: demo test test-gpu test-plugins test-versions lint upstream matrix bench
 
 demo: $(BIN)/torchinc
 	TORCHINC=1 $(BIN)/python examples/spacy_demo.py
 
 test: $(BIN)/torchinc
-	TORCHINC=0 $(BIN)/python -m pytest -q
+	TORCHINC=0 OMP_NUM_THREADS=1 $(BIN)/python $(call record,tests) -m pytest -q -n auto --dist loadfile
 
 # It needs only torchinc, pytest and hypothesis. Name another Python with PYTHON=...
 test-gpu:
 	@$(PYTHON) -c "from torchinc.api import require_gpu; require_gpu()"
 	device=$$($(PYTHON) -c "from torchinc.api import TorchOps; print(TorchOps().device.type)") && \
 	test $$device != cpu && \
-	TEST_DEVICES=$$device $(PYTHON) -m pytest -q -rs tests/devices tests/test_ops.py && \
+	TEST_DEVICES=$$device $(PYTHON) $(call record,gpu) -m pytest -q -rs \
+	  tests/devices tests/test_ops.py tests/test_layouts.py -k 'not cblas' && \
 	$(PYTHON) benchmarks/device.py $$device
 
 lint: $(BIN)/torchinc
@@ -24,10 +27,24 @@ lint: $(BIN)/torchinc
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-upstream: $(BIN)/torchinc
-	$(BIN)/python .ci/upstream.py thinc
-	$(BIN)/python .ci/upstream.py spacy
-	TORCHINC_DEVICE=cpu $(BIN)/python .ci/upstream.py spacy
+upstream: upstream-thinc upstream-spacy upstream-spacy-torch
+
+upstream-thinc upstream-spacy: upstream-%: $(BIN)/torchinc
+	$(BIN)/python $(call record,$*) .ci/upstream.py $*
+
+upstream-spacy-torch: $(BIN)/torchinc
+	TORCHINC_DEVICE=cpu $(BIN)/python $(call record,spacy-torch) .ci/upstream.py spacy
+
+test-plugins:
+	.ci/environments plugins
+	.ci/environments mxnet
+
+test-versions:
+	.ci/environments oldest
+	.ci/environments newest
+
+matrix: $(BIN)/torchinc
+	TORCHINC=0 $(BIN)/python .ci/matrix.py
 
 bench: $(BIN)/torchinc
 	$(BIN)/python benchmarks/speed.py $(CORPUS)

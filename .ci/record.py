@@ -62,7 +62,7 @@ def summary(name, report):
     else:
         result |= {"passed": counts["passed"], "versions": versions()}
         if not name.startswith("python"):
-            result["modules"] = modules
+            result |= {"modules": modules, **{key: sorted(each) for key, each in itemized.items()}}
     return result
 
 

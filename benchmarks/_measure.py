@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-_MIN_REPEATS = 3
+_MIN_REPEATS = 2
 _MIN_SECONDS = 1
 
 
@@ -28,7 +28,7 @@ def in_child(func: Callable, *args: Any, hooked: bool, **environment: str) -> An
 
 
 def median_seconds(work: Callable[[], Any]) -> float:
-    """Of at least three runs, and at least a second's worth."""
+    """Of at least two runs, and at least a second's worth."""
     seconds: list[float] = []
     while len(seconds) < _MIN_REPEATS or sum(seconds) < _MIN_SECONDS:
         start = time.perf_counter()

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from torchinc import _hook
 from torchinc.api import fix_random_seed
 
+collect_ignore = ["plugins"]  # These need libraries of their own: see `make test-plugins`.
 pytest.register_assert_rewrite("helpers")
 settings.register_profile(
     "quick",

@@ -9,7 +9,7 @@ import numpy
 import pytest
 from numpy.testing import assert_allclose
 
-from torchinc.api import Padded, Ragged
+from torchinc.api import Adam, Padded, Ragged
 
 ROOT = Path(__file__).parent.parent
 
@@ -95,3 +95,18 @@ def run(*arguments, hook=None, device="", cwd=None, python=sys.executable, statu
 
 def run_code(code, **options):
     return run("-c", textwrap.dedent(code), **options)
+
+
+def assert_train_alike(*models):
+    """Models from width 3 to 2 stay alike through accumulated gradients, Adam and averages."""
+    batches, results = [(rand(4, 3), rand(4, 2)) for _ in range(2)], []
+    for model in models:
+        optimizer, seen = Adam(0.1, grad_clip=0), []
+        for _ in range(3):
+            passes = [(model.begin_update(X), dY) for X, dY in batches]
+            seen += [(Y, backprop(dY)) for (Y, backprop), dY in passes]
+            model.finish_update(optimizer)
+        with model.use_params(optimizer.averages):
+            seen.append(model.predict(batches[0][0]))
+        results.append([*seen, model.predict(batches[0][0])])
+    assert_same(*results, atol=1e-4)

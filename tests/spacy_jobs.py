@@ -14,6 +14,7 @@ if os.environ.get("TORCHINC") == "call" and __name__ == "__main__":
 
 import spacy
 import thinc
+import torch
 from spacy.tokens import Doc
 from spacy.training import Example
 from thinc.api import get_current_ops, to_numpy
@@ -46,6 +47,8 @@ def saved_models(nlp):
 
 
 def annotate_corpus(pipeline):
+    if not os.environ.get("TORCHINC_DEVICE"):
+        torch.set_num_threads(2)
     nlp = spacy.load(pipeline)
     odd = [*map(nlp, ODD_TEXTS), *nlp.pipe(ODD_TEXTS), *nlp.pipe(["", ""])]
     docs = {"corpus": nlp.pipe(texts()), "odd": odd}
@@ -77,6 +80,7 @@ def note_library(doc):
 
 def in_workers(pipeline, method):
     multiprocessing.set_start_method(method)
+    torch.set_num_threads(2)  # `make test` gives each process one.
     nlp = spacy.load(pipeline)
     nlp.add_pipe("note_library")
     here = list(nlp.pipe(texts()[:40]))  # This also starts the thread pool.

@@ -1,7 +1,7 @@
 import mxnet
 import numpy
 import pytest
-from helpers import assert_same, rand
+from helpers import assert_same, assert_train_alike, rand
 from layouts import LAYOUTS
 
 from torchinc import api
@@ -28,17 +28,7 @@ def test_trains_as_the_same_native_layer_does():
     native, inner = api.Linear(2, 3).initialize(), mxnet.gluon.nn.Dense(2, in_units=3)
     inner.initialize()
     inner.weight.set_data(api.xp2mxnet(native.get_param("W")))
-    batches, results = [(rand(4, 3), rand(4, 2)) for _ in range(2)], []
-    for model in native, api.MXNetWrapper(inner):
-        optimizer, seen = api.Adam(0.1, grad_clip=0), []
-        for _ in range(3):
-            passes = [(model.begin_update(X), dY) for X, dY in batches]
-            seen += [(Y, backprop(dY)) for (Y, backprop), dY in passes]
-            model.finish_update(optimizer)
-        with model.use_params(optimizer.averages):
-            seen.append(model.predict(batches[0][0]))
-        results.append([*seen, model.predict(batches[0][0])])
-    assert_same(*results, atol=1e-4)
+    assert_train_alike(native, api.MXNetWrapper(inner))
     assert not mxnet.autograd.is_recording() and not mxnet.autograd.is_training()
 
 

@@ -2,7 +2,7 @@ import keras
 import numpy
 import pytest
 import tensorflow as tf
-from helpers import assert_same, rand, run_code
+from helpers import assert_same, assert_train_alike, rand, run_code
 from layouts import LAYOUTS
 
 from torchinc import api
@@ -51,17 +51,7 @@ def test_trains_as_the_same_native_layer_does():
     native, inner = api.Linear(2, 3).initialize(), keras.layers.Dense(2)
     wrapped = api.TensorFlowWrapper(keras.Sequential([keras.Input((3,)), inner]))
     inner.set_weights([native.get_param("W").T, native.get_param("b")])
-    batches, results = [(rand(4, 3), rand(4, 2)) for _ in range(2)], []
-    for model in native, wrapped:
-        optimizer, seen = api.Adam(0.1, grad_clip=0), []
-        for _ in range(3):
-            passes = [(model.begin_update(X), dY) for X, dY in batches]
-            seen += [(Y, backprop(dY)) for (Y, backprop), dY in passes]
-            model.finish_update(optimizer)
-        with model.use_params(optimizer.averages):
-            seen.append(model.predict(batches[0][0]))
-        results.append([*seen, model.predict(batches[0][0])])
-    assert_same(*results, atol=1e-4)
+    assert_train_alike(native, wrapped)
 
 
 def test_dropout_ids_and_several_inputs():

@@ -1,31 +1,44 @@
 """The free functions of thinc's backend modules, each on the backend of its argument."""
 
-import importlib
 from typing import Any
 
 import numpy
+import torch
 
-from .._bridge import Array
+from .._bridge import Array, as_tensor, get_array_module
 from ..kernels import activations, lstm, updates
 from . import _checks
+from ._activations import ActivationOps
+from ._recurrent import RecurrentOps
+from ._training import TrainingOps
 
 
-def _ops_for(array: Array) -> Any:
-    # By name, as the modules that export these functions are the ones that define the backends.
-    return importlib.import_module("torchinc.backends._current").get_array_ops(array)
+class _Beside(ActivationOps, RecurrentOps, TrainingOps):
+    """Ops that compute where an array is. `get_array_ops` can't serve, as the modules that export
+    these functions are those that define the backends."""
+
+    def __init__(self, array: Array) -> None:
+        self.xp, self._home = get_array_module(array), as_tensor(array).device
+
+    @property
+    def _device(self) -> torch.device:
+        return self._home
+
+    def _array(self, tensor: torch.Tensor) -> Array:
+        return self.xp.asarray(tensor)
 
 
 def sigmoid(X: Array, out: Array | None = None) -> Array:
-    ops = _ops_for(X)
+    ops = _Beside(X)
     return ops._deliver(activations.sigmoid(*ops._floats(X)), out)
 
 
 def dsigmoid(Y: Array) -> Array:
-    return _ops_for(Y).dsigmoid(Y)
+    return _Beside(Y).dsigmoid(Y)
 
 
 def dtanh(Y: Array) -> Array:
-    return _ops_for(Y).dtanh(Y)
+    return _Beside(Y).dtanh(Y)
 
 
 def gaussian_cdf(ops: Any, X: Array) -> Array:
@@ -39,11 +52,11 @@ def gaussian_pdf(ops: Any, X: Array) -> Array:
 def lstm_forward_training(
     params: Array, c_init: Array, h_init: Array, X: Array, lengths: Array
 ) -> tuple[Array, tuple[Array, ...]]:
-    return _ops_for(X).lstm_forward_training(params, c_init, h_init, X, lengths)
+    return _Beside(X).lstm_forward_training(params, c_init, h_init, X, lengths)
 
 
 def backprop_lstm(dY: Array, lengths: Array, params: Array, fwd_state: Any) -> tuple[Array, Array]:
-    return _ops_for(dY).backprop_lstm(dY, lengths, params, fwd_state)
+    return _Beside(dY).backprop_lstm(dY, lengths, params, fwd_state)
 
 
 def backprop_lstm_gates(
@@ -51,7 +64,7 @@ def backprop_lstm_gates(
 ) -> tuple[Array, Array]:
     """One step: from the gradients of its hidden and cell states, and its gates, its cell and the
     cell before, to the gradients of the gates' inputs and of the cell before."""
-    return _ops_for(dYt3)._apply(lstm.backprop_step, dYt3, dCt3, Gt3, Ct3, Ct2)
+    return _Beside(dYt3)._apply(lstm.backprop_step, dYt3, dCt3, Gt3, Ct3, Ct2)
 
 
 def check_seq2col_lengths(ops: Any, lengths: Array | None, B: int) -> Array:
@@ -63,14 +76,14 @@ def check_seq2col_lengths(ops: Any, lengths: Array | None, B: int) -> Array:
 
 
 def cpu_clip_gradient(gradient: Array, threshold: float) -> None:
-    _ops_for(gradient).clip_gradient(gradient, threshold)
+    _Beside(gradient).clip_gradient(gradient, threshold)
 
 
 def add_gradient_noise(gradient: Array, noise_level: float, timestep: float) -> None:
     """Add normal noise in place, with a deviation that falls as `(1 + timestep) ** -0.55`."""
     deviation = noise_level * (1 + timestep) ** -0.55
     if deviation >= 1e-6:
-        ops = _ops_for(gradient)
+        ops = _Beside(gradient)
         with ops._editing(gradient) as (target,):
             noise = ops._tensor(numpy.random.normal(size=gradient.shape)).to(target.dtype)
             updates.add_scaled_([target], [noise], deviation)

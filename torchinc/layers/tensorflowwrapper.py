@@ -1,5 +1,6 @@
 """Keras models as layers."""
 
+import inspect
 import json
 from collections.abc import Callable
 from functools import partial, wraps
@@ -42,6 +43,7 @@ def keras_subclass(
             self.eg_args = ArgsKwargs(args, kwargs)
 
         cls.__init__ = remember_arguments
+        cls.__init__.__signature__ = inspect.signature(construct)  # Keras ignores `__wrapped__`.
         for attribute, value in facts.items():
             setattr(cls, attribute, value)
         keras_model_fns.register(name, func=cls)
