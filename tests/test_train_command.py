@@ -1,11 +1,14 @@
 """`torchinc train` on a small tagger and parser, with model-labelled data."""
 
 import json
+import random
 import shutil
 
 import pytest
 from helpers import run, run_code
 from ranks import LOOPBACK, finish, free_port, ranks
+
+from torchinc._spacy_training.batches import balanced
 
 MAKE_PROJECT = """
 import spacy
@@ -127,3 +130,15 @@ def test_a_refused_resume_changes_nothing(project, unbroken):
     assert "cut short" in refusal()
     checkpoint.unlink()
     assert "has trained models, but no checkpoint.bin" in refusal()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_balancing_keeps_each_batch_and_evens_out_the_steps(count):
+    items = [(at // 50, ["x" * size]) for at, size in enumerate(random.sample(range(500), 101))]
+    epochs, batches = zip(*balanced(items, count))
+    assert list(epochs) == [epoch for epoch, _ in items]
+    assert sorted(batches) == sorted(batch for _, batch in items)
+    sizes = [len(batch[0]) for batch in batches]
+    longest = sum(max(sizes[at : at + count]) for at in range(0, len(sizes), count))
+    assert longest * count < 1.15 * sum(sizes)
+    assert count > 1 or list(zip(epochs, batches)) == items

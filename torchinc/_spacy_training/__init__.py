@@ -6,7 +6,6 @@ sizes, the dropout schedule, the patience and the user's callbacks to where they
 """
 
 import importlib
-import random
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -16,13 +15,18 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import numpy
-
-from . import _files
-from ._seeding import fix_random_seed
-from .checkpoint._snapshot import dumps, loads
-from .distributed import average_gradients, broadcast_weights, rank, shard, synchronized, world_size
-from .distributed._group import from_each_rank, from_first_rank
+from .. import _files
+from ..checkpoint._snapshot import dumps, loads
+from ..distributed import (
+    average_gradients,
+    broadcast_weights,
+    rank,
+    shard,
+    synchronized,
+    world_size,
+)
+from ..distributed._group import from_each_rank, from_first_rank
+from .batches import balanced, seed_step, with_own_randomness
 
 CHECKPOINT = "checkpoint.bin"
 
@@ -140,13 +144,14 @@ class Run:
 
     def _batches(self, data: Iterable[Any], start_updating: Callable[[], None]) -> Iterator[Any]:
         seed, epoch = self._progress["seed"], 0
-        for self._step, item in enumerate(synchronized(shard(_with_own_randomness(data, seed)))):
+        items = balanced(with_own_randomness(data, seed), world_size())
+        for self._step, item in enumerate(synchronized(shard(items))):
             epoch, batch = item or (epoch, [])
             if self._step <= self._last_done:
                 batch = []
             else:
                 start_updating()
-                _seed_step(seed, self._step)
+                seed_step(seed, self._step)
             yield epoch, batch
 
     def _subdivide(self, subdivide: Callable, batch: list, *args: Any) -> Iterator[list]:
@@ -193,21 +198,3 @@ class Run:
 
 def _silent_logger() -> Callable:
     return lambda nlp, *streams: (lambda info: None, lambda: None)
-
-
-def _seed_step(seed: int, step: int) -> None:
-    """A step's randomness depends only on which step it is, and so needs no saving on each rank."""
-    own, shared = (random.Random(f"{seed} {step} {who}").getrandbits(32) for who in (rank(), "all"))
-    fix_random_seed(own)
-    # spaCy's parser draws its number of moves from this. If the ranks agree, none waits for long.
-    random.seed(shared)
-
-
-def _with_own_randomness(items: Iterable[Any], seed: int) -> Iterator[Any]:
-    """Shuffling and augmenting have to go the same way on each rank, whatever the model draws."""
-    fix_random_seed(seed)
-    for item in items:
-        python_state, numpy_state = random.getstate(), numpy.random.get_state()
-        yield item
-        random.setstate(python_state)
-        numpy.random.set_state(numpy_state)
