@@ -14,6 +14,8 @@ from .._device.dtypes import cast, implied, moved
 from .._device.host import CPU, readable
 from . import _checks
 
+_USUAL_FLOATS = {torch.float32}
+
 
 class Crossing:
     """Backends differ only in `xp`, `asarray`, `_device` and `_array`. These are the host's."""
@@ -41,6 +43,8 @@ class Crossing:
         """Tensors of one floating type: the widest among the arrays'."""
         tensors = [self._tensor(array) for array in arrays]
         dtypes = {tensor.dtype for tensor in tensors}
+        if dtypes == _USUAL_FLOATS:
+            return tensors
         floating = [dtype for dtype in dtypes if dtype.is_floating_point]
         if len(dtypes) == len(floating) == 1:
             return tensors
@@ -49,6 +53,8 @@ class Crossing:
 
     def _ints(self, array: Any) -> Tensor:
         """Ids or keys as int64. Unsigned 64-bit keys keep their bits."""
+        if type(array) is numpy.ndarray and array.dtype.kind == "i":
+            return self._tensor(array.astype(numpy.int64, copy=False))  # Cheaper than in torch.
         tensor = self._tensor(array)
         if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
             raise IndexError(f"Ids must be integers, got an array of {tensor.dtype}.")

@@ -1,8 +1,10 @@
 """Ops for fully connected layers: products, maxout and softmax."""
 
+import numpy
 from torch import Tensor
 
 from .._bridge import Array
+from .._device.dtypes import cast
 from ..kernels import elementwise, linear, maxout, softmax
 from . import _checks
 from ._crossing import Crossing
@@ -17,6 +19,16 @@ def _left_factor(x: Tensor, y: Tensor) -> Tensor:
     raise ValueError(
         f"Shape mismatch: cannot multiply {tuple(x.shape)} by {tuple(y.shape)}. "
         f"The input has width {x.shape[1]}, where {y.shape[0]} is needed."
+    )
+
+
+def _can_write_directly(out: Array, *inputs: Array) -> bool:
+    arrays = out, *inputs
+    return (
+        all(type(array) is numpy.ndarray for array in arrays)
+        and out.flags.carray
+        and out.dtype.isnative
+        and not any(numpy.may_share_memory(out, array) for array in inputs)
     )
 
 
@@ -37,6 +49,11 @@ class DenseOps(Crossing):
         left = _left_factor(left.T if trans1 else left, right)
         if out is not None:
             _checks.shape("out", out, (left.shape[0], right.shape[1]))
+            # spaCy's parser asks for tens of megabytes this way, which a temporary would double.
+            is_direct = left.is_cpu and _can_write_directly(out, x, y)
+            if is_direct and (target := self._tensor(out)).dtype == left.dtype:
+                linear.gemm_(target, left, right)
+                return out
         return self._deliver(linear.gemm(left, right), out)
 
     def affine(self, X: Array, W: Array, b: Array) -> Array:
@@ -46,7 +63,7 @@ class DenseOps(Crossing):
         _checks.rank("W", weights, 2)
         if bias.shape == weights.shape[:1] and getattr(self.gemm, "__func__", None) is _OWN_GEMM:
             inputs = _left_factor(inputs, weights.T)
-            return self._array(linear.affine(inputs, weights, bias.to(inputs.dtype)))
+            return self._array(linear.affine(inputs, weights, cast(bias, inputs.dtype)))
         # In two steps, for a bias that has to be broadcast or a user's own gemm.
         Y = self.gemm(X, W, trans2=True)
         with self._editing(Y) as (product,):

@@ -55,13 +55,17 @@ class EmbeddingOps(CreationOps):
         Negative int32 indices are skipped: spaCy's parser marks missing tokens so. Those of other
         types count from the end.
         """
-        skip_negative = getattr(indices, "dtype", None) in (torch.int32, numpy.dtype("int32"))
+        id_type = getattr(indices, "dtype", None)
+        skip_negative = id_type is torch.int32 or (
+            isinstance(id_type, numpy.dtype) and id_type == "i"
+        )
         lowest = -(2**31) if skip_negative else -len(table)
         given, has_negative = self._ids(indices, lowest, len(table), "a table")
         ids = given.flatten()
         with self._editing(table) as (target,):
-            rows = _one_row_each(self._tensor(values), given.shape, target.shape[1:]).to(target)
-            ids = ids.to(target.device)
+            rows = _one_row_each(self._tensor(values), given.shape, target.shape[1:])
+            if rows.dtype is not target.dtype or not (rows.is_cpu and target.is_cpu):
+                rows, ids = rows.to(target), ids.to(target.device)
             if has_negative and skip_negative:
                 ids, rows = tables.skip_negative_ids(ids, rows)
             elif has_negative:

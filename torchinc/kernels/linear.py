@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .one_core import CACHED_VALUES, on_one_core
 from .precision import ignoring_autocast
 from .windows import seq2col
 
@@ -18,7 +19,20 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 @ignoring_autocast
 def gemm(X: Tensor, Y: Tensor) -> Tensor:
     """(n, k), (k, m) -> (n, m)"""
+    if X.is_cpu and X.ndim == Y.ndim == 2 and _is_skinny(*X.shape, Y.shape[1]):
+        return on_one_core(torch.mm, X, Y)
     return X @ Y
+
+
+def _is_skinny(*sides: int) -> bool:
+    """Whether a product is bound by memory traffic, and about fits in one core's cache."""
+    shortest, middle, longest = sorted(sides)
+    return shortest <= 64 and middle * longest <= CACHED_VALUES
+
+
+@ignoring_autocast
+def gemm_(out: Tensor, X: Tensor, Y: Tensor) -> None:
+    torch.mm(X, Y, out=out)
 
 
 @ignoring_autocast

@@ -11,9 +11,12 @@ def maxout(X: Tensor) -> tuple[Tensor, Tensor]:
         return _compare_pieces(X)
     # The position is the number of leading pieces that fall short. This is four times as fast as
     # asking torch for it.
-    which = torch.zeros_like(best, dtype=torch.int32)
-    for piece in reversed(X.unbind(2)[:-1]):
-        which.add_(1).mul_(piece != best)
+    *earlier, _ = X.unbind(2)
+    if not earlier:
+        return best, torch.zeros_like(best, dtype=torch.int32)
+    which = earlier.pop().ne(best).int()
+    for piece in reversed(earlier):
+        which.add_(1).mul_(piece.ne(best))
     return best, which
 
 

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .one_core import CACHED_VALUES, on_one_core
+
 
 def gather_add(table: Tensor, ids: Tensor) -> Tensor:
     """(nV, nO), (rows, k) -> (rows, nO): the sum of the k table rows that each row names."""
@@ -32,7 +34,10 @@ def backprop_gather_add(dY: Tensor, columns: Sequence[Tensor], table_size: int) 
 
 def scatter_add_(table: Tensor, ids: Tensor, values: Tensor) -> None:
     """(nV, ...), (count,), (count, ...): add each value to its row, repeats included."""
-    table.index_add_(0, ids, values)
+    if table.is_cpu and values.numel() <= CACHED_VALUES // 8:
+        on_one_core(lambda: table.index_add_(0, ids, values))
+    else:
+        table.index_add_(0, ids, values)
 
 
 def wrap_ids(ids: Tensor, table_size: int) -> Tensor:

@@ -38,7 +38,9 @@ def leading_block(layers: Sequence[Model], X: Any, is_train: bool) -> tuple[int,
 
 def _plan(layers: Sequence[Model], X: Any, is_train: bool) -> "_Block | None":
     forward = getattr(layers[0], "_func", None)
-    if not isinstance(forward, Observer) and id(forward) not in PATTERNS:
+    while isinstance(forward, Observer):
+        forward = forward.__wrapped__
+    if id(forward) not in PATTERNS:
         return None
     data = X.dataXd if (ragged := isinstance(X, Ragged)) else X
     if not is_array(data) or data.ndim != 2 or 0 in data.shape:
