@@ -3,7 +3,7 @@
 import numpy
 from torch import Tensor
 
-from .._bridge import Array
+from .._bridge import Array, shared_tensor
 from .._device.dtypes import cast
 from ..kernels import elementwise, linear, maxout, softmax
 from . import _checks
@@ -22,14 +22,12 @@ def _left_factor(x: Tensor, y: Tensor) -> Tensor:
     )
 
 
-def _can_write_directly(out: Array, *inputs: Array) -> bool:
-    arrays = out, *inputs
-    return (
-        all(type(array) is numpy.ndarray for array in arrays)
-        and out.flags.carray
-        and out.dtype.isnative
-        and not any(numpy.may_share_memory(out, array) for array in inputs)
-    )
+def _direct_target(out: Array, *inputs: Array) -> Tensor | None:
+    """A tensor on `out`, if it is a plain host array that is clear of the inputs."""
+    if any(type(array) is not numpy.ndarray for array in (out, *inputs)):
+        return None
+    overlaps = any(numpy.may_share_memory(out, array) for array in inputs)
+    return shared_tensor(out) if out.flags.c_contiguous and not overlaps else None
 
 
 class DenseOps(Crossing):
@@ -50,8 +48,8 @@ class DenseOps(Crossing):
         if out is not None:
             _checks.shape("out", out, (left.shape[0], right.shape[1]))
             # spaCy's parser asks for tens of megabytes this way, which a temporary would double.
-            is_direct = left.is_cpu and _can_write_directly(out, x, y)
-            if is_direct and (target := self._tensor(out)).dtype == left.dtype:
+            target = _direct_target(out, x, y) if left.is_cpu else None
+            if target is not None and target.dtype == left.dtype:
                 linear.gemm_(target, left, right)
                 return out
         return self._deliver(linear.gemm(left, right), out)
