@@ -45,3 +45,8 @@ def test_saving_copying_and_moving():
     weights = [each.shims[0]._model[3].weight.data().asnumpy() for each in (twin, model)]
     assert not numpy.allclose(*weights)
     assert_same([model.predict(X), other.predict(X)], [expected] * 2)
+
+
+def test_torch_ops_refuses_mxnets_numpy():
+    with pytest.raises(ImportError, match=r"numpy 2\.1 and later, not of 1\."):
+        api.TorchOps("cpu")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy
 import torch
 
 from .._bridge import Array, has_dlpack, writable_tensor
@@ -23,6 +24,9 @@ class TorchOps(Ops):
     cblas = NumpyOps.cblas  # spaCy's parser takes its steps on the host, whatever the backend.
 
     def __init__(self, device: str | torch.device | None = None) -> None:
+        if numpy.lib.NumpyVersion(numpy.__version__) < "2.1.0":
+            found = numpy.__version__
+            raise ImportError(f"TorchOps follows the rules of numpy 2.1 and later, not of {found}.")
         self.device = find_device([*available_devices(), "cpu"][1] if device is None else device)
         self.xp = namespace_for(self.device)
         on_host = self.device.type == "cpu"
