@@ -31,7 +31,8 @@ OUTCOMES = "failed", "passed", "skipped"
 def outcome_of(case):
     if case.find("failure") is not None or case.find("error") is not None:
         return "failed"
-    return "passed" if case.find("skipped") is None else "skipped"
+    is_xfail = case.find("properties/property[@name='xfail']") is not None
+    return "skipped" if is_xfail or case.find("skipped") is not None else "passed"
 
 
 def versions():

@@ -40,6 +40,8 @@ class Suite:
 
         config.hook.pytest_deselected(items=[item for item in items if left_out(item)])
         items[:] = [item for item in items if not left_out(item)]
+        for item in items:  # So that record.py leaves these out too: some pass by chance.
+            item.user_properties += [("xfail", True)] * bool(item.get_closest_marker("xfail"))
         # These tests call float() on one-element arrays, which numpy 2.4 refuses.
         if ops_tests := sys.modules.get("thinc.tests.backends.test_ops"):
             ops_tests.float = lambda value: float(value.item() if hasattr(value, "item") else value)

@@ -249,3 +249,9 @@ def test_small_kernels_leave_the_thread_count_alone():
         print(on_one_core(torch.get_num_threads), torch.__config__.parallel_info() == before)
     """
     assert run_code(code) == f"{1 if _SETTERS else 3} True"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_negative_int32_ids_are_skipped_in_any_layout(layout):
+    ids = LAYOUTS[layout](ints(0, -1))
+    assert NumpyOps().scatter_add(numpy.zeros(2), ids, numpy.ones(2)).tolist() == [1, 0]

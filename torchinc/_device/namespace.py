@@ -50,7 +50,8 @@ def namespace_for(device: torch.device) -> "Namespace":
 def _encode_for_msgpack(obj: Any, chain: Any = None) -> Any:
     """As a numpy array, which is how it will load."""
     if isinstance(obj, DeviceArray):
-        return srsly.msgpack_encoders.get("numpy")(obj.get())
+        encoders = srsly.msgpack_encoders  # A catalogue in srsly 2, and a class of its own in 3.
+        return (encoders.get("numpy") if hasattr(encoders, "get") else encoders._run)(obj.get())
     return obj if chain is None else chain(obj)
 
 

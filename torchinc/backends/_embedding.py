@@ -56,9 +56,10 @@ class EmbeddingOps(CreationOps):
         types count from the end.
         """
         id_type = getattr(indices, "dtype", None)
-        skip_negative = id_type is torch.int32 or (
-            isinstance(id_type, numpy.dtype) and id_type == "i"
-        )
+        is_int32 = (
+            isinstance(id_type, numpy.dtype) and id_type.str[1:] == "i4"
+        )  # Either byte order.
+        skip_negative = is_int32 or id_type is torch.int32
         lowest = -(2**31) if skip_negative else -len(table)
         given, has_negative = self._ids(indices, lowest, len(table), "a table")
         ids = given.flatten()

@@ -6,6 +6,7 @@ from typing import Any
 
 import srsly
 
+from .._decoding import unpack
 from ..config import registry
 from ..model import Model, deserialize_attr, serialize_attr
 from ..types import Ints1d, Ints2d
@@ -30,7 +31,7 @@ def _save_table(_: Any, value: Any, name: str, model: Model) -> bytes:
 
 @deserialize_attr.register(_SavedTable)
 def _load_table(marker: _SavedTable, value: bytes, name: str, model: Model) -> _SavedTable:
-    model.attrs["mapping_table"] = _Table(srsly.msgpack_loads(value))
+    model.attrs["mapping_table"] = _Table(unpack(value, "Its value"))
     return marker
 
 
