@@ -6,8 +6,6 @@ It trains spaCy's efficiency tagger and parser with the default config. The time
 first step's end to the last's, and so leaves out start-up and evaluation.
 """
 
-import argparse
-import json
 import os
 import socket
 import statistics
@@ -16,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from accuracy import spacy
+from accuracy import last_scores, make_project, project_parser
 
 STOPWATCH = """
 import os, time, spacy
@@ -43,7 +41,7 @@ def train(folder: Path, ranks: int, settings: list[str]) -> tuple[float, float, 
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = "--master-addr=127.0.0.1", f"--master-port={server.getsockname()[1]}"
     launch = "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *address
-    command = [sys.executable, *launch, "-m", "torchinc", "train", "config.cfg", *settings]
+    command = [sys.executable, *launch, "-m", "torchinc", "train", *settings]
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     env = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback}
     subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
@@ -51,28 +49,18 @@ def train(folder: Path, ranks: int, settings: list[str]) -> tuple[float, float, 
     # The last line marks the end of the step before it.
     words = sum(int(line.split()[1]) for log in logs for line in log[:-1])
     seconds = float(logs[0][-1].split()[0]) - float(logs[0][0].split()[0])
-    scores = json.loads((folder / "output/model-last/meta.json").read_text())["performance"]
-    return words / seconds, 100 * scores["tag_acc"], 100 * scores["dep_las"]
+    return words / seconds, *last_scores(folder)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("train", type=Path)
-    parser.add_argument("test", type=Path)
-    parser.add_argument("--steps", type=int, default=200)
+    parser = project_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        spacy("init", "config", folder / "config.cfg", "-p", "tagger,parser", "-o", "efficiency")
         (folder / "stopwatch.py").write_text(STOPWATCH)
-        settings = ["-o", "output", "--code", "stopwatch.py"]
-        settings += [f"--training.{name}={args.steps}" for name in ("max_steps", "eval_frequency")]
+        settings = [*make_project(folder, args), "--code", "stopwatch.py"]
         settings.append('--training.before_update={"@callbacks": "stopwatch"}')
-        for role, corpus in ("train", args.train), ("dev", args.test):
-            (folder / role).mkdir()
-            spacy("convert", corpus, folder / role, "-n", 10)
-            settings.append(f"--paths.{role}={role}")
         seeds = [f"--system.seed={seed}" for seed in range(args.rounds)]
         rounds = [[train(folder, ranks, [*settings, seed]) for ranks in (1, 2)] for seed in seeds]
     print("| Ranks | Words a second | Tag accuracy | LAS |\n|---|---|---|---|")

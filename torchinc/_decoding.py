@@ -10,7 +10,7 @@ from typing import Any
 
 import srsly
 
-# Each is far above any real model. `en_core_web_md`'s largest has some 2,000 lists and maps.
+# Each is far above any real model.
 MAX_DEPTH = 100
 MAX_CONTAINERS = 2**21
 MAX_DIMENSION = 2**40

@@ -2,7 +2,7 @@
 
 The loop has no way to start part-way through. So a resumed run is first taken through the steps
 that it has done, with empty batches and the recorded scores. That brings the shuffling, the batch
-sizes, the dropout schedule, the patience and the user's callbacks to where they were.
+sizes, the patience and the user's callbacks to where they were.
 """
 
 import importlib

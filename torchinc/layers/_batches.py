@@ -63,6 +63,13 @@ def is_batch(value: Any) -> bool:
     return is_array(value) or isinstance(value, Ragged | Padded)
 
 
+def data_in(value: Any) -> list[Array]:
+    """The data of each batch within nested containers, in `convert_recursive`'s order."""
+    return [
+        batch if is_array(batch) else batch.data for batch in iterate_recursive(is_batch, value)
+    ]
+
+
 def sum_gradients(ops: Ops, X: Any, gradients: list[Any]) -> Any:
     """The total of several branches' gradients for X. A branch may give None or an empty list."""
     if isinstance(X, list | tuple):

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from .. import _files, _identity
 from .._bridge import Array
+from .._pipelines import shims_of
 from .._validation import DATA_VALIDATION, validate_fwd_input_output
 from ..backends import NumpyOps, Ops, ParamServer, get_current_ops
 from ..backends._devices import gpu_ops
@@ -106,7 +107,7 @@ class Model(Node, Operators, Generic[InT, OutT]):
     def finish_update(self, optimizer: Callable[..., tuple[Array, Array]]) -> None:
         """Call `optimizer(key, weights, gradient)` for each parameter that has a gradient."""
         nodes = list(self.walk())
-        for shim in {id(shim): shim for node in nodes for shim in node.shims}.values():
+        for shim in shims_of(nodes):
             shim.finish_update(optimizer)
         places = [(node, name) for node in nodes for name in node.grad_names]
         parameters = [((n.id, name), n.get_param(name), n.get_grad(name)) for n, name in places]

@@ -28,13 +28,6 @@ def map_data(
     return convert_recursive(is_batch, convert_item, batch)
 
 
-def data_in(batch: Any) -> list[Any]:
-    """The arrays that `map_data` converts, in its order."""
-    found: list[Any] = []
-    map_data(found.append, batch)
-    return found
-
-
 def with_arrays(batch: Any, arrays: Iterator[Any]) -> Any:
     return map_data(lambda _: next(arrays), batch)
 

@@ -39,10 +39,12 @@ class Report:
     def __str__(self) -> str:
         rows, columns = [*self.rows, self.root], self._columns()
         names = ["", *("  " * (len(row.path) - 1) + row.name for row in rows)]
-        table = [[name.ljust(max(map(len, names))) for name in names]]
+        width = max(map(len, names))
+        table = [[name.ljust(width) for name in names]]
         for heading, cell in columns.items():
             cells = [heading, *map(cell, rows)]
-            table.append([text.rjust(max(map(len, cells))) for text in cells])
+            width = max(map(len, cells))
+            table.append([text.rjust(width) for text in cells])
         lines = ["  ".join(cells).rstrip() for cells in zip(*table)]
         if slowest := self.slowest_layer:
             share = slowest.self_time / self.root.total_time

@@ -11,10 +11,10 @@ import torch
 
 from .._bridge import Array, to_numpy
 from .._device.array import DeviceArray
-from .._nested import convert_recursive, iterate_recursive
+from .._nested import convert_recursive
 from .._seeding import fix_random_seed
 from ..backends import Ops, get_current_ops, use_ops
-from ..layers._batches import is_batch
+from ..layers._batches import data_in, is_batch
 from ..layers.with_cpu import moved_to
 from ..model import Model, set_dropout_rate
 from ..shims import PyTorchShim
@@ -24,11 +24,6 @@ _CELLS_PER_ARRAY = 24
 # The small step is for layers that compute in float64, and seldom crosses a kink. The larger
 # ones are for those that round to float32.
 _STEPS = (1e-6, 1e-3, 1e-2)
-
-
-def _arrays(value: Any) -> list[Array]:
-    batches = iterate_recursive(is_batch, value)
-    return [batch.data if isinstance(batch, Ragged | Padded) else batch for batch in batches]
 
 
 def _is_float(array: Array) -> bool:
@@ -111,14 +106,14 @@ def check_gradients(model: Model, X: Any, *, rtol: float = 1e-2, atol: float = 1
 
         Y, backprop = forward()
         dY = _noise_like(Y)
-        dXs = _arrays(backprop(copy.deepcopy(dY)))
+        dXs = data_in(backprop(copy.deepcopy(dY)))
 
         def objective() -> float:
-            pairs = zip(_arrays(forward()[0]), _arrays(dY))
+            pairs = zip(data_in(forward()[0]), data_in(dY))
             return sum(numpy.vdot(d, y.astype("float64")) for y, d in pairs if _is_float(y))
 
         targets = [entry for entry in _weights(twin) if entry[2] is not None]
-        for place, x in enumerate(_arrays(X)):
+        for place, x in enumerate(data_in(X)):
             if _is_float(x):
                 dX = dXs[place] if place < len(dXs) else numpy.zeros(0)
                 targets.append((f"input array {place}", x, dX))
@@ -203,7 +198,7 @@ def _results(model: Model, X: Any) -> dict[str, Array]:
                     setattr(part, rate, 0.0)
     groups["output"], backprop = twin.begin_update(given())
     groups["input gradient"] = backprop(moved_to(ops, _noise_like(groups["output"])))
-    results = {f"{k} {i}": a for k, group in groups.items() for i, a in enumerate(_arrays(group))}
+    results = {f"{k} {i}": a for k, group in groups.items() for i, a in enumerate(data_in(group))}
     for place, (label, _, gradient) in enumerate(_weights(twin)):
         if gradient is not None:
             results[f"gradient {place}, {label},"] = gradient
