@@ -34,7 +34,8 @@ BACKENDS = {
     "cupy": "`CupyOps`",
 }
 PLUGINS = {
-    "`en_core_web_trf`, with thinc's annotations; spacy-transformers on DistilBERT, trained, saved "
+    "`en_core_web_trf`, with thinc's annotations on 60 documents; "
+    "spacy-transformers on DistilBERT, trained, saved "
     'and reloaded. Both also on `TorchOps("cpu")`': ("plugins", "test_transformers"),
     "TensorFlow and Keras, on CPU": ("plugins", "test_tensorflow"),
     "JAX arrays in and out, on CPU": ("plugins", "test_jax"),
