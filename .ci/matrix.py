@@ -4,10 +4,8 @@ Usage: python .ci/matrix.py [--check]
 """
 
 import difflib
-import importlib
 import inspect
 import json
-import pkgutil
 import sys
 from collections import defaultdict
 from importlib.metadata import version
@@ -23,6 +21,9 @@ import torchinc.api
 from torchinc._hook import COMPILED_MODULES
 
 HERE = Path(__file__).parent
+sys.path.append(str(HERE.parent / "tests"))
+from surface import MODULES, names_of, with_counterpart  # noqa: E402
+
 RESULTS = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("results/*.json"))}
 BACKENDS = {
     "numpy": "`NumpyOps`",
@@ -77,19 +78,10 @@ def cell(backend, passed):
 def surface():
     """For each of thinc's packages: its modules, its public names, and those that we lack."""
     found = defaultdict(lambda: [0, 0, []])
-    for module in pkgutil.walk_packages(thinc.__path__, "thinc."):
-        if ".tests" in module.name or "._" in module.name:
-            continue
-        theirs, ours = map(importlib.import_module, (module.name, "torch" + module.name[2:]))
-        names = set(getattr(theirs, "__all__", ()))
-        for name, value in vars(theirs).items():
-            if (
-                name[0] != "_"
-                and callable(value)
-                and getattr(value, "__module__", "") == module.name
-            ):
-                names.update([name] if hasattr(value, "__qualname__") else [])
-        row = found[".".join(module.name.split(".")[:2])]
+    for module in MODULES:
+        theirs, ours = with_counterpart(module)
+        names = names_of(theirs)
+        row = found[".".join(module.split(".")[:2])]
         row[0] += 1
         row[1] += len(names)
         row[2] += [name for name in names if not hasattr(ours, name)]

@@ -2,25 +2,15 @@
 
 import importlib
 import inspect
-import pkgutil
 
 import numpy
 import pytest
 import thinc
 import thinc.api
 from helpers import assert_same, rand, run_code
+from surface import MODULES, assigned_in, defined_in, with_counterpart
 
 import torchinc.api
-
-NOT_API = (".tests", "._")
-MODULES = [
-    module.name
-    for module in pkgutil.walk_packages(thinc.__path__, "thinc.")
-    if not any(part in module.name for part in NOT_API)
-]
-ANNOTATIONS = thinc.types._Array
-# The checks within thinc's mypy plugin, which only it calls.
-INTERNAL = {"IntrospectChecker", "check_chained", "check_intoin_outtoout", "get_reducers_type"}
 
 
 def assert_same_parameters(ours, theirs):
@@ -31,7 +21,9 @@ def assert_same_parameters(ours, theirs):
     actual = inspect.signature(ours).parameters
     assert list(actual)[: len(expected)] == list(expected), theirs
     for name, parameter in expected.items():
-        if isinstance(parameter.default, int | float | str | None):
+        # `Floats2d` and its kin only declare methods, whose defaults are up to the real array.
+        is_declared = actual[name].default is ... and getattr(ours, "__isabstractmethod__", False)
+        if isinstance(parameter.default, int | float | str | None) and not is_declared:
             assert actual[name].default == parameter.default, (theirs, name)
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             assert actual[name].kind is parameter.kind, (theirs, name)
@@ -39,7 +31,7 @@ def assert_same_parameters(ours, theirs):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_module(name):
-    theirs, ours = (importlib.import_module(n) for n in (name, "torchinc" + name[len("thinc") :]))
+    theirs, ours = with_counterpart(name)
     # Pickles name the layers' callbacks, and pass them their arguments by position.
     for callback in {"forward", "forward_v2", "tuplify_forward", "init"} & set(vars(theirs)):
         counts = (len(inspect.signature(getattr(m, callback)).parameters) for m in (ours, theirs))
@@ -50,31 +42,28 @@ def test_module(name):
             assert_same_parameters(getattr(ours, exported), getattr(theirs, exported))
 
 
-def defined_in(module):
-    """Its own public functions and classes."""
-    members = {name: value for name, value in vars(module).items() if name[0] != "_"}
-    return {
-        name: value
-        for name, value in members.items()
-        if (inspect.isclass(value) or inspect.isroutine(value) or "cython" in type(value).__name__)
-        and getattr(value, "__module__", None) == module.__name__
-        and name not in INTERNAL
-    }
-
-
 @pytest.mark.parametrize("name", MODULES)
 def test_functions_classes_and_methods(name):
-    theirs, ours = (importlib.import_module(n) for n in (name, "torchinc" + name[len("thinc") :]))
+    theirs, ours = with_counterpart(name)
     for member, value in defined_in(theirs).items():
         counterpart = getattr(ours, member)
-        if issubclass(value, ANNOTATIONS) if inspect.isclass(value) else False:
-            continue  # Their methods are stubs for type checkers, to which ours are ndarrays.
         assert_same_parameters(counterpart, value)
         for attribute in dir(value) if inspect.isclass(value) else ():
             if attribute[0] != "_" and inspect.isroutine(method := getattr(value, attribute)):
                 assert_same_parameters(getattr(counterpart, attribute), method)
             elif attribute[0] != "_" and isinstance(getattr(value, attribute), property):
                 assert hasattr(counterpart, attribute)
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_aliases_and_constants(name):
+    theirs, ours = with_counterpart(name)
+    for member in assigned_in(theirs):
+        value = getattr(ours, member)
+        if isinstance(expected := getattr(theirs, member), float):
+            assert value == pytest.approx(expected, rel=1e-15), member
+        elif isinstance(expected, str):
+            assert value == expected, member
 
 
 def test_ops_has_thincs_methods_and_no_more():

@@ -12,8 +12,10 @@ from helpers import ROOT, missing
 # Each line that is wrong says who can tell.
 PROGRAM = """
 from typing import Any, cast
+import numpy
 from torchinc.api import Linear, Model, Relu, Softmax, add, chain, concatenate, reduce_max
-from torchinc.types import Floats2d, Ragged, XY_YZ_OutT
+from torchinc.api import HashEmbed, list2array, list2ragged, ragged2list, with_array
+from torchinc.types import Floats1d, Floats2d, Floats3d, Ints2d, Ragged, XY_YZ_OutT
 
 def in_turn(first: Model, *rest: Model) -> Model[Any, XY_YZ_OutT]:  # pyright: ignore
     return first
@@ -34,6 +36,23 @@ add(Relu(), Relu(), reduce_max())  # plugin
 concatenate(Relu(), Relu(), reduce_max())  # plugin
 in_turn(Relu(), Relu(), reduce_max())  # plugin
 wrong: Ragged = chain(Relu(), Relu(), Softmax()).predict(X)  # plugin
+
+def backward(model: Model, X: Floats2d, dY: Floats2d) -> Floats2d:
+    row: Floats1d = X[0] / X.sum(axis=0)
+    dX: Floats2d = model.ops.alloc2f(*X.shape)
+    dX += -2 * model.ops.gemm(dY, X.T)[1:] - row
+    dX[0] = numpy.tanh(dX).reshape(-1, 2).mean(axis=1)
+    cube: Floats3d = model.ops.swish(X) * 2  # everyone
+    ids: Ints2d = model.ops.asarray2f([[0]])  # everyone
+    row = X[1:]  # everyone
+    return model.ops.softmax(dX) * dY.copy()
+
+encoder = cast(Model[list[str], list[Floats2d]], None)
+flat: Model[list[str], Floats2d] = chain(encoder, list2array(), Linear())
+to_ragged: Model[list[Floats2d], Ragged] = list2ragged()
+to_list: Model[Ragged, list[Floats2d]] = ragged2list()
+embed: Model[Ragged, Ragged] = with_array(HashEmbed(4, 10))
+with_array(reduce_max())  # everyone
 """
 
 

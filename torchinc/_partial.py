@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-_Result = TypeVar("_Result")
+PartialT = TypeVar("PartialT")
 
 
-def partial(func: Callable[..., _Result], *args: Any, **kwargs: Any) -> Callable[..., _Result]:
+def partial(func: Callable[..., PartialT], *args: Any, **kwargs: Any) -> Callable[..., PartialT]:
     bound = functools.partial(func, *args, **kwargs)
     bound.__doc__ = func.__doc__
     return bound

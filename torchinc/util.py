@@ -16,7 +16,7 @@ from ._bridge import (
 from ._categorical import to_categorical
 from ._files import make_tempfile
 from ._nested import convert_recursive, get_width, iterate_recursive
-from ._partial import partial
+from ._partial import PartialT, partial
 from ._ranges import use_nvtx_range
 from ._seeding import fix_random_seed
 from ._validation import (
@@ -63,6 +63,7 @@ __all__ = [
     "ArrayInfo",
     "DATA_VALIDATION",
     "DataValidationError",
+    "PartialT",
     "assert_mxnet_installed",
     "assert_pytorch_installed",
     "assert_tensorflow_installed",

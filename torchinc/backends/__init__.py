@@ -1,6 +1,9 @@
 """The backends, and which of them is in use."""
 
-from ..compat import has_cupy
+from .._bridge import is_cupy_array
+from ..compat import assert_pytorch_installed, assert_tensorflow_installed, has_cupy
+from ..config import registry
+from ._cupy_allocators import cupy_pytorch_allocator, cupy_tensorflow_allocator
 from ._current import (
     context_ops,
     contextvars_eq_thread_ops,
@@ -12,6 +15,8 @@ from ._current import (
 )
 from ._devices import (
     context_pools,
+    get_torch_default_device,
+    require_cpu,
     set_gpu_allocator,
     use_pytorch_for_gpu_memory,
     use_tensorflow_for_gpu_memory,
@@ -24,8 +29,13 @@ from .ops import Ops
 from .torch_ops import TorchOps
 
 __all__ = [
-    "use_tensorflow_for_gpu_memory",
+    "is_cupy_array",
+    "assert_pytorch_installed",
+    "assert_tensorflow_installed",
     "has_cupy",
+    "registry",
+    "cupy_pytorch_allocator",
+    "cupy_tensorflow_allocator",
     "context_ops",
     "contextvars_eq_thread_ops",
     "get_array_ops",
@@ -34,8 +44,11 @@ __all__ = [
     "set_current_ops",
     "use_ops",
     "context_pools",
+    "get_torch_default_device",
+    "require_cpu",
     "set_gpu_allocator",
     "use_pytorch_for_gpu_memory",
+    "use_tensorflow_for_gpu_memory",
     "ParamServer",
     "CupyOps",
     "MPSOps",

@@ -6,6 +6,7 @@ from torch import Tensor
 from .._bridge import Array, shared_tensor
 from .._device.dtypes import cast
 from ..kernels import elementwise, linear, maxout, softmax
+from ..types import ArrayT, Floats2d, Floats3d, Ints2d
 from . import _checks
 from ._crossing import Crossing
 
@@ -38,7 +39,7 @@ class DenseOps(Crossing):
         out: Array | None = None,
         trans1: bool = False,
         trans2: bool = False,
-    ) -> Array:
+    ) -> Floats2d:
         """The matrix product, of either factor transposed if asked, written to `out` if given."""
         left, right = self._floats(x, y)
         _checks.rank("x", left, 2)
@@ -54,7 +55,7 @@ class DenseOps(Crossing):
                 return out
         return self._deliver(linear.gemm(left, right), out)
 
-    def affine(self, X: Array, W: Array, b: Array) -> Array:
+    def affine(self, X: Array, W: Array, b: Array) -> Floats2d:
         """`X @ W.T + b`: (rows, nI), (nO, nI), (nO,) -> (rows, nO)"""
         (inputs, weights), bias = self._floats(X, W), self._tensor(b)
         _checks.rank("X", inputs, 2)
@@ -69,7 +70,7 @@ class DenseOps(Crossing):
             elementwise.add_(product, bias.to(product.device))
         return Y
 
-    def maxout(self, X: Array) -> tuple[Array, Array]:
+    def maxout(self, X: Array) -> tuple[Floats2d, Ints2d]:
         """(rows, nO, nP) -> the largest pieces and their positions, each (rows, nO)."""
         _checks.rank("X", X, 3)
         if X.shape[2] == 0:
@@ -77,7 +78,7 @@ class DenseOps(Crossing):
         best, which = maxout.maxout(*self._floats(X))
         return self._array(best), self._bounded(which, X.shape[2])
 
-    def backprop_maxout(self, dY: Array, which: Array, P: int) -> Array:
+    def backprop_maxout(self, dY: Array, which: Array, P: int) -> Floats3d:
         """(rows, nO), (rows, nO) -> (rows, nO, P)"""
         _checks.rank("dY", dY, 2)
         _checks.same_shape(dY, which)
@@ -85,14 +86,14 @@ class DenseOps(Crossing):
         return self._apply(maxout.backprop_maxout, dY, which=positions, pieces=P)
 
     def softmax(
-        self, x: Array, *, inplace: bool = False, axis: int = -1, temperature: float = 1.0
-    ) -> Array:
+        self, x: ArrayT, *, inplace: bool = False, axis: int = -1, temperature: float = 1.0
+    ) -> ArrayT:
         (scores,) = self._floats(x)
         return self._deliver(softmax.softmax(scores, axis, temperature), x if inplace else None)
 
     def backprop_softmax(
-        self, Y: Array, dY: Array, *, axis: int = -1, temperature: float = 1.0
-    ) -> Array:
+        self, Y: ArrayT, dY: Array, *, axis: int = -1, temperature: float = 1.0
+    ) -> ArrayT:
         outputs, gradient = _checks.broadcast(*self._floats(Y, dY))
         return self._array(softmax.backprop_softmax(outputs, gradient, axis, temperature))
 

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from .._bridge import Array
 from ..kernels import hashing, positions, tables
+from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
 from ._creation import CreationOps
 
@@ -23,12 +24,12 @@ class EmbeddingOps(CreationOps):
         _checks.rank("keys", keys, 1)
         return self._ints(keys)
 
-    def hash(self, ids: Array, seed: int) -> Array:
+    def hash(self, ids: Array, seed: int) -> Ints2d:
         """(count,) 64-bit keys -> (count, 4) uint32: the words of each key's MurmurHash3."""
         words = hashing.hash_words(self._keys(ids), _checked_seed(seed))
         return self._array(words.int()).view("uint32")
 
-    def ngrams(self, n: int, keys: Array) -> Array:
+    def ngrams(self, n: int, keys: Array) -> Ints1d:
         """(count,) keys -> (count - n + 1,) uint64: a hash of each run of n keys."""
         if not 1 <= n <= len(keys):
             return self.alloc((0,), dtype="uint64")
@@ -36,13 +37,13 @@ class EmbeddingOps(CreationOps):
 
     def position_encode(
         self, N: int, D: int, period: int = 10000, out: Array | None = None
-    ) -> Array:
+    ) -> Floats2d:
         """(N, D): alternating sines and cosines of each position."""
         if out is not None:
             _checks.shape("out", out, (N, D))
         return self._deliver(positions.position_encode(N, D, period, self._device), out)
 
-    def gather_add(self, table: Array, indices: Array) -> Array:
+    def gather_add(self, table: Array, indices: Array) -> Floats2d:
         """(nV, nO), (rows, k) -> (rows, nO): the sum of the k table rows that each row names."""
         ids, _ = self._ids(indices, 0, len(table), "a table")
         _checks.rank("table", table, 2)

@@ -6,13 +6,13 @@ from itertools import accumulate
 import numpy
 
 from .._bridge import Array, to_numpy
-from ..types import DTypes, Padded, Shape
+from ..types import DTypes, Ints1d, Padded, Shape
 from ..types._batches import running_at_each_step
 from . import _checks
-from ._creation import CreationOps
+from ._typed import TypedOps
 
 
-class PackingOps(CreationOps):
+class PackingOps(TypedOps):
     def flatten(
         self, X: Sequence[Array], dtype: DTypes | None = None, pad: int = 0, ndim_if_empty: int = 2
     ) -> Array:
@@ -60,7 +60,7 @@ class PackingOps(CreationOps):
         steps = longest + -longest % round_to
         return self.insert_into((len(seqs), steps, *seqs[0].shape[1:]), seqs)
 
-    def unpad(self, padded: Array, lengths: Sequence[int]) -> list[Array]:
+    def unpad(self, padded: Array, lengths: Sequence[int] | Ints1d) -> list[Array]:
         """The inverse of `pad`, as views."""
         sizes = _checks.host_lengths(lengths).tolist()
         if len(sizes) > len(padded) or max(sizes, default=0) > padded.shape[1]:

@@ -4,6 +4,7 @@ import math
 
 from .._bridge import Array
 from ..kernels import lstm
+from ..types import Floats1d, Floats2d
 from . import _checks
 from ._crossing import Crossing
 
@@ -19,7 +20,7 @@ def _step_sizes(size_at_t: Array, rows: int) -> list[int]:
 class RecurrentOps(Crossing):
     def lstm_forward_training(
         self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Array
-    ) -> tuple[Array, tuple[Array, ...]]:
+    ) -> tuple[Floats2d, tuple[Array, ...]]:
         """Run an LSTM over (rows, nI), packed step by step. Gives (rows, dirs * nH), and a state
         for `backprop_lstm`.
 
@@ -43,12 +44,12 @@ class RecurrentOps(Crossing):
 
     def lstm_forward_inference(
         self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Array
-    ) -> Array:
+    ) -> Floats2d:
         return self.lstm_forward_training(params, H0, C0, X, size_at_t)[0]
 
     def backprop_lstm(
         self, dY: Array, lengths: Array, params: Array, fwd_state: tuple[Array, ...]
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Floats2d, Floats1d]:
         """The gradients of X and of the parameters. `lengths` is the forward pass's `size_at_t`."""
         state = lstm.State(*map(self._tensor, fwd_state))
         _, dirs, rows, nH = state.hiddens.shape

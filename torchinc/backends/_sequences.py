@@ -8,11 +8,12 @@ from torch import Tensor
 
 from .._bridge import Array
 from ..kernels import segments, softmax, windows
+from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
-from ._creation import CreationOps
+from ._typed import TypedOps
 
 
-class SequenceOps(CreationOps):
+class SequenceOps(TypedOps):
     """Data is (rows, width), and `lengths` is (seqs,). Pooling gives (seqs, width)."""
 
     def _exact_lengths(self, X: Array, lengths: Array | None) -> Tensor | None:
@@ -24,14 +25,14 @@ class SequenceOps(CreationOps):
         _checks.rows_covered(checked, len(X), exactly=True, error=ValueError)
         return self._tensor(checked)
 
-    def seq2col(self, seq: Array, nW: int, *, lengths: Array | None = None) -> Array:
+    def seq2col(self, seq: Array, nW: int, *, lengths: Array | None = None) -> Floats2d:
         """Join each row with the nW rows on either side: -> (rows, (2 * nW + 1) * width)."""
         checked = self._exact_lengths(seq, lengths)
         if nW < 0:
             raise ValueError(f"The window size must be >= 0, got {nW}.")
         return self._array(windows.seq2col(self._tensor(seq), nW, checked))
 
-    def backprop_seq2col(self, dY: Array, nW: int, *, lengths: Array | None = None) -> Array:
+    def backprop_seq2col(self, dY: Array, nW: int, *, lengths: Array | None = None) -> Floats2d:
         checked = self._exact_lengths(dY, lengths)
         if nW < 0 or dY.shape[1] % (2 * nW + 1):
             raise ValueError(f"Width {dY.shape[1]} is not that of a window of size {nW}.")
@@ -39,7 +40,7 @@ class SequenceOps(CreationOps):
 
     def softmax_sequences(
         self, Xs: Array, lengths: Array, *, inplace: bool = False, axis: int = -1
-    ) -> Array:
+    ) -> Floats2d:
         """Softmax down each sequence's columns, of scores clipped to ±20. `axis` is unused."""
         if Xs.ndim >= 3:
             raise NotImplementedError(f"Softmax currently only supports 2d. Got: {Xs.ndim}")
@@ -48,7 +49,7 @@ class SequenceOps(CreationOps):
         result = softmax.softmax_sequences(self._floats(Xs)[0], checked)
         return self._deliver(result, Xs if inplace else None)
 
-    def backprop_softmax_sequences(self, dY: Array, Y: Array, lengths: Array) -> Array:
+    def backprop_softmax_sequences(self, dY: Array, Y: Array, lengths: Array) -> Floats2d:
         _checks.same_shape(dY, Y)
         checked = self._exact_lengths(Y, lengths)
         return self._apply(softmax.backprop_softmax_sequences, dY, Y, lengths=checked)
@@ -66,24 +67,24 @@ class SequenceOps(CreationOps):
         rows = sum(checked.tolist())
         return self._apply(kernel, dY, lengths=self._tensor(checked), rows=rows, **extra)
 
-    def reduce_sum(self, X: Array, lengths: Array) -> Array:
+    def reduce_sum(self, X: Array, lengths: Array) -> Floats2d:
         return self._pool(segments.reduce_sum, X, lengths, allow_empty=True)
 
-    def backprop_reduce_sum(self, d_sums: Array, lengths: Array) -> Array:
+    def backprop_reduce_sum(self, d_sums: Array, lengths: Array) -> Floats2d:
         return self._unpool(segments.backprop_reduce_sum, d_sums, _checks.host_lengths(lengths))
 
-    def reduce_mean(self, X: Array, lengths: Array) -> Array:
+    def reduce_mean(self, X: Array, lengths: Array) -> Floats2d:
         """An empty sequence gives zeros."""
         return self._pool(segments.reduce_mean, X, lengths, allow_empty=True)
 
-    def backprop_reduce_mean(self, d_means: Array, lengths: Array) -> Array:
+    def backprop_reduce_mean(self, d_means: Array, lengths: Array) -> Floats2d:
         return self._unpool(segments.backprop_reduce_mean, d_means, _checks.host_lengths(lengths))
 
-    def reduce_max(self, X: Array, lengths: Array) -> tuple[Array, Array]:
+    def reduce_max(self, X: Array, lengths: Array) -> tuple[Floats2d, Ints2d]:
         """The maxima, and their positions within each sequence."""
         return self._pool(segments.reduce_max, X, lengths, allow_empty=False)
 
-    def backprop_reduce_max(self, d_maxes: Array, which: Array, lengths: Array) -> Array:
+    def backprop_reduce_max(self, d_maxes: Array, which: Array, lengths: Array) -> Floats2d:
         checked = _checks.host_lengths(lengths, allow_empty=False)
         _checks.same_shape(d_maxes, which)
         _checks.shape("which", which, (len(checked), d_maxes.shape[-1]))
@@ -105,23 +106,23 @@ class SequenceOps(CreationOps):
         dX[positions] = dY
         return dX
 
-    def reduce_first(self, X: Array, lengths: Array) -> tuple[Array, Array]:
+    def reduce_first(self, X: Array, lengths: Array) -> tuple[Floats2d, Ints1d]:
         """The first rows, and the sequences' boundaries, (seqs + 1,)."""
         bounds = self._boundaries(X, lengths)
         return self.asarray(X)[bounds[:-1]], self.asarray1i(bounds if len(lengths) else [])
 
-    def backprop_reduce_first(self, d_firsts: Array, starts_ends: Array) -> Array:
+    def backprop_reduce_first(self, d_firsts: Array, starts_ends: Array) -> Floats2d:
         bounds = _checks.host_lengths(starts_ends)
         if len(bounds) == 1:
             raise ValueError("starts_ends must not have size 1")
         return self._spread(self.asarray(d_firsts), bounds[:-1], bounds[-1] if len(bounds) else 0)
 
-    def reduce_last(self, X: Array, lengths: Array) -> tuple[Array, Array]:
+    def reduce_last(self, X: Array, lengths: Array) -> tuple[Floats2d, Ints1d]:
         """The last rows, and their positions."""
         lasts = self._boundaries(X, lengths)[1:] - 1
         return self.asarray(X)[lasts], self.asarray(lasts)
 
-    def backprop_reduce_last(self, d_lasts: Array, lasts: Array) -> Array:
+    def backprop_reduce_last(self, d_lasts: Array, lasts: Array) -> Floats2d:
         positions = _checks.host_lengths(lasts)
         rows = positions[-1] + 1 if len(positions) else 0
         return self._spread(self.asarray(d_lasts), positions, rows)

@@ -10,6 +10,8 @@ from ..config import registry
 from ..types import DeviceTypes, DTypes
 from .ops import Ops
 
+adam_kernel = None  # As in thinc without cupy. `Ops.adam` runs in torch.
+
 
 @registry.ops("CupyOps")
 class CupyOps(Ops):

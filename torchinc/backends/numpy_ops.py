@@ -20,8 +20,11 @@ __all__ = [
     "backprop_lstm",
     "check_seq2col_lengths",
     "cpu_clip_gradient",
+    "has_blis",
     "lstm_forward_training",
 ]
+
+has_blis = False
 
 
 @registry.ops("NumpyOps")

@@ -1,8 +1,9 @@
 """The base backend, put together from one class for each family of operations."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from ..types import DeviceTypes
+from ..kernels.activations import INV_SQRT2, INV_SQRT_2PI
+from ..types import ArrayT, DeviceTypes, _Floats
 from ._activations import ActivationOps
 from ._batching import BatchingOps
 from ._dense import DenseOps
@@ -23,7 +24,12 @@ from ._sequences import SequenceOps
 from ._training import TrainingOps
 
 __all__ = [
+    "ArrayT",
+    "FloatsT",
+    "INV_SQRT2",
+    "INV_SQRT_2PI",
     "Ops",
+    "SQRT2PI",
     "backprop_lstm",
     "backprop_lstm_gates",
     "dsigmoid",
@@ -33,6 +39,9 @@ __all__ = [
     "lstm_forward_training",
     "sigmoid",
 ]
+
+FloatsT = TypeVar("FloatsT", bound=_Floats)
+SQRT2PI = 2 * INV_SQRT_2PI
 
 
 class Ops(

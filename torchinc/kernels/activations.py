@@ -8,6 +8,8 @@ from torch import Tensor
 
 # thinc's sigmoid and sequence softmax saturate here, and trained weights have come to expect it.
 SATURATION = 20
+INV_SQRT2 = 1 / math.sqrt(2)
+INV_SQRT_2PI = 1 / math.sqrt(2 * math.pi)
 
 
 def sigmoid(X: Tensor) -> Tensor:
@@ -107,8 +109,8 @@ def backprop_mish(dY: Tensor, X: Tensor, threshold: float) -> Tensor:
 
 
 def gaussian_cdf(X: Tensor) -> Tensor:
-    return erf(X * math.sqrt(0.5)).add_(1).mul_(0.5)
+    return erf(X * INV_SQRT2).add_(1).mul_(0.5)
 
 
 def gaussian_pdf(X: Tensor) -> Tensor:
-    return X.square().mul_(-0.5).exp_().div_(math.sqrt(2 * math.pi))
+    return X.square().mul_(-0.5).exp_().mul_(INV_SQRT_2PI)

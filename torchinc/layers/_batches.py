@@ -7,10 +7,12 @@ from typing import Any
 
 from .._bridge import Array, is_torch_array, is_xp_array, to_numpy
 from .._nested import iterate_recursive
-from ..backends import Ops, _checks
+from ..backends import NumpyOps, Ops, _checks
 from ..kernels import elementwise
 from ..model import Model
 from ..types import Padded, Ragged
+
+NUMPY_OPS = NumpyOps()  # Several layer modules export it, as thinc's do.
 
 
 def is_array(value: Any) -> bool:

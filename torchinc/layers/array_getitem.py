@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from .._bridge import Array
 from ..model import Model
-from ..types import ArrayT, FloatsXd, IntsXd
+from ..types import ArrayXd, FloatsXd, IntsXd
 
 AxisIndex = int | slice | Sequence[int]
 Index = AxisIndex | tuple[AxisIndex, ...]
+ArrayTXd = TypeVar("ArrayTXd", bound=ArrayXd)
 
 
-def array_getitem(index: Index) -> Model[ArrayT, ArrayT]:
+def array_getitem(index: Index) -> Model[ArrayTXd, ArrayTXd]:
     """`X[index]`. For `X[:, 2]` the index is `(slice(None), 2)`."""
     return Model("array-getitem", forward, attrs={"index": index})
 

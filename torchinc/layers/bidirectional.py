@@ -8,11 +8,12 @@ from ..types import Padded
 from ._batches import with_data
 from .concatenate import forward as _side_by_side
 
+InT = Padded
+OutT = Padded
+
 
 @registry.layers("bidirectional.v1")
-def bidirectional(
-    l2r: Model[Padded, Padded], r2l: Model[Padded, Padded] | None = None
-) -> Model[Padded, Padded]:
+def bidirectional(l2r: Model[InT, OutT], r2l: Model[InT, OutT] | None = None) -> Model[InT, OutT]:
     """Join two layers' outputs. The second defaults to a copy of the first.
 
     As in thinc, whose saved models depend on it, the input is *not* reversed for the second.

@@ -12,10 +12,11 @@ from ..types import Floats1d, Floats2d
 from ._dims import infer_dims
 
 InT = tuple[Floats2d, Floats2d]
+OutT = Floats1d
 
 
 @registry.layers("CauchySimilarity.v1")
-def CauchySimilarity(nI: int | None = None) -> Model[InT, Floats1d]:
+def CauchySimilarity(nI: int | None = None) -> Model[InT, OutT]:
     """`1 / (1 + sum(W * (x1 - x2)²))`: two of (batch, nI) -> (batch,)."""
     dims = {"nI": nI, "nO": 1}
     return Model("cauchy_similarity", forward, init=init, dims=dims, params={"W": None})

@@ -13,6 +13,7 @@ from ._fusion.steps import play_back
 
 InT = TypeVar("InT")
 MidT = TypeVar("MidT")
+OutT = TypeVar("OutT")
 
 
 @registry.layers("chain.v1")
@@ -31,7 +32,7 @@ def chain(layer1: Model[InT, MidT], layer2: Model[MidT, Any], *layers: Model) ->
     return Model(name, forward, init=init, dims=dims, layers=children)
 
 
-def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+def forward(model: Model[Any, OutT], X: Any, is_train: bool) -> tuple[OutT, Callable]:
     remaining, callbacks = model.layers, []
     while remaining:
         count, layer = _fusion.leading_block(remaining, X, is_train)

@@ -6,8 +6,9 @@ from typing import Any
 
 from .._bridge import Array
 from ..config import registry
-from ..model import Model
+from ..model import InT, Model, OutT
 from ..types import Padded, Ragged
+from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import map_arrays, sum_gradients
 from ._dims import branch_dims, infer_dims
 from .noop import noop
@@ -29,7 +30,7 @@ def concatenate(*layers: Model) -> Model:
     return Model(name, forward, init=init, dims=branch_dims(layers), layers=layers)
 
 
-def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+def forward(model: Model[InT, OutT], X: InT, is_train: bool) -> tuple[OutT, Callable]:
     ops = model.ops
     Ys, callbacks = zip(*(layer(X, is_train=is_train) for layer in model.layers))
     axis = 2 if isinstance(Ys[0], Padded) else 1
@@ -60,6 +61,7 @@ def _width(Y: Any, axis: int) -> int:
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
     for node in model, *model.layers:
         infer_dims(node, X, None)
-    widths = [layer.initialize(X=X, Y=Y).maybe_get_dim("nO") for layer in model.layers]
-    if None not in widths:
-        model.set_dim("nO", sum(widths))
+    for layer in model.layers:
+        layer.initialize(X=X, Y=Y)
+    if all(layer.has_dim("nO") for layer in model.layers):
+        model.set_dim("nO", sum(layer.get_dim("nO") for layer in model.layers))

@@ -16,6 +16,7 @@ from .chain import chain
 from .dropout import shared_dropout
 
 InT = TypeVar("InT", bound=Ints1d | Ints2d)
+OutT = Floats2d
 
 
 @registry.layers("Embed.v1")
@@ -26,7 +27,7 @@ def Embed(
     column: int | None = None,
     initializer: Callable | None = None,
     dropout: float | None = None,
-) -> Model[InT, Floats2d]:
+) -> Model[InT, OutT]:
     """Look ids up in a table of nV rows: (batch,) -> (batch, nO).
 
     With `column`, the ids are that column of the input. Dropout takes the same columns out of

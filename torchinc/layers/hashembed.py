@@ -11,6 +11,7 @@ from ..kernels.hashing import to_rows
 from ..model import Model
 from ..types import Floats2d, Ints1d
 from . import embed
+from .embed import InT, OutT
 
 
 @registry.layers("HashEmbed.v1")
@@ -22,7 +23,7 @@ def HashEmbed(
     column: int | None = None,
     initializer: Callable | None = None,
     dropout: float | None = None,
-) -> Model[embed.InT, Floats2d]:
+) -> Model[InT, OutT]:
     """Sum the four table rows that each 64-bit key hashes to: (batch,) -> (batch, nO).
 
     Keys seldom share all four, so a small table tells many apart. The default seed is the count of

@@ -12,9 +12,11 @@ from ..model._loading import expect_shapes
 from ..types import Floats2d
 from ._dims import infer_dims
 
+InT = Floats2d
+
 
 @registry.layers("LayerNorm.v1")
-def LayerNorm(nI: int | None = None) -> Model[Floats2d, Floats2d]:
+def LayerNorm(nI: int | None = None) -> Model[InT, InT]:
     """Standardize each row, then apply a gain G and a bias b: (batch, nI) -> (batch, nI)."""
     dims, params = dict.fromkeys(("nI", "nO"), nI), dict.fromkeys(("G", "b"))
     return Model("layernorm", forward, init=init, dims=dims, params=params)

@@ -15,6 +15,8 @@ from ..types import Floats2d
 from ._dims import infer_dims
 
 SHAPES = {"W": ("nO", "nP", "nI"), "b": ("nO", "nP")}  # Only Maxout has nP.
+InT = Floats2d
+OutT = Floats2d
 
 
 @registry.layers("Linear.v1")
@@ -24,7 +26,7 @@ def Linear(
     *,
     init_W: Callable | None = None,
     init_b: Callable | None = None,
-) -> Model[Floats2d, Floats2d]:
+) -> Model[InT, OutT]:
     """`X @ W.T + b`: (batch, nI) -> (batch, nO)."""
     return dense("linear", forward, nO, nI, init_W or glorot_uniform_init, init_b)
 

@@ -1,14 +1,19 @@
 """A list of arrays as one array."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from ..config import registry
 from ..model import Model
 from ..types import Array2d
+from ._batches import NUMPY_OPS as NUMPY_OPS
+
+OutT = TypeVar("OutT", bound=Array2d)
+InT = list[OutT]
 
 
 @registry.layers("list2array.v1")
-def list2array() -> Model[list[Array2d], Array2d]:
+def list2array() -> Model[InT[OutT], OutT]:
     return Model("list2array", forward)
 
 

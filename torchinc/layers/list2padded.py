@@ -1,14 +1,18 @@
 """A list of arrays as a Padded."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from ..config import registry
 from ..model import Model
 from ..types import List2d, Padded
 
+InT = TypeVar("InT", bound=List2d)
+OutT = Padded
+
 
 @registry.layers("list2padded.v1")
-def list2padded() -> Model[List2d, Padded]:
+def list2padded() -> Model[InT, OutT]:
     return Model("list2padded", forward)
 
 

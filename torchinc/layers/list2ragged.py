@@ -1,15 +1,19 @@
 """A list of arrays as a Ragged."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from ..config import registry
 from ..model import Model
 from ..types import ListXd, Ragged
 from ._batches import to_ragged
 
+InT = TypeVar("InT", bound=ListXd)
+OutT = Ragged
+
 
 @registry.layers("list2ragged.v1")
-def list2ragged() -> Model[ListXd, Ragged]:
+def list2ragged() -> Model[InT, OutT]:
     return Model("list2ragged", forward)
 
 

@@ -5,7 +5,10 @@ from ..model import Model
 from ..types import Floats2d
 from .sigmoid_activation import forward
 
+InT = Floats2d
+OutT = Floats2d
+
 
 @registry.layers("Logistic.v1")
-def Logistic() -> Model[Floats2d, Floats2d]:
+def Logistic() -> Model[InT, OutT]:
     return Model("logistic", forward)

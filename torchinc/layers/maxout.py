@@ -11,6 +11,9 @@ from .linear import affine, dense, init
 
 __all__ = ["Maxout", "forward", "init"]
 
+InT = Floats2d
+OutT = Floats2d
+
 
 @registry.layers("Maxout.v1")
 def Maxout(
@@ -22,7 +25,7 @@ def Maxout(
     init_b: Callable | None = None,
     dropout: float | None = None,
     normalize: bool = False,
-) -> Model[Floats2d, Floats2d]:
+) -> Model[InT, OutT]:
     """The largest of nP affine maps: (batch, nI) -> (batch, nO). W is (nO, nP, nI)."""
     layer = dense("maxout", forward, nO, nI, init_W or glorot_uniform_init, init_b, nP=nP)
     return with_norm_and_dropout(layer, normalize, dropout)

@@ -11,6 +11,9 @@ from .linear import dense, init
 
 __all__ = ["Mish", "forward", "init"]
 
+InT = Floats2d
+OutT = Floats2d
+
 
 @registry.layers("Mish.v1")
 def Mish(
@@ -21,7 +24,7 @@ def Mish(
     init_b: Callable | None = None,
     dropout: float | None = None,
     normalize: bool = False,
-) -> Model[Floats2d, Floats2d]:
+) -> Model[InT, OutT]:
     """An affine map, then Mish: (batch, nI) -> (batch, nO)."""
     layer = dense("mish", forward, nO, nI, init_W or glorot_uniform_init, init_b)
     return with_norm_and_dropout(layer, normalize, dropout)

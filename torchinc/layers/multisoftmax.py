@@ -9,9 +9,12 @@ from ..types import Floats2d
 from . import linear
 from .linear import forward
 
+InT = Floats2d
+OutT = Floats2d
+
 
 @registry.layers("MultiSoftmax.v1")
-def MultiSoftmax(nOs: tuple[int, ...], nI: int | None = None) -> Model[Floats2d, Floats2d]:
+def MultiSoftmax(nOs: tuple[int, ...], nI: int | None = None) -> Model[InT, OutT]:
     """(batch, nI) -> (batch, sum(nOs)).
 
     Despite the name these are raw scores, as in thinc. spaCy's character pretraining needs them so.

@@ -1,16 +1,19 @@
 """A Padded as a list of arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from ..config import registry
 from ..model import Model
 from ..types import List2d, Padded
 from ._batches import pad_like
 
+InT = Padded
+OutT = TypeVar("OutT", bound=List2d)
+
 
 @registry.layers("padded2list.v1")
-def padded2list() -> Model[Padded, Any]:
+def padded2list() -> Model[InT, OutT]:
     return Model("padded2list", forward)
 
 

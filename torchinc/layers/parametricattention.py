@@ -13,9 +13,12 @@ from ..types import Ragged
 from ._dims import infer_dims
 from .noop import unchanged
 
+InT = Ragged
+OutT = Ragged
+
 
 @registry.layers("ParametricAttention.v1")
-def ParametricAttention(nO: int | None = None) -> Model[Ragged, Ragged]:
+def ParametricAttention(nO: int | None = None) -> Model[InT, OutT]:
     """Weight each row by the softmax, over its sequence, of its product with the query Q."""
     return Model("para-attn", forward, init=init, dims={"nO": nO}, params={"Q": None})
 

@@ -12,12 +12,14 @@ from ._dims import initialize_child
 from .noop import noop
 
 KEY_TRANSFORM_REF = "key_transform"
+InT = Ragged
+OutT = Ragged
 
 
 @registry.layers("ParametricAttention.v2")
 def ParametricAttention_v2(
     *, key_transform: Model[Floats2d, Floats2d] | None = None, nO: int | None = None
-) -> Model[Ragged, Ragged]:
+) -> Model[InT, OutT]:
     """ParametricAttention, where the rows go through `key_transform` before they are scored."""
     keys: Model = noop() if key_transform is None else key_transform
     model: Model = Model("para-attn", forward, init=init, dims={"nO": nO}, params={"Q": None})

@@ -12,6 +12,9 @@ from ..model import Model, deserialize_attr, serialize_attr
 from ..types import Ints1d, Ints2d
 from .remap_ids import remap_array
 
+InT = Ints1d | Ints2d
+OutT = Ints2d
+
 
 class _Table(UserDict):
     """A mapping that msgpack refuses, so that it is not saved under its own attribute's name.
@@ -38,7 +41,7 @@ def _load_table(marker: _SavedTable, value: bytes, name: str, model: Model) -> _
 @registry.layers("premap_ids.v1")
 def premap_ids(
     mapping_table: Mapping[int, int], default: int = 0, *, column: int | None = None
-) -> Model[Ints1d | Ints2d, Ints2d]:
+) -> Model[InT, OutT]:
     """Look up each id, or each in one `column`, in a copy of the table: -> (ids, 1)."""
     for entry in mapping_table.items():
         if not all(isinstance(part, int) for part in entry):

@@ -1,15 +1,18 @@
 """A Ragged as a list of arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from ..config import registry
 from ..model import Model
 from ..types import ListXd, Ragged
 
+InT = Ragged
+OutT = TypeVar("OutT", bound=ListXd)
+
 
 @registry.layers("ragged2list.v1")
-def ragged2list() -> Model[Ragged, Any]:
+def ragged2list() -> Model[InT, OutT]:
     return Model("ragged2list", forward)
 
 

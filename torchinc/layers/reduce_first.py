@@ -7,9 +7,12 @@ from ..model import Model
 from ..types import Floats2d, Ragged
 from ._pooling import pooled
 
+InT = Ragged
+OutT = Floats2d
+
 
 @registry.layers("reduce_first.v1")
-def reduce_first() -> Model[Ragged, Floats2d]:
+def reduce_first() -> Model[InT, OutT]:
     """Each sequence's first row: Ragged -> (seqs, width)."""
     return Model("reduce_first", forward)
 

@@ -7,9 +7,12 @@ from ..model import Model
 from ..types import Floats2d, Ragged
 from ._pooling import pooled
 
+InT = Ragged
+OutT = Floats2d
+
 
 @registry.layers("reduce_last.v1")
-def reduce_last() -> Model[Ragged, Floats2d]:
+def reduce_last() -> Model[InT, OutT]:
     """Each sequence's last row: Ragged -> (seqs, width)."""
     return Model("reduce_last", forward)
 

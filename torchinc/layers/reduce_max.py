@@ -7,9 +7,12 @@ from ..model import Model
 from ..types import Floats2d, Ragged
 from ._pooling import pooled
 
+InT = Ragged
+OutT = Floats2d
+
 
 @registry.layers("reduce_max.v1")
-def reduce_max() -> Model[Ragged, Floats2d]:
+def reduce_max() -> Model[InT, OutT]:
     """Each sequence's maximum: Ragged -> (seqs, width)."""
     return Model("reduce_max", forward)
 

@@ -7,9 +7,12 @@ from ..model import Model
 from ..types import Floats2d, Ragged
 from ._pooling import pooled
 
+InT = Ragged
+OutT = Floats2d
+
 
 @registry.layers("reduce_mean.v1")
-def reduce_mean() -> Model[Ragged, Floats2d]:
+def reduce_mean() -> Model[InT, OutT]:
     """Each sequence's mean: Ragged -> (seqs, width)."""
     return Model("reduce_mean", forward)
 

@@ -7,9 +7,12 @@ from ..model import Model
 from ..types import Floats2d, Ragged
 from ._pooling import pooled
 
+InT = Ragged
+OutT = Floats2d
+
 
 @registry.layers("reduce_sum.v1")
-def reduce_sum() -> Model[Ragged, Floats2d]:
+def reduce_sum() -> Model[InT, OutT]:
     """Each sequence's sum: Ragged -> (seqs, width)."""
     return Model("reduce_sum", forward)
 

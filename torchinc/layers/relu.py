@@ -11,6 +11,9 @@ from .linear import dense, init
 
 __all__ = ["Relu", "forward", "init"]
 
+InT = Floats2d
+OutT = Floats2d
+
 
 @registry.layers("Relu.v1")
 def Relu(
@@ -21,7 +24,7 @@ def Relu(
     init_b: Callable | None = None,
     dropout: float | None = None,
     normalize: bool = False,
-) -> Model[Floats2d, Floats2d]:
+) -> Model[InT, OutT]:
     """An affine map, then ReLU: (batch, nI) -> (batch, nO)."""
     layer = dense("relu", forward, nO, nI, init_W or glorot_uniform_init, init_b)
     return with_norm_and_dropout(layer, normalize, dropout)

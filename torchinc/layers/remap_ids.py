@@ -10,6 +10,9 @@ from ..types import DTypes, Ints1d, Ints2d
 from ._batches import is_array
 
 InT = Sequence[Hashable] | Ints1d | Ints2d
+InT_v1 = Sequence[Any]
+OutT = Ints2d
+OutT_v1 = OutT
 
 
 @registry.layers("remap_ids.v1")
@@ -17,7 +20,7 @@ def remap_ids(
     mapping_table: dict[Any, int] = {},  # noqa: B006  A filled-in config shows this default.
     default: int = 0,
     dtype: DTypes = "i",
-) -> Model[Sequence[Any], Ints2d]:
+) -> Model[InT_v1, OutT_v1]:
     """Look each item up in the "mapping_table" attribute: a sequence -> (items, 1)."""
     # The table may be filled later, by the caller or through the attribute, so an empty one is
     # kept as well. The default alone is replaced, lest all such layers share it.
@@ -32,7 +35,7 @@ def remap_ids_v2(
     default: int = 0,
     *,
     column: int | None = None,
-) -> Model[InT, Ints2d]:
+) -> Model[InT, OutT]:
     """`remap_ids`, which also takes an array of ids, or one `column` of a 2-d array."""
     attrs = {"mapping_table": mapping_table, "default": default, "column": column}
     return Model("remap_ids", forward_v2, attrs=attrs)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..config import registry
-from ..model import Model
+from ..model import InT, Model, OutT
 from ._dims import dims_of
 
 
@@ -23,7 +23,7 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
     model.layers[0].initialize(X, Y)
 
 
-def resize_model(model: Model, new_nO: int) -> Model:
+def resize_model(model: Model[InT, OutT], new_nO: int) -> Model[InT, OutT]:
     model.layers[0] = model.attrs["resize_layer"](model.layers[0], new_nO)
     return model
 

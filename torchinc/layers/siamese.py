@@ -1,15 +1,21 @@
 """Comparing two inputs after one encoder."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from ..config import registry
-from ..model import InT, Model, OutT
+from ..model import Model, OutT
 from ._dims import infer_dims, inherit_dims
+
+LayerT = TypeVar("LayerT")
+SimT = TypeVar("SimT")
+InT = tuple[LayerT, LayerT]
 
 
 @registry.layers("siamese.v1")
-def siamese(layer: Model[InT, Any], similarity: Model[Any, OutT]) -> Model[tuple[InT, InT], OutT]:
+def siamese(
+    layer: Model[LayerT, SimT], similarity: Model[tuple[SimT, SimT], OutT]
+) -> Model[InT[LayerT], OutT]:
     """`siamese(f, g)((x1, x2))` is `g((f(x1), f(x2)))`."""
     name = f"siamese({layer.name}, {similarity.name})"
     dims = {"nI": layer.maybe_get_dim("nI"), "nO": similarity.maybe_get_dim("nO")}

@@ -10,6 +10,9 @@ from ._dense import activated
 from .linear import dense
 from .softmax import init
 
+InT = Floats2d
+OutT = Floats2d
+
 
 @registry.layers("Sigmoid.v1")
 def Sigmoid(
@@ -18,7 +21,7 @@ def Sigmoid(
     *,
     init_W: Callable | None = None,
     init_b: Callable | None = None,
-) -> Model[Floats2d, Floats2d]:
+) -> Model[InT, OutT]:
     """An affine map, then the logistic function: (batch, nI) -> (batch, nO)."""
     return dense("sigmoid", forward, nO, nI, init_W or zero_init, init_b, init=init)
 

@@ -13,6 +13,9 @@ from ..model._loading import expect_shapes
 from ..types import Floats2d
 from . import linear
 
+InT = Floats2d
+OutT = Floats2d
+
 
 @registry.layers("Softmax.v1")
 def Softmax(
@@ -21,7 +24,7 @@ def Softmax(
     *,
     init_W: Callable | None = None,
     init_b: Callable | None = None,
-) -> Model[Floats2d, Floats2d]:
+) -> Model[InT, OutT]:
     """An affine map, then softmax: (batch, nI) -> (batch, nO).
 
     The backward pass leaves out the softmax's derivative: cross-entropy's gradient includes it.
@@ -38,7 +41,7 @@ def Softmax_v2(
     init_b: Callable | None = None,
     normalize_outputs: bool = True,
     temperature: float = 1.0,
-) -> Model[Floats2d, Floats2d]:
+) -> Model[InT, OutT]:
     """Softmax with a temperature. Without `normalize_outputs`, prediction gives the raw scores."""
     validate_temperature(temperature)
     attrs = {"softmax_normalize": normalize_outputs, "softmax_temperature": temperature}

@@ -6,9 +6,12 @@ from ..config import registry
 from ..model import Model
 from ..types import Floats2d
 
+InT = Floats2d
+OutT = Floats2d
+
 
 @registry.layers("softmax_activation.v1")
-def softmax_activation() -> Model[Floats2d, Floats2d]:
+def softmax_activation() -> Model[InT, OutT]:
     """Softmax over the last axis. Unlike the Softmax layer's, its gradient is the full one."""
     return Model("softmax_activation", forward)
 

@@ -13,10 +13,11 @@ from ..types import ArrayXd
 from ._dims import infer_dims
 
 InT = tuple[ArrayXd, ArrayXd, ArrayXd]
+OutT = ArrayXd
 
 
 @registry.layers("SparseLinear.v1")
-def SparseLinear(nO: int | None = None, length: int = 2**18) -> Model[InT, ArrayXd]:
+def SparseLinear(nO: int | None = None, length: int = 2**18) -> Model[InT, OutT]:
     """SparseLinear_v2, except that the classes share weights. It is here for saved models."""
     model = SparseLinear_v2(nO, length)
     model.attrs["v1_indexing"] = True
@@ -24,7 +25,7 @@ def SparseLinear(nO: int | None = None, length: int = 2**18) -> Model[InT, Array
 
 
 @registry.layers("SparseLinear.v2")
-def SparseLinear_v2(nO: int | None = None, length: int = 2**18) -> Model[InT, ArrayXd]:
+def SparseLinear_v2(nO: int | None = None, length: int = 2**18) -> Model[InT, OutT]:
     """(keys, values, lengths) -> (len(lengths), nO), with `length` weights for each class."""
     dims, params = {"nO": nO, "length": length}, dict.fromkeys(("W", "b"))
     attrs = {"v1_indexing": False}

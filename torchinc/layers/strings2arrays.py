@@ -6,9 +6,12 @@ from ..config import registry
 from ..model import Model
 from ..types import Ints2d
 
+InT = Sequence[Sequence[str]]
+OutT = list[Ints2d]
+
 
 @registry.layers("strings2arrays.v1")
-def strings2arrays() -> Model[Sequence[Sequence[str]], list[Ints2d]]:
+def strings2arrays() -> Model[InT, OutT]:
     """Sequences of strings -> a (length, 1) array of uint64 hashes for each."""
     return Model("strings2arrays", forward)
 

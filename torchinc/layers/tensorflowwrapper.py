@@ -9,22 +9,24 @@ from typing import Any, TypeVar
 from .. import compat
 from .._nested import convert_recursive
 from ..backends._foreign import is_tensorflow_array, tensorflow2xp, xp2tensorflow
-from ..model import Model
+from ..model import InT, Model, OutT
 from ..shims import TensorFlowShim, keras_model_fns, maybe_handshake_model
 from ..types import ArgsKwargs, ArrayXd
 from ._batches import is_array
 from ._wrapping import as_arguments
 
-_ClassT = TypeVar("_ClassT", bound=type)
+InFunc = TypeVar("InFunc", bound=type)
+XType = TypeVar("XType", bound=ArrayXd)
+YType = TypeVar("YType", bound=ArrayXd)
 
 
 def keras_subclass(
     name: str,
-    X: ArrayXd,
-    Y: ArrayXd,
+    X: XType,
+    Y: YType,
     input_shape: tuple[int, ...],
     compile_args: dict[str, Any] | None = None,
-) -> Callable[[_ClassT], _ClassT]:
+) -> Callable[[InFunc], InFunc]:
     """Decorate a subclass of `keras.Model`, so that it can be built from a sample, and saved."""
     facts: dict[str, Any] = {"catalogue_name": name, "eg_x": X, "eg_y": Y, "eg_shape": input_shape}
     facts["eg_compile"] = {"optimizer": "adam", "loss": "mse", **(compile_args or {})}
@@ -73,7 +75,7 @@ def TensorFlowWrapper(
     return model_class(model_name, forward, shims=[shim], attrs=attrs)
 
 
-def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+def forward(model: Model[InT, OutT], X: InT, is_train: bool) -> tuple[OutT, Callable]:
     inputs, backprop_inputs = model.attrs["convert_inputs"](model, X, is_train)
     result: Any = model.shims[0](inputs, is_train)
     outputs, backprop_keras = result if is_train else (result, _refuse_backprop)

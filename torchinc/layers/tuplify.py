@@ -8,9 +8,11 @@ from ..model import InT, Model
 from ._batches import sum_gradients
 from ._dims import inherit_dims
 
+OutT = tuple[Any, ...]
+
 
 @registry.layers("tuplify.v1")
-def tuplify(layer1: Model[InT, Any], layer2: Model[InT, Any], *layers: Model) -> Model[InT, tuple]:
+def tuplify(layer1: Model[InT, Any], layer2: Model[InT, Any], *layers: Model) -> Model[InT, OutT]:
     """`tuplify(f, g)(x)` is `(f(x), g(x))`."""
     children = (layer1, layer2, *layers)
     name = f"tuple({', '.join(child.name for child in children)})"

@@ -11,9 +11,12 @@ from ..model import Model
 from ..types import Floats2d, Ints2d
 from ._dims import inherit_dims
 
+InT = Ints2d
+OutT = Floats2d
+
 
 @registry.layers("uniqued.v1")
-def uniqued(layer: Model, *, column: int = 0) -> Model[Ints2d, Floats2d]:
+def uniqued(layer: Model, *, column: int = 0) -> Model[InT, OutT]:
     """Give the layer only the first row with each value in `column`, and repeat its outputs."""
     name, dims, attrs = f"uniqued({layer.name})", dict.fromkeys(("nO", "nI")), {"column": column}
     return Model(name, forward, init=init, dims=dims, layers=[layer], attrs=attrs)

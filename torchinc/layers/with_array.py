@@ -7,14 +7,16 @@ from .._bridge import Array
 from ..config import registry
 from ..model import Model
 from ..types import ArrayXd, ListXd, Padded, Ragged
+from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import as_array, through, with_data
 from ._dims import dims_of, inherit_dims, initialize_child
 
 SeqT = TypeVar("SeqT", bound=Padded | Ragged | ListXd | tuple[ArrayXd, ...] | ArrayXd)
+ArrayTXd = TypeVar("ArrayTXd", bound=ArrayXd)
 
 
 @registry.layers("with_array.v1")
-def with_array(layer: Model, pad: int = 0) -> Model[SeqT, SeqT]:
+def with_array(layer: Model[ArrayTXd, Any], pad: int = 0) -> Model[SeqT, SeqT]:
     """Give the layer a batch's data as one array, and put its output in the batch's form.
 
     A list is flattened, with `pad` rows of zeros around each sequence. A Padded gives 3-d data.

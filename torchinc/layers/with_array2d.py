@@ -6,16 +6,18 @@ from typing import Any, TypeVar
 from ..config import registry
 from ..model import Model
 from ..types import Array2d, List2d, Padded, Ragged
+from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import as_rows, through, with_data
 from .with_array import forward as _forward_any_rank
 from .with_array import init as _init_any_rank
 from .with_array import wrap
 
 SeqT = TypeVar("SeqT", bound=Padded | Ragged | List2d | Array2d)
+ValT = TypeVar("ValT", bound=Array2d)
 
 
 @registry.layers("with_array2d.v1")
-def with_array2d(layer: Model, pad: int = 0) -> Model[SeqT, SeqT]:
+def with_array2d(layer: Model[ValT, Any], pad: int = 0) -> Model[SeqT, SeqT]:
     """`with_array`, except that Ragged and Padded data is folded to two dimensions."""
     return wrap(layer, pad, forward, init)
 

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from .._nested import convert_recursive
-from ..backends import NumpyOps, Ops
+from ..backends import Ops
 from ..config import registry
 from ..model import Model
 from ..types import ArgsKwargs, Padded, Ragged
-from ._batches import is_batch, through
+from ._batches import NUMPY_OPS, is_batch, through
 from ._dims import dims_of, initialize_child
 
 _CONTAINERS = ArgsKwargs, dict, list, tuple
@@ -40,7 +40,7 @@ def moved_to(ops: Ops, batch: Any) -> Any:
     return convert_recursive(is_batch, move, batch)
 
 
-_to_host = partial(moved_to, NumpyOps())
+_to_host = partial(moved_to, NUMPY_OPS)
 
 
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:

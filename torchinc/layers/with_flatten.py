@@ -1,16 +1,22 @@
 """Running a layer from lists to arrays on lists of lists."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from ..config import registry
 from ..model import Model
-from ..types import ListXd
+from ..types import ArrayXd, ListXd
 from .with_flatten_v2 import cutter, joined
+
+ItemT = TypeVar("ItemT")
+InT = Sequence[Sequence[ItemT]]
+OutT = ListXd
+InnerInT = Sequence[ItemT]
+InnerOutT = TypeVar("InnerOutT", bound=ArrayXd)
 
 
 @registry.layers("with_flatten.v1")
-def with_flatten(layer: Model) -> Model[Sequence[Sequence[Any]], ListXd]:
+def with_flatten(layer: Model[InnerInT[ItemT], InnerOutT]) -> Model[InT[ItemT], OutT]:
     """Give the layer all the items in one list, and cut the array that it makes up to match."""
     return Model(f"with_flatten({layer.name})", forward, init=init, layers=[layer])
 

@@ -2,17 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from ..config import registry
-from ..model import InT, Model, OutT
+from ..model import Model
 from ._dims import initialize_child
+
+ItemT = TypeVar("ItemT")
+InItemT = TypeVar("InItemT")
+OutItemT = TypeVar("OutItemT")
+FlatT = list[ItemT]
+NestedT = list[list[ItemT]]
 
 
 @registry.layers("with_flatten.v2")
 def with_flatten_v2(
-    layer: Model[list[InT], list[OutT]],
-) -> Model[list[list[InT]], list[list[OutT]]]:
+    layer: Model[FlatT[InItemT], FlatT[OutItemT]],
+) -> Model[NestedT[InItemT], NestedT[OutItemT]]:
     """Give the layer all the items in one list, and cut its output up to match."""
     return Model(f"with_flatten({layer.name})", forward, init=init, layers=[layer])
 

@@ -7,9 +7,12 @@ from ..config import registry
 from ..model import Model
 from ._dims import initialize_child
 
+InT = tuple[Any, ...]
+OutT = InT
+
 
 @registry.layers("with_getitem.v1")
-def with_getitem(idx: int, layer: Model) -> Model[tuple, tuple]:
+def with_getitem(idx: int, layer: Model) -> Model[InT, OutT]:
     """Replace item `idx` by the layer's output for it, and pass the other items through."""
     name = f"with_getitem({layer.name})"
     return Model(name, forward, init=init, attrs={"idx": idx}, layers=[layer])

@@ -8,6 +8,7 @@ from ..backends import Ops
 from ..config import registry
 from ..model import Model
 from ..types import Array2d, Ints1d, ListXd, Padded, Ragged
+from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import from_list, through, to_list, to_ragged
 from ._dims import initialize_child
 

@@ -1,17 +1,20 @@
 """Running a layer for 2-d arrays on 3-d ones."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from ..config import registry
 from ..model import Model
-from ..types import Array3d
+from ..types import Array2d, Array3d
 from ._batches import as_rows, through
 from ._dims import inherit_dims, initialize_child
 
+InT = TypeVar("InT", bound=Array3d)
+OutT = TypeVar("OutT", bound=Array2d)  # The inner layer's.
+
 
 @registry.layers("with_reshape.v1")
-def with_reshape(layer: Model) -> Model[Array3d, Array3d]:
+def with_reshape(layer: Model[OutT, OutT]) -> Model[InT, InT]:
     """(a, b, nI) -> (a, b, nO), through a layer that sees (a * b, nI)."""
     dims = dict.fromkeys(("nO", "nI"))
     return Model(f"with_reshape({layer.name})", forward, init=init, dims=dims, layers=[layer])

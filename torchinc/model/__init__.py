@@ -48,7 +48,7 @@ def _next_id(node: Node) -> int:
         return _identity.claim_counted(node, Model.global_id)
 
 
-class Model(Node, Operators, Generic[InT, OutT]):
+class Model(Node["Model"], Operators, Generic[InT, OutT]):
     """A layer, or a whole network.
 
     forward: (model, X, is_train) -> (Y, backprop), where backprop(dY) gives dX.
@@ -132,7 +132,8 @@ class Model(Node, Operators, Generic[InT, OutT]):
                 if key := next(filter(params.__contains__, keys), None):
                     undo.callback(self.set_param, name, self.get_param(name))
                     self.set_param(name, params[key])
-            for part in (*self.layers, *self.shims):
+            parts: list[Model | Shim] = [*self.layers, *self.shims]
+            for part in parts:
                 undo.enter_context(part.use_params(params))
             yield
 

@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from .._bridge import Array
 from ..backends import Ops, ParamServer
 from ..shims import Shim
+
+_ModelT = TypeVar("_ModelT")  # The type of the other nodes, which is defined on top of this one.
 
 
 def _is_set(table: dict[str, Any], name: str) -> bool | None:
@@ -15,7 +17,7 @@ def _is_set(table: dict[str, Any], name: str) -> bool | None:
     return None if table[name] is None else True
 
 
-class Node:
+class Node(Generic[_ModelT]):
     """Each `has_*` method gives True if the name is set, None if it is declared but unset, and
     False if it is unknown."""
 
@@ -41,9 +43,7 @@ class Node:
     id: int
     ops: Ops
     init: Any
-    _former_ids: tuple[
-        int, ...
-    ]  # Set only on a deep copy, or an unpickled model that got a new id.
+    _former_ids: tuple[int, ...]  # Only on a deep copy, or an unpickled model with a new id.
     _func: Any
     _attrs: dict[str, Any]
     _dims: dict[str, int | None]
@@ -54,7 +54,7 @@ class Node:
     _shims: list[Shim]
 
     @property
-    def layers(self) -> list[Any]:
+    def layers(self) -> list[_ModelT]:
         """The children. Edit the list to change them."""
         return self._layers
 
@@ -67,7 +67,7 @@ class Node:
         """Settings, which are saved with the model where they can be serialized."""
         return self._attrs
 
-    def walk(self, *, order: str = "bfs") -> Iterator[Any]:
+    def walk(self, *, order: str = "bfs") -> Iterator[_ModelT]:
         """Each node once, in "bfs", "dfs_pre" or "dfs_post" order."""
         if order == "bfs":
             return _breadth_first(self)
@@ -168,20 +168,20 @@ class Node:
     def has_ref(self, name: str) -> bool | None:
         return _is_set(self._refs, name)
 
-    def get_ref(self, name: str) -> Any:
+    def get_ref(self, name: str) -> _ModelT:
         return self._required("reference", self._refs, name)
 
-    def maybe_get_ref(self, name: str) -> Any:
+    def maybe_get_ref(self, name: str) -> _ModelT | None:
         return self._refs.get(name)
 
     def set_ref(self, name: str, value: "Node | None") -> None:
         """Give a name to a node of this tree."""
-        if value is not None and value not in self.walk():
+        if value is not None and not any(node is value for node in self.walk()):
             raise ValueError(f"Cannot add reference '{name}' to node not in tree: '{value.name}'.")
         self._refs[name] = value
 
 
-def _breadth_first(root: Node) -> Iterator[Node]:
+def _breadth_first(root: Node) -> Iterator[Any]:
     waiting, seen = deque([root]), set()
     while waiting:
         node = waiting.popleft()
@@ -191,7 +191,7 @@ def _breadth_first(root: Node) -> Iterator[Node]:
             waiting.extend(node.layers)
 
 
-def _depth_first(root: Node, parents_first: bool) -> Iterator[Node]:
+def _depth_first(root: Node, parents_first: bool) -> Iterator[Any]:
     waiting, seen = [(root, False)], set()
     while waiting:
         node, children_done = waiting.pop()

@@ -40,6 +40,7 @@ from ._arrays import (
     List3d,
     List4d,
     ListXd,
+    Slicish,
     _Array,
     _Floats,
     _Ints,
@@ -47,6 +48,7 @@ from ._arrays import (
 )
 from ._batches import Padded, Ragged
 from ._containers import ArgsKwargs, Pairs, SizedGenerator, Unserializable
+from ._members import Fal, FourAx, OneAx, SelfT, ThreeAx, Tru, TwoAx
 
 # Pickles name a class by its module, and must go on loading however these files are arranged.
 for _container in (ArgsKwargs, Padded, Pairs, Ragged, SizedGenerator, Unserializable):
@@ -88,6 +90,7 @@ __all__ = [
     "List3d",
     "List4d",
     "ListXd",
+    "Slicish",
     "_Array",
     "_Floats",
     "_Ints",
@@ -98,6 +101,13 @@ __all__ = [
     "Pairs",
     "SizedGenerator",
     "Unserializable",
+    "Fal",
+    "FourAx",
+    "OneAx",
+    "SelfT",
+    "ThreeAx",
+    "Tru",
+    "TwoAx",
 ]
 
 

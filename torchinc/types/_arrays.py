@@ -1,18 +1,13 @@
 """Annotations that name an array's rank and kind of number, and check them at run time."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-import numpy
 from pydantic_core import core_schema
 
 from .._bridge import is_xp_array
+from ._members import ArrayMembers, RowT
 
 _DTYPES = {"f": ("float32",), "i": ("int32", "int64", "uint32", "uint64")}
-
-if TYPE_CHECKING:
-    _WithArrayMethods = numpy.ndarray[Any, Any]
-else:
-    _WithArrayMethods = object
 
 
 def validate_array(obj: Any, ndim: int | None = None, dtype: str | None = None) -> Any:
@@ -30,7 +25,7 @@ def validate_array(obj: Any, ndim: int | None = None, dtype: str | None = None) 
     return obj
 
 
-class _Array(_WithArrayMethods):
+class _Array(ArrayMembers[RowT]):
     _rank: ClassVar[int | None] = None
     _kind: ClassVar[str | None] = None
 
@@ -41,43 +36,43 @@ class _Array(_WithArrayMethods):
         )
 
 
-class _Floats(_Array):
+class _Floats(_Array[RowT]):
     _kind = "f"
 
 
-class _Ints(_Array):
+class _Ints(_Array[RowT]):
     _kind = "i"
 
 
-class Floats1d(_Floats):
+class Floats1d(_Floats[float]):
     _rank = 1
 
 
-class Floats2d(_Floats):
+class Floats2d(_Floats[Floats1d]):
     _rank = 2
 
 
-class Floats3d(_Floats):
+class Floats3d(_Floats[Floats2d]):
     _rank = 3
 
 
-class Floats4d(_Floats):
+class Floats4d(_Floats[Floats3d]):
     _rank = 4
 
 
-class Ints1d(_Ints):
+class Ints1d(_Ints[int]):
     _rank = 1
 
 
-class Ints2d(_Ints):
+class Ints2d(_Ints[Ints1d]):
     _rank = 2
 
 
-class Ints3d(_Ints):
+class Ints3d(_Ints[Ints2d]):
     _rank = 3
 
 
-class Ints4d(_Ints):
+class Ints4d(_Ints[Ints3d]):
     _rank = 4
 
 
@@ -93,6 +88,7 @@ List2d = list[Floats2d] | list[Ints2d]
 List3d = list[Floats3d] | list[Ints3d]
 List4d = list[Floats4d] | list[Ints4d]
 ListXd = List1d | List2d | List3d | List4d
+Slicish = slice | list[int] | ArrayXd
 
 ArrayT = TypeVar("ArrayT")
 Array1dT = TypeVar("Array1dT", bound=Array1d)

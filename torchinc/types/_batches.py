@@ -10,6 +10,9 @@ from pydantic_core import core_schema
 
 from .._bridge import Array, get_array_module, to_numpy
 from .._hook import stock_module
+from ._arrays import Array2d, Array3d, ArrayXd, Ints1d
+
+_Index = int | numpy.integer | slice | list[int] | numpy.ndarray
 
 
 class _BatchType(type):
@@ -25,7 +28,7 @@ class _BatchType(type):
 
 
 class _Batch(metaclass=_BatchType):
-    lengths: Array
+    lengths: Ints1d
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -64,16 +67,16 @@ class Padded(_Batch):
     indices: (seqs,), each sequence's place in the list that it came from.
     """
 
-    data: Array
-    size_at_t: Array
-    lengths: Array
-    indices: Array
+    data: Array3d
+    size_at_t: Ints1d
+    lengths: Ints1d
+    indices: Ints1d
 
     def copy(self) -> "Padded":
-        parts = self.data, self.size_at_t, self.lengths, self.indices
-        return Padded(*(part.copy() for part in parts))
+        layout = self.size_at_t, self.lengths, self.indices
+        return Padded(self.data.copy(), *(part.copy() for part in layout))
 
-    def __getitem__(self, index: Any) -> "Padded":
+    def __getitem__(self, index: _Index) -> "Padded":
         """Some of the sequences, still longest first, and with their original `indices`."""
         picked = numpy.sort(self._positions(index))
         lengths = self.lengths[picked]
@@ -90,8 +93,8 @@ class Ragged(_Batch):
     lengths: (seqs,).
     """
 
-    data: Array
-    lengths: Array
+    data: Array2d
+    lengths: Ints1d
     data_shape: tuple[int, ...]
     starts_ends: Array | None = None
 
@@ -102,7 +105,7 @@ class Ragged(_Batch):
         self.data_shape = (-1, *others)
 
     @property
-    def dataXd(self) -> Array:
+    def dataXd(self) -> ArrayXd:
         return self._unfolded(self.data)
 
     def _unfolded(self, data: Array) -> Array:
@@ -112,7 +115,7 @@ class Ragged(_Batch):
         # Callers assign to `data`, and what they assign may have another width.
         return data.reshape(shape) if math.prod(shape[1:]) == math.prod(data.shape[1:]) else data
 
-    def __getitem__(self, index: Any) -> "Ragged":
+    def __getitem__(self, index: _Index) -> "Ragged":
         picked = self._positions(index)
         starts, ends = self._get_starts()[picked], self._get_ends()[picked]
         rows: Any
