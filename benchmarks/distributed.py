@@ -7,7 +7,6 @@ first step's end to the last's, and so leaves out start-up and evaluation.
 """
 
 import os
-import socket
 import statistics
 import subprocess
 import sys
@@ -15,6 +14,8 @@ import tempfile
 from pathlib import Path
 
 from accuracy import last_scores, make_project, project_parser
+
+TORCHRUN_ON_LOOPBACK = Path(__file__).resolve().parents[1] / "tests" / "ranks.py"
 
 STOPWATCH = """
 import os, time, spacy
@@ -38,12 +39,9 @@ def make():
 
 def train(folder: Path, ranks: int, settings: list[str]) -> tuple[float, float, float]:
     """Words per second, tag accuracy and LAS."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        address = "--master-addr=127.0.0.1", f"--master-port={server.getsockname()[1]}"
-    launch = "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *address
+    launch = TORCHRUN_ON_LOOPBACK, f"--nproc-per-node={ranks}"
     command = [sys.executable, *launch, "-m", "torchinc", "train", *settings]
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    env = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback}
+    env = {**os.environ, "OMP_NUM_THREADS": "1"}
     subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
     logs = [(folder / f"clock-{rank}").read_text().splitlines() for rank in range(ranks)]
     # The last line marks the end of the step before it.

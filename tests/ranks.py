@@ -1,4 +1,4 @@
-"""Starting ranks on loopback, as torchrun does but with no agent to kill the survivors."""
+"""Starting ranks that listen on loopback alone. As a script, this is torchrun kept to loopback."""
 
 import os
 import socket
@@ -6,20 +6,28 @@ import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 
+import torch.distributed.run
+from torch.distributed import TCPStore
+
+HOST = "127.0.0.1"
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+def meeting_point():
+    """The store where ranks find each other. One that torch makes listens on every interface."""
+    server = socket.create_server((HOST, 0))
+    port = server.getsockname()[1]
+    return TCPStore(HOST, port, is_master=True, multi_tenant=True, master_listen_fd=server.detach())
 
 
 @contextmanager
 def ranks(count, *arguments, **environment):
-    """The running processes. One alone gets no distributed settings."""
+    """The running processes, with no agent to kill the survivors. One alone is not distributed."""
     shared = {**os.environ, **LOOPBACK, "OMP_NUM_THREADS": "1", **environment}
     if count > 1:
-        shared.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port()), WORLD_SIZE=str(count))
+        store = meeting_point()
+        shared.update(MASTER_ADDR=HOST, MASTER_PORT=str(store.port), WORLD_SIZE=str(count))
+        shared.update(TORCHELASTIC_USE_AGENT_STORE="True")
     with ExitStack() as cleanup:
         processes = []
         for rank in map(str, range(count)):
@@ -40,3 +48,10 @@ def finish(process, succeeds=True):
     output, errors = process.communicate(timeout=240)
     assert (process.returncode == 0) == succeeds, output[-1500:] + errors[-3000:]
     return output if succeeds else errors
+
+
+if __name__ == "__main__":
+    os.environ.update(LOOPBACK)
+    store = meeting_point()  # torchrun's own shares this server, as it is in the same process.
+    address = f"--master-addr={HOST}", f"--master-port={store.port}"
+    torch.distributed.run.main([*address, *sys.argv[1:]])

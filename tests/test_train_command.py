@@ -5,8 +5,8 @@ import random
 import shutil
 
 import pytest
-from helpers import run, run_code
-from ranks import LOOPBACK, finish, free_port, ranks
+from helpers import ROOT, run, run_code
+from ranks import finish, ranks
 
 from torchinc._spacy_training.batches import balanced
 
@@ -66,10 +66,7 @@ def train(count, output, *options):
 @pytest.fixture(scope="module")
 def unbroken(project):
     """The logs of a run in one process and of one under torchrun, in the folders 1 and 2."""
-    launch = "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"
-    with ranks(1, *launch, f"--master-port={free_port()}", *TRAIN, "-o", "2", **LOOPBACK) as (
-        both,
-    ):
+    with ranks(1, ROOT / "tests/ranks.py", "--nproc-per-node=2", *TRAIN, "-o", "2") as (both,):
         return {2: finish(both), 1: train(1, "1")[0]}
 
 
