@@ -1,0 +1,102 @@
+"""What users have pickled with a release has to open, and work, in every later one.
+
+To add a release's file, run this as a script. Never write over an earlier one.
+"""
+
+import gzip
+import pickle
+from itertools import islice
+
+import numpy
+import pytest
+import torch
+from helpers import ROOT, assert_same, ints, rand
+from layer_cases import CASES, build, randomize
+from test_schedules import SCHEDULES
+
+import torchinc
+from torchinc import api, nn, types
+
+DATA = ROOT / "tests" / "data"
+
+
+def predict(model, X):
+    return model.predict(X)
+
+
+def train(model, optimizer, X):
+    for _ in range(2):
+        Y, backprop = model.begin_update(X)
+        backprop(Y)
+        model.finish_update(optimizer)
+        optimizer.step_schedules()
+    with model.use_params(optimizer.averages):
+        return api.to_numpy(model.predict(X))
+
+
+def draw(schedule):
+    return list(islice(schedule, 9))
+
+
+def call_module(module, X):
+    return module(X).detach().numpy()
+
+
+def call_loss(loss, *arguments):
+    return loss.get_grad(*arguments)
+
+
+def shown(*values):
+    return list(map(repr, values))
+
+
+def samples():
+    """A name, a function of this module, and arguments for it."""
+    for name in CASES:
+        model, X = build(api, name)
+        randomize(model)
+        yield name, predict, (model, X)
+    yield "premap_ids", predict, (api.premap_ids({1: 7}), ints(1, 2))
+    yield "a range", predict, (api.with_nvtx_range(api.Relu(2, 3)).initialize(), rand(2, 3))
+    for name, make in SCHEDULES.items():
+        draw(schedule := make())
+        yield f"schedule {name}", draw, (schedule,)
+    yield "to_generator", draw, (api.decaying(1, 0.1).to_generator(1, 2),)
+    for ops in api.NumpyOps(), api.TorchOps("cpu"):
+        model = api.chain(api.Relu(4, 3), api.PyTorchWrapper(torch.nn.Linear(4, 2))).initialize()
+        model._to_ops(ops)
+        run = model, api.Adam(api.plateau(2, 0.5, api.decaying(0.1, 0.1))), ops.asarray(rand(5, 3))
+        train(*run)
+        yield f"training on {ops.name}", train, run
+    yield "module", call_module, (nn.as_module(api.Gelu(2, 3).initialize()), torch.ones(1, 3))
+    guesses = numpy.full((2, 2), 0.5, "float32")
+    loss = api.SequenceCategoricalCrossentropy(names=["a", "b"], missing_value="")
+    yield "cross-entropy", call_loss, (loss, [guesses], [["b", ""]])
+    for loss in api.L2Distance(), api.CosineDistance():
+        yield type(loss).__name__, call_loss, (loss, guesses, rand(2, 2))
+    containers = types.Pairs([1], [2]), api.ArgsKwargs((1,), {"a": 2}), types.Unserializable(1)
+    yield "containers", shown, (*containers, api.Config({"a": {"b": 1}}), api.TorchOps("cpu").xp)
+
+
+def released():
+    for path in sorted(DATA.glob("*.pickles.gz")):
+        for name, *stored in pickle.loads(gzip.decompress(path.read_bytes())):
+            yield pytest.param(*stored, id=f"{path.name.removesuffix('.pickles.gz')} {name}")
+
+
+@pytest.mark.parametrize(("function", "arguments", "result"), list(released()))
+def test_it_opens_and_gives_what_it_gave(function, arguments, result):
+    assert_same(globals()[function](*pickle.loads(arguments)), pickle.loads(result))
+
+
+def test_there_is_a_file():
+    assert (DATA / "10.0.0.1.pickles.gz").exists()
+
+
+if __name__ == "__main__":
+    entries = [
+        (name, function.__name__, pickle.dumps(arguments), pickle.dumps(function(*arguments)))
+        for name, function, arguments in samples()
+    ]
+    with gzip.open(DATA / f"{torchinc.__version__}.pickles.gz", "xb") as file:
+        pickle.dump(entries, file)
