@@ -4,9 +4,9 @@ import os
 
 import numpy
 
+from torchinc._bridge import is_array
 from torchinc.api import CupyOps, NumpyOps, Padded, TorchOps, get_array_module, to_numpy
 from torchinc.compat import has_cupy_gpu
-from torchinc.layers._batches import is_array
 from torchinc.layers.with_cpu import moved_to
 from torchinc.types import SizedGenerator
 from torchinc.util import is_xp_array, iterate_recursive

@@ -11,9 +11,8 @@ from helpers import arrays_in, assert_same, ints, rand
 from layer_cases import CASES, build, randomize, window_encoder
 
 from torchinc import api
-from torchinc.layers._batches import data_in
+from torchinc.layers._batches import data_in, map_data
 from torchinc.nn import as_module
-from torchinc.nn._batches import map_data
 
 
 def as_leaves(X):

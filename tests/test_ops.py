@@ -255,3 +255,21 @@ def test_small_kernels_leave_the_thread_count_alone():
 def test_negative_int32_ids_are_skipped_in_any_layout(layout):
     ids = LAYOUTS[layout](ints(0, -1))
     assert NumpyOps().scatter_add(numpy.zeros(2), ids, numpy.ones(2)).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    "index",
+    [
+        numpy.array([True, False, True]),
+        numpy.eye(3, dtype=bool),
+        (ints(0, 0, 2), ints(1, 1, -1)),
+        (slice(None), ints(2, 2, 0)),
+        (1, slice(None)),
+    ],
+)
+def test_scatter_add_takes_numpys_other_indices(every_backend, index, transposed):
+    table, values = rand(3, 3).T if transposed else rand(3, 3), rand(3)
+    expected = table.copy()
+    numpy.add.at(expected, index, values)
+    assert_same([OPS.scatter_add(table, index, values), table], [expected] * 2)

@@ -35,6 +35,11 @@ def is_torch_array(obj: Any) -> bool:
     return isinstance(obj, Tensor)
 
 
+def is_array(obj: Any) -> bool:
+    """Whether this is an array of some backend, or a tensor."""
+    return is_xp_array(obj) or is_torch_array(obj)
+
+
 def is_torch_cuda_array(obj: Any) -> bool:
     return isinstance(obj, Tensor) and obj.is_cuda
 

@@ -5,6 +5,13 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 OutT = TypeVar("OutT")
+_Function = TypeVar("_Function", bound=Callable)
+
+
+def ignores_extras(function: _Function) -> _Function:
+    """Mark a schedule's function as making no use of `key` or `last_score`, but to pass them on."""
+    function._ignores_extras = True  # type: ignore[attr-defined]
+    return function
 
 
 class Schedule(Generator[OutT, Any, None]):
@@ -63,10 +70,15 @@ class Schedule(Generator[OutT, Any, None]):
             if isinstance(value, Schedule):
                 yield from value._walk()
 
+    def _takes_extras(self) -> bool:
+        """Whether its value at one step may depend on the parameter, or change with a score."""
+        return not all(hasattr(part._schedule, "_ignores_extras") for part in self._walk())
+
     def __repr__(self) -> str:
         return f"<Schedule {self.name!r} at step {self._position}>"
 
 
+@ignores_extras
 def _strided(schedule: Schedule, step: int, **extra: Any) -> Any:
     inner, start, step_size, own_extra = schedule.attrs.values()
     return inner(start + step * step_size, **{**extra, **own_extra})
@@ -80,6 +92,7 @@ def as_schedule(values: Iterable[OutT] | Iterator[OutT]) -> Schedule[OutT]:
     return Schedule("iterator", _drawn, attrs={"iterator": iterator, "drawn": []})
 
 
+@ignores_extras
 def _drawn(schedule: Schedule, step: int, **extra: Any) -> Any:
     iterator, drawn = schedule.attrs.values()
     while len(drawn) <= step:

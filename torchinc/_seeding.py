@@ -1,11 +1,14 @@
-"""Making runs repeatable."""
+"""Seeding, saving and restoring the global random generators of Python, numpy and torch."""
 
 import random
+from typing import Any
 
 import numpy
 import torch
 
 from . import compat
+from ._bridge import copied_tensor
+from .backends import get_current_ops
 
 
 def fix_random_seed(seed: int = 0) -> None:
@@ -18,3 +21,33 @@ def fix_random_seed(seed: int = 0) -> None:
     if compat.has_torch_cuda_gpu:
         torch.backends.cudnn.benchmark = False
         torch.backends.cudnn.deterministic = True
+
+
+def _accelerator() -> tuple[str, Any]:
+    """The current backend's device type, and its torch module if that has a generator."""
+    kind = get_current_ops()._device.type
+    return kind, torch.get_device_module(kind) if kind in ("cuda", "mps", "xpu") else None
+
+
+def get_random_state() -> dict[str, Any]:
+    """As plain data, which checkpoints hold."""
+    kind, module = _accelerator()
+    return {
+        "python": random.getstate(),
+        "numpy": numpy.random.get_state(),
+        "torch": {
+            "cpu": torch.get_rng_state(),
+            **({kind: module.get_rng_state()} if module else {}),
+        },
+    }
+
+
+def set_random_state(saved: dict[str, Any]) -> None:
+    version, words, gaussian = saved["python"]
+    random.setstate((version, tuple(words), gaussian))
+    numpy.random.set_state(tuple(saved["numpy"]))
+    kind, module = _accelerator()
+    for name, owner in ("cpu", torch), (kind, module):
+        if owner is not None and name in saved["torch"]:  # A run may move to another device.
+            state = saved["torch"][name]
+            owner.set_rng_state(state if isinstance(state, torch.Tensor) else copied_tensor(state))

@@ -150,7 +150,7 @@ class Optimizer:
     def _reread_schedules(self, key: KeyT) -> None:
         """Ask again for the values at this step, which may depend on the score or the parameter."""
         for name, schedule in self._schedules().items():
-            if schedule._position and _takes_extras(schedule):
+            if schedule._position and schedule._takes_extras():
                 value = schedule(schedule._position - 1, key=key, last_score=self._last_score)
                 setattr(self, name, value)
 
@@ -170,7 +170,7 @@ class Optimizer:
         if self.b1 <= 0 < self.b2 and not self.use_radam:
             raise NotImplementedError("Adam needs beta1 > 0. For plain SGD, set beta2 to 0 too.")
         results, groups, uses = [], defaultdict(list), Counter[Any]()
-        by_key = any(map(_takes_extras, self._schedules().values()))
+        by_key = any(schedule._takes_extras() for schedule in self._schedules().values())
         with ExitStack() as edits:
             for key, *arrays in parameters:
                 weights, gradient = (a.copy() if is_read_only(a) else a for a in arrays)
@@ -269,15 +269,6 @@ class Optimizer:
 
 
 _OWN_CALL = Optimizer.__call__
-
-
-def _takes_extras(schedule: Schedule) -> bool:
-    """Whether any part is `plateau` or a user's own. The others depend on the step alone."""
-    own = Schedule.__module__, as_schedule.__module__
-    return any(
-        part.name == "plateau" or getattr(part._schedule, "__module__", None) not in own
-        for part in schedule._walk()
-    )
 
 
 def _update_parameters(optimizer: Callable, parameters: Sequence[Parameter]) -> list[Array]:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from ._schedule import Schedule, as_schedule
+from ._schedule import Schedule, as_schedule, ignores_extras
 from .config import registry
 
 __all__ = [
@@ -32,6 +32,7 @@ def constant(rate: float) -> Schedule[float]:
     return Schedule("constant", _constant, attrs={"rate": rate})
 
 
+@ignores_extras
 def _constant(schedule: Schedule, step: int, **extra: Any) -> float:
     return schedule.attrs["rate"]
 
@@ -44,6 +45,7 @@ def constant_then(rate: float, steps: int, schedule: Iterable[float]) -> Schedul
     return Schedule("constant_then", _constant_then, attrs=attrs)
 
 
+@ignores_extras
 def _constant_then(schedule: Schedule, step: int, **extra: Any) -> float:
     rate, steps, then, start = _settings(schedule, "rate steps schedule start")
     return rate if step < steps else then(start + step - max(steps, 0), **extra)
@@ -55,6 +57,7 @@ def decaying(base_rate: float, decay: float, *, t: int = 0) -> Schedule[float]:
     return Schedule("decaying", _decaying, attrs=locals())
 
 
+@ignores_extras
 def _decaying(schedule: Schedule, step: int, **extra: Any) -> float:
     base_rate, decay, t = _settings(schedule, "base_rate decay t")
     return base_rate * (1 / (1 + decay * (t + step)))
@@ -67,6 +70,7 @@ def compounding(start: float, stop: float, compound: float, *, t: float = 0.0) -
     return Schedule("compounding", _compounding, attrs=locals())
 
 
+@ignores_extras
 def _compounding(schedule: Schedule, step: int, **extra: Any) -> float:
     start, stop, compound, state = _settings(schedule, "start stop compound state")
     # In turn it is a running product, since a power rounds differently and sizes get truncated.
@@ -96,6 +100,7 @@ def slanted_triangular(
     return Schedule("slanted_triangular", _slanted_triangular, attrs=locals())
 
 
+@ignores_extras
 def _slanted_triangular(schedule: Schedule, step: int, **extra: Any) -> float:
     max_rate, steps, cut_frac, ratio, t = _settings(schedule, "max_rate num_steps cut_frac ratio t")
     reached, peak = t + step + 1, int(steps * cut_frac)
@@ -113,6 +118,7 @@ def warmup_linear(initial_rate: float, warmup_steps: int, total_steps: int) -> S
     return Schedule("warmup_linear", _warmup_linear, attrs=locals())
 
 
+@ignores_extras
 def _warmup_linear(schedule: Schedule, step: int, **extra: Any) -> float:
     rate, warmup_steps, total_steps = _settings(schedule, "initial_rate warmup_steps total_steps")
     if step < warmup_steps:
@@ -126,6 +132,7 @@ def cyclic_triangular(min_lr: float, max_lr: float, period: int) -> Schedule[flo
     return Schedule("cyclic_triangular", _cyclic_triangular, attrs=locals())
 
 
+@ignores_extras
 def _cyclic_triangular(schedule: Schedule, step: int, **extra: Any) -> float:
     low, high, period = _settings(schedule, "min_lr max_lr period")
     halves = (step + 1) / period

@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 from torchinc._device.array import UFUNC_NAMES
 from torchinc.api import TorchOps, get_array_module, to_numpy
 from torchinc.backends import get_array_ops
+from torchinc.types import Floats2d
 from torchinc.util import copy_array, is_xp_array
 
 INTEGERS = ["int8", "uint8", "int32", "uint32", "int64", "uint64"]
@@ -261,3 +262,36 @@ def test_float64_policy_of_mps():
             request()
     with pytest.raises(TypeError, match="MPS doesn't support"):
         xp.ones(2).tensor.to(torch.float64)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "func",
+    [
+        lambda xp, X, order: X.copy(order),
+        lambda xp, X, order: X.astype("float32", order=order, copy=False),
+        lambda xp, X, order: X.astype("int32", order=order),
+        lambda xp, X, order: X.flatten(order),
+        lambda xp, X, order: X.ravel(order=order),
+        lambda xp, X, order: X.reshape(6, -1, order=order).copy(),
+        lambda xp, X, order: xp.zeros(X.shape, "float32", order=order),
+    ],
+)
+def test_order(ops, func, order):
+    X = numpy.arange(24, dtype="float32").reshape(2, 3, 4)
+    ours, theirs = ops.asarray(X).swapaxes(0, 1), X.swapaxes(0, 1)
+    actual, expected = func(ops.xp, ours, order), func(numpy, theirs, order)
+    assert_like_numpy(ops, actual, expected)
+    assert (actual.strides, ours.tobytes(order)) == (expected.strides, theirs.tobytes(order))
+
+
+def test_orders_and_casts_that_are_refused(ops):
+    with pytest.raises(NotImplementedError, match="order='K'"):
+        ops.alloc2f(2, 2).ravel("K")
+    with pytest.raises(TypeError, match="'safe'"):
+        ops.alloc2f(2, 2).astype("int32", casting="safe")
+
+
+def test_it_has_what_the_annotations_declare(ops):
+    declared = {name for name in dir(Floats2d) if name[0] != "_"}
+    assert {name for name in declared if not hasattr(ops.alloc2f(1, 1), name)} == {"data"}

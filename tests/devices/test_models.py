@@ -113,3 +113,10 @@ def test_wrapper_copies_nothing(ops, device):
     X = ops.alloc2f(2, 2)
     model.predict(X)[0, 0] = 7
     assert X[0, 0] == 7
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("kind", [torch.nn.GRU, torch.nn.LSTM, torch.nn.RNN])
+def test_torchs_recurrent_modules(device, kind, bias):
+    model = api.with_padded(api.PyTorchRNNWrapper(kind(3, 4, 2, bias=bias, bidirectional=True)))
+    assert_same_on(device, model, [rand(4, 3), rand(2, 3)])

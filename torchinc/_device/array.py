@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..kernels.linear import gemm
 from . import dtypes, host, indexing, reductions, ufuncs
-from .axes import normalize_axis_tuple
+from .axes import is_fortran, normalize_axis_tuple
 from .dtypes import bits, cast, from_bits, moved, rearranged
 from .naming import find_device, name_of
 from .reductions import Axes
@@ -133,6 +133,11 @@ class DeviceArray:
         contiguous = type(self) is DeviceArray and self._tensor.is_contiguous()
         return _Flags(c_contiguous=contiguous, writeable=True)
 
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """Those of `tensor`, in bytes."""
+        return tuple(step * self.itemsize for step in self.tensor.stride())
+
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"Device arrays don't support '{name}'. Use .get() for a numpy array.")
 
@@ -170,8 +175,8 @@ class DeviceArray:
     def tolist(self) -> Any:
         return self.get().tolist()
 
-    def tobytes(self) -> bytes:
-        return self.get().tobytes()
+    def tobytes(self, order: str = "C") -> bytes:
+        return self.ravel(order).get().tobytes()
 
     def __bool__(self) -> bool:
         return bool(self.get())
@@ -207,7 +212,9 @@ class DeviceArray:
     def _scattered(self, func: Callable[[Tensor], Tensor]) -> "DeviceArray":
         return _ScatteredView(self._tensor, func(indexing.cell_numbers(self._tensor)))
 
-    def copy(self) -> "DeviceArray":
+    def copy(self, order: str = "C") -> "DeviceArray":
+        if is_fortran(order, "CKA"):
+            return self.T.copy().T
         layout = torch.contiguous_format
         return DeviceArray(rearranged(self.tensor, lambda t: t.clone(memory_format=layout)))
 
@@ -216,11 +223,22 @@ class DeviceArray:
     def __deepcopy__(self, memo: Any) -> "DeviceArray":
         return self.copy()
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> "DeviceArray":
+    def astype(
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> "DeviceArray":
+        if is_fortran(order, "CKA"):
+            return self.T.astype(dtype, "C", casting, subok, copy).T
         wanted = dtypes.requested(dtype, self.device, "float64")
-        if wanted == self._tensor.dtype:
-            return self.copy() if copy else self
-        return DeviceArray(cast(self.tensor, wanted))
+        if casting != "unsafe" and not numpy.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"Cannot cast {self.dtype} to {dtype} by the rule '{casting}'.")
+        result = self if wanted == self._tensor.dtype else DeviceArray(cast(self.tensor, wanted))
+        must_copy = (copy and result is self) or (order == "C" and not result.flags.c_contiguous)
+        return result.copy() if must_copy else result
 
     def view(self, dtype: Any = None) -> "DeviceArray":
         if dtype is None:
@@ -229,16 +247,19 @@ class DeviceArray:
             raise NotImplementedError("Device arrays don't support retyping a reversed view.")
         return DeviceArray(self._tensor.view(dtypes.requested(dtype, self.device)))
 
-    def reshape(self, *shape: Any) -> "DeviceArray":
+    def reshape(self, *shape: Any, order: str = "C") -> "DeviceArray":
+        if is_fortran(order):
+            return self.T.reshape(_varargs(shape)[::-1]).T
         with suppress(RuntimeError):
             return self._viewed(lambda t: t.reshape(_varargs(shape)))
         raise ValueError(f"cannot reshape array of size {self.size} into shape {_varargs(shape)}")
 
-    def ravel(self) -> "DeviceArray":
-        return self.reshape(-1) if self.flags.c_contiguous else self.flatten()
+    def ravel(self, order: str = "C") -> "DeviceArray":
+        source = self.T if is_fortran(order) else self
+        return (source if source.flags.c_contiguous else source.copy()).reshape(-1)
 
-    def flatten(self) -> "DeviceArray":
-        return self.copy().reshape(-1)
+    def flatten(self, order: str = "C") -> "DeviceArray":
+        return (self.T if is_fortran(order) else self).copy().reshape(-1)
 
     def transpose(self, *axes: Any) -> "DeviceArray":
         order = range(self.ndim)[::-1] if axes in ((), (None,)) else _varargs(axes)

@@ -1,4 +1,4 @@
-"""numpy's checks of `axis` arguments, from wherever this numpy keeps them."""
+"""Checks of `axis` and `order` arguments."""
 
 import importlib
 
@@ -8,3 +8,10 @@ import numpy
 _is_numpy_1 = numpy.__version__.startswith("1.")
 _home = importlib.import_module("numpy.core.numeric" if _is_numpy_1 else "numpy.lib.array_utils")
 normalize_axis_index, normalize_axis_tuple = _home.normalize_axis_index, _home.normalize_axis_tuple
+
+
+def is_fortran(order: str, others: str = "C") -> bool:
+    """Whether the order is "F". The others are those that the caller may take for "C"."""
+    if order != "F" and order not in tuple(others):
+        raise NotImplementedError(f"Device arrays don't support order={order!r} here. Use 'C'.")
+    return order == "F"

@@ -13,6 +13,7 @@ from torch import Tensor
 from ..kernels.precision import ignoring_autocast
 from . import composites, dtypes, host, reductions, ufuncs
 from .array import UFUNC_NAMES, DeviceArray, call_ufunc, deliver, operand, product, to_tensor
+from .axes import is_fortran
 from .dtypes import NUMPY_DTYPES, bits, cast, from_bits, moved
 from .naming import find_device, name_of
 
@@ -151,21 +152,25 @@ class Namespace:
         result = result if result.flags.c_contiguous else result.copy()
         return result if result.ndim else result.reshape(1)
 
-    def _allocate(self, factory: Callable[..., Tensor], shape: Any, dtype: Any) -> DeviceArray:
+    def _allocate(
+        self, factory: Callable[..., Tensor], shape: Any, dtype: Any, order: str
+    ) -> DeviceArray:
+        if is_fortran(order):
+            return self._allocate(factory, _shape(shape)[::-1], dtype, "C").T
         wanted = dtypes.requested(dtype, self.device, "float64")
         signed = dtypes.SIGNED.get(wanted, wanted)
         return DeviceArray(
             from_bits(factory(_shape(shape), dtype=signed, device=self.device), wanted)
         )
 
-    def empty(self, shape: Any, dtype: Any = None) -> DeviceArray:
-        return self._allocate(torch.empty, shape, dtype)
+    def empty(self, shape: Any, dtype: Any = None, order: str = "C") -> DeviceArray:
+        return self._allocate(torch.empty, shape, dtype, order)
 
-    def zeros(self, shape: Any, dtype: Any = None) -> DeviceArray:
-        return self._allocate(torch.zeros, shape, dtype)
+    def zeros(self, shape: Any, dtype: Any = None, order: str = "C") -> DeviceArray:
+        return self._allocate(torch.zeros, shape, dtype, order)
 
-    def ones(self, shape: Any, dtype: Any = None) -> DeviceArray:
-        return self._allocate(torch.ones, shape, dtype)
+    def ones(self, shape: Any, dtype: Any = None, order: str = "C") -> DeviceArray:
+        return self._allocate(torch.ones, shape, dtype, order)
 
     def full(self, shape: Any, fill_value: Any, dtype: Any = None) -> DeviceArray:
         result = self.empty(shape, self.asarray(fill_value).dtype if dtype is None else dtype)

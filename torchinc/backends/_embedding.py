@@ -1,14 +1,19 @@
 """Ops for embeddings: hashing, table look-ups and positions."""
 
+import math
+from typing import Any
+
 import numpy
 import torch
 from torch import Tensor
 
-from .._bridge import Array
+from .._bridge import Array, is_array
 from ..kernels import hashing, positions, tables
 from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
 from ._creation import CreationOps
+
+_MASK_TYPES = numpy.dtype(bool), torch.bool
 
 
 def _checked_seed(seed: int) -> int:
@@ -54,12 +59,12 @@ class EmbeddingOps(CreationOps):
         """`table[indices] += values`, in place, with repeated indices adding up.
 
         Negative int32 indices are skipped: spaCy's parser marks missing tokens so. Those of other
-        types count from the end.
+        types count from the end. A boolean mask, or a tuple of indices, picks as it does in numpy.
         """
         id_type = getattr(indices, "dtype", None)
-        is_int32 = (
-            isinstance(id_type, numpy.dtype) and id_type.str[1:] == "i4"
-        )  # Either byte order.
+        if isinstance(indices, tuple) or id_type in _MASK_TYPES:
+            return self._scatter_add_to_cells(table, indices, values)
+        is_int32 = isinstance(id_type, numpy.dtype) and id_type.str in ("<i4", ">i4")
         skip_negative = is_int32 or id_type is torch.int32
         lowest = -(2**31) if skip_negative else -len(table)
         given, has_negative = self._ids(indices, lowest, len(table), "a table")
@@ -74,6 +79,16 @@ class EmbeddingOps(CreationOps):
                 ids = tables.wrap_ids(ids, len(table))
             if len(table):
                 tables.scatter_add_(target, ids, rows)
+        return table
+
+    def _scatter_add_to_cells(self, table: Array, index: Any, values: Array) -> Array:
+        items = index if isinstance(index, tuple) else (index,)
+        key = tuple(self.asarray(item) if is_array(item) else item for item in items)
+        cells = self.xp.arange(math.prod(table.shape)).reshape(table.shape)[key]
+        with self._editing(table) as (target,):
+            flat = target.reshape(-1)  # A copy, if the table is strided.
+            self.scatter_add(flat, self.asarray(cells), values)
+            target.copy_(flat.view(target.shape))
         return table
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import srsly
 
-from .._bridge import is_torch_array, is_xp_array, to_numpy
+from .._bridge import is_array, to_numpy
 from .._decoding import unpack
 from .._nested import convert_recursive
 
@@ -15,13 +15,10 @@ _HEADER = re.compile(rb"torchinc checkpoint (\d{1,9})\n(.{32})", re.DOTALL)
 
 
 def encode(contents: dict[str, Any]) -> bytes:
-    def is_array(value: Any) -> bool:
-        return is_xp_array(value) or is_torch_array(value)
-
     body = srsly.msgpack_dumps(convert_recursive(is_array, to_numpy, contents))
-    data = b"torchinc checkpoint %d\n%b%b" % (VERSION, hashlib.sha256(body).digest(), body)
-    decode(data)  # Whatever is in `extra`, a file that can't be read must not replace one that can.
-    return data
+    # Whatever is in `extra`, a file that can't be read must not replace one that can.
+    unpack(body, "Cannot save the checkpoint, as it would not load")
+    return b"torchinc checkpoint %d\n%b%b" % (VERSION, hashlib.sha256(body).digest(), body)
 
 
 def decode(data: bytes) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from .._pipelines import nodes_of, shims_of
+from .._seeding import get_random_state, set_random_state
 from ..optimizers import Optimizer
-from . import _format, _models, _optimizer, _random
+from . import _format, _models, _optimizer
 
 
 def dumps(model: Any, optimizer: Optimizer, extra: Any) -> bytes:
@@ -13,7 +14,7 @@ def dumps(model: Any, optimizer: Optimizer, extra: Any) -> bytes:
     contents = {
         "models": _models.capture(model),
         "optimizer": _optimizer.capture(optimizer, owners),
-        "random": _random.capture(),
+        "random": get_random_state(),
         "extra": extra,
     }
     return _format.encode(contents)
@@ -26,8 +27,8 @@ def loads(data: bytes, model: Any, optimizer: Optimizer, source: str) -> Any:
         with ExitStack() as undo:
             _models.restore(model, contents["models"], undo)
             _optimizer.restore(optimizer, owners, contents["optimizer"], undo)
-            undo.callback(_random.restore, _random.capture())
-            _random.restore(contents["random"])
+            undo.callback(set_random_state, get_random_state())
+            set_random_state(contents["random"])
             extra = contents["extra"]
             undo.pop_all()
     except ValueError as error:

@@ -1,22 +1,21 @@
 """Working on a batch whatever its form: an array, a list, a tuple, Ragged or Padded."""
 
+import copy
 import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from .._bridge import Array, is_torch_array, is_xp_array, to_numpy
-from .._nested import iterate_recursive
+from .._bridge import Array, is_array, to_numpy
+from .._nested import convert_recursive, iterate_recursive
 from ..backends import NumpyOps, Ops, _checks
 from ..kernels import elementwise
 from ..model import Model
 from ..types import Padded, Ragged
 
+_Converter = Callable[[Array], Any]
+
 NUMPY_OPS = NumpyOps()  # Several layer modules export it, as thinc's do.
-
-
-def is_array(value: Any) -> bool:
-    return is_xp_array(value) or is_torch_array(value)
 
 
 def with_data(batch: Any, data: Array) -> Any:
@@ -70,6 +69,22 @@ def data_in(value: Any) -> list[Array]:
     return [
         batch if is_array(batch) else batch.data for batch in iterate_recursive(is_batch, value)
     ]
+
+
+def map_data(convert: _Converter, value: Any, convert_layout: _Converter | None = None) -> Any:
+    """Convert each array that `data_in` finds. `convert_layout` is for lengths and indices."""
+
+    def convert_batch(batch: Any) -> Any:
+        if is_array(batch):
+            return convert(batch)
+        twin = copy.copy(batch)
+        twin.data = convert(batch.data)
+        if convert_layout is not None:
+            for field in {"lengths", "size_at_t", "indices"} & vars(batch).keys():
+                setattr(twin, field, convert_layout(getattr(batch, field)))
+        return twin
+
+    return convert_recursive(is_batch, convert_batch, value)
 
 
 def sum_gradients(ops: Ops, X: Any, gradients: list[Any]) -> Any:

@@ -33,22 +33,3 @@ def instrument(layer: ModelT, forward: Callable, init: Callable | None = None) -
     wrapped.__wrapped__ = layer._func  # Data validation reads the annotations from here.
     layer.replace_callbacks(wrapped, init=layer.init if init is None else partial(init, layer.init))
     return layer
-
-
-def within(
-    on_forward: Callable[[], Any],
-    on_backprop: Callable[[], Any],
-    inner: Callable,
-    model: Model,
-    X: Any,
-    is_train: bool,
-) -> tuple[Any, Callable]:
-    """Run each pass inside a context manager, made by the function for that pass."""
-    with on_forward():
-        Y, backprop_inner = inner(model, X, is_train=is_train)
-
-    def backprop(dY: Any) -> Any:
-        with on_backprop():
-            return backprop_inner(dY)
-
-    return Y, backprop

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .._bridge import is_array
 from .._nested import convert_recursive, iterate_recursive
 from ..backends._foreign import is_mxnet_array, mxnet2xp, xp2mxnet
 from ..config import registry
@@ -11,7 +12,6 @@ from ..model import Model
 from ..shims import MXNetShim
 from ..types import ArgsKwargs
 from . import _wrapping
-from ._batches import is_array
 
 
 @registry.layers("MXNetWrapper.v1")

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from .._bridge import Array, is_torch_array
+from .._bridge import Array, is_array, is_torch_array
 from .._nested import convert_recursive, iterate_recursive
 from ..backends._conversion import xp2torch
 from ..config import registry
@@ -22,7 +22,7 @@ from ..shims import PyTorchGradScaler, PyTorchShim
 from ..shims.pytorch import UNDER_AUTOGRAD
 from ..types import ArgsKwargs, Padded
 from . import _wrapping
-from ._batches import is_array, with_data
+from ._batches import with_data
 
 
 @registry.layers("PyTorchWrapper.v1")

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from .._bridge import Array, to_numpy
+from .._bridge import Array, is_array, to_numpy
 from ..config import registry
 from ..model import Model
 from ..types import DTypes, Ints1d, Ints2d
-from ._batches import is_array
 
 InT = Sequence[Hashable] | Ints1d | Ints2d
 InT_v1 = Sequence[Any]

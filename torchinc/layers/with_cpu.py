@@ -4,12 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._nested import convert_recursive
 from ..backends import Ops
 from ..config import registry
 from ..model import Model
-from ..types import ArgsKwargs, Padded, Ragged
-from ._batches import NUMPY_OPS, is_batch, through
+from ..types import ArgsKwargs
+from ._batches import NUMPY_OPS, is_batch, map_data, through
 from ._dims import dims_of, initialize_child
 
 _CONTAINERS = ArgsKwargs, dict, list, tuple
@@ -24,20 +23,11 @@ def with_cpu(layer: Model, ops: Ops) -> Model:
 
 
 def moved_to(ops: Ops, batch: Any) -> Any:
-    def move(item: Any) -> Any:
-        if isinstance(item, Ragged):
-            return Ragged(*map(ops.asarray, (item.dataXd, item.lengths)))
-        if isinstance(item, Padded):
-            return Padded(
-                *map(ops.asarray, (item.data, item.size_at_t, item.lengths, item.indices))
-            )
-        return ops.asarray(item)
-
     if type(batch) is list:  # Most often of Docs, where looking at one is enough.
         samples = {type(item): item for item in batch}.values()
         if not any(is_batch(each) or isinstance(each, _CONTAINERS) for each in samples):
             return batch
-    return convert_recursive(is_batch, move, batch)
+    return map_data(ops.asarray, batch, ops.asarray)
 
 
 _to_host = partial(moved_to, NUMPY_OPS)

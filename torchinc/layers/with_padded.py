@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from .._bridge import is_array
 from ..backends import Ops
 from ..config import registry
 from ..model import Model
 from ..types import Floats3d, Ints1d, List2d, Padded, Ragged
-from ._batches import from_list, is_array, through, to_list
+from ._batches import from_list, through, to_list
 from ._dims import dims_of, initialize_child
 
 PaddedData = tuple[Floats3d, Ints1d, Ints1d, Ints1d]

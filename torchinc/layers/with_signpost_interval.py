@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import compat
 from ..model import Model
-from ._instrument import ModelT, instrument, within
+from ._instrument import ModelT, instrument
 
 
 def with_signpost_interval(layer: ModelT, signposter: Any, name: str | None = None) -> ModelT:
@@ -18,7 +18,26 @@ def with_signpost_interval(layer: ModelT, signposter: Any, name: str | None = No
         partial(signposter.use_interval, f"{label} {step}")
         for step in ("forward", "backprop", "init")
     )
-    return instrument(layer, partial(within, forward, backprop), partial(_init, init))
+    return instrument(layer, partial(_forward, forward, backprop), partial(_init, init))
+
+
+def _forward(
+    on_forward: Callable[[], Any],
+    on_backprop: Callable[[], Any],
+    inner: Callable,
+    model: Model,
+    X: Any,
+    is_train: bool,
+) -> tuple[Any, Callable]:
+    """Run each pass inside a context manager, made by the function for that pass."""
+    with on_forward():
+        Y, backprop_inner = inner(model, X, is_train=is_train)
+
+    def backprop(dY: Any) -> Any:
+        with on_backprop():
+            return backprop_inner(dY)
+
+    return Y, backprop
 
 
 def _init(

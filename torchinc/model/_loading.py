@@ -156,16 +156,20 @@ def load(root: Node, message: Any, outer_undo: ExitStack | None = None) -> None:
         if entry.name != node.name and entry.params and not node.layers:
             doubt = f"Loading the weights of a '{entry.name}' layer into a '{node.name}' layer."
             warnings.warn(doubt, stacklevel=3)
-    shims = [(node, *pair) for node, entry in pairs for pair in zip(node.shims, entry.shims)]
+    shims = [
+        (shim, data, f"node {position}, '{entry.name}'")
+        for position, (node, entry) in enumerate(pairs)
+        for shim, data in zip(node.shims, entry.shims)
+    ]
     with ExitStack() as undo:
         for node, entry in pairs:
             undo.callback(_restore, node, _snapshot(node))
             _load_node(node, entry, nodes)
-        for position, (node, shim, data) in enumerate(shims, 1):
+        for count, (shim, data, place) in enumerate(shims, 1):
             # A shim that fails leaves itself alone, so the last one needs no costly backup.
-            if position < len(shims) or outer_undo is not None:
+            if count < len(shims) or outer_undo is not None:
                 _back_up(shim, undo)
-            _load_shim(shim, data, f"node {nodes.index(node)}, '{node.name}'")
+            _load_shim(shim, data, place)
         done = undo.pop_all()
     if outer_undo is not None:
         outer_undo.push(done)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from .._bridge import as_tensor, is_torch_array, writable_tensor
-from ..layers._batches import data_in
+from ..layers._batches import data_in, map_data
 from ..model import Model
 from ..shims.pytorch import UNDER_AUTOGRAD
-from ._batches import gradients_for, map_data, with_arrays
+from ._batches import gradients_for, with_arrays
 
 # Each of the model's own parameters, by its node and its name there.
 Weights = Mapping[tuple[Model, str], Tensor]

@@ -1,31 +1,11 @@
 """Swapping the arrays in a batch for tensors, and back, whatever its form."""
 
-import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from .._nested import convert_recursive
-from ..layers._batches import is_array, is_batch
+from .._bridge import is_array
+from ..layers._batches import map_data
 from ..types import ArgsKwargs, Padded, Ragged
-
-
-def map_data(
-    convert: Callable[[Any], Any], batch: Any, convert_layout: Callable[[Any], Any] | None = None
-) -> Any:
-    """Convert each array of data. `convert_layout` is for the lengths and indices beside them."""
-
-    def convert_item(item: Any) -> Any:
-        if is_array(item):
-            return convert(item)
-        twin = copy.copy(item)
-        twin.data = convert(item.data)
-        for field in (
-            {"lengths", "size_at_t", "indices"} & vars(item).keys() if convert_layout else ()
-        ):
-            setattr(twin, field, convert_layout(getattr(item, field)))  # type: ignore[misc]
-        return twin
-
-    return convert_recursive(is_batch, convert_item, batch)
 
 
 def with_arrays(batch: Any, arrays: Iterator[Any]) -> Any:

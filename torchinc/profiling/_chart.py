@@ -15,7 +15,7 @@ def page(root: Row, slowest: Row | None, title: str) -> str:
         headline = "No layer ran."
     else:
         share = f"{_duration(slowest.self_time)}, {slowest.self_time / whole:.0%} of the time"
-        headline = f"Slowest layer: <mark>{_placed(slowest)}</mark> &ndash; {share}"
+        headline = f"Slowest layer: <mark>{escape(slowest._placed_name)}</mark> &ndash; {share}"
     ranked = sorted(list(root.walk())[1:], key=lambda row: -row.self_time)[:_LONGEST_RANKING]
     return Template(files(__package__).joinpath("chart.html").read_text("utf8")).substitute(
         title=escape(title),
@@ -27,10 +27,6 @@ def page(root: Row, slowest: Row | None, title: str) -> str:
 
 def _duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.1f} ms"
-
-
-def _placed(row: Row) -> str:
-    return escape(row.name + (f" in {row.path[0]}" if len(row.path) > 1 else ""))
 
 
 def _style(row: Row, slowest: Row | None) -> str:
@@ -59,6 +55,6 @@ def _rank(row: Row, whole: float, slowest: Row | None) -> str:
     share = row.self_time / whole
     note = " <small>(its own code, not its layers)</small>" if row.children else ""
     return (
-        f"<tr><td>{_placed(row)}{note}</td><td>{_duration(row.self_time)}</td><td>{share:.1%}</td>"
+        f"<tr><td>{escape(row._placed_name)}{note}</td><td>{_duration(row.self_time)}</td><td>{share:.1%}</td>"
         f'<td><div class="{_style(row, slowest)}" style="width:{100 * share:.1f}%"></div></td></tr>'
     )

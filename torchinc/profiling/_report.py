@@ -48,8 +48,7 @@ class Report:
         lines = ["  ".join(cells).rstrip() for cells in zip(*table)]
         if slowest := self.slowest_layer:
             share = slowest.self_time / self.root.total_time
-            place = f" in {slowest.path[0]}" if len(slowest.path) > 1 else ""
-            lines += ["", f"Slowest layer: {slowest.name}{place}, {share:.1%} of the time."]
+            lines += ["", f"Slowest layer: {slowest._placed_name}, {share:.1%} of the time."]
         return "\n".join(lines)
 
     def _columns(self) -> dict[str, Callable[[Row], str]]:

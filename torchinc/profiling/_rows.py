@@ -54,6 +54,11 @@ class Row:
         """The names from the top level down to this row."""
         return () if self.parent is None else (*self.parent.path, self.name)
 
+    @property
+    def _placed_name(self) -> str:
+        """With that of the component or top layer that it is in."""
+        return f"{self.name} in {self.path[0]}" if len(self.path) > 1 else self.name
+
     def walk(self) -> Iterator["Row"]:
         """This row and all below it, each before its children."""
         yield self

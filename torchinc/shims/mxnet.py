@@ -15,6 +15,7 @@ from .._nested import convert_recursive
 from ..backends._foreign import is_mxnet_array, xp2mxnet
 from ..types import ArgsKwargs
 from ._flat import FlatShim
+from .shim import check_device_type
 
 
 def _mx() -> Any:
@@ -70,8 +71,7 @@ class MXNetShim(FlatShim):
         return twin
 
     def to_device(self, device_type: str, device_id: int) -> None:
-        if device_type not in ("cpu", "gpu"):
-            raise ValueError(f"Invalid device_type: {device_type}. Use 'cpu' or 'gpu'.")
+        check_device_type(device_type)
         self._model.collect_params().reset_ctx(_mx().Context(device_type, max(device_id, 0)))
 
     def to_bytes(self) -> bytes:

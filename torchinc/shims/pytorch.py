@@ -19,7 +19,7 @@ from ..backends._devices import get_torch_default_device, gpu_ops
 from ..optimizers import _update_parameters
 from ..types import ArgsKwargs
 from .pytorch_grad_scaler import PyTorchGradScaler
-from .shim import MismatchedWeights, Shim
+from .shim import MismatchedWeights, Shim, check_device_type
 
 # Set by `nn.as_module`, for which a wrapper's callback has to work in prediction, and repeatedly.
 UNDER_AUTOGRAD = ContextVar("UNDER_AUTOGRAD", default=False)
@@ -96,8 +96,7 @@ class PyTorchShim(Shim):
         return self._grad_scaler._scale.device  # A module with no weights is where it was sent.
 
     def to_device(self, device_type: str, device_id: int) -> None:
-        if device_type not in ("cpu", "gpu"):
-            raise ValueError(f"Invalid device_type: {device_type}. Use 'cpu' or 'gpu'.")
+        check_device_type(device_type)
         self._move(gpu_ops(device_id).device if device_type == "gpu" else torch.device("cpu"))
 
     def _to_ops(self, ops: Any) -> None:

@@ -14,6 +14,11 @@ class MismatchedWeights(ValueError, RuntimeError):
     """spaCy expects ValueError of a failed load, and callers of thinc's shim torch's own error."""
 
 
+def check_device_type(device_type: str) -> None:
+    if device_type not in ("cpu", "gpu"):
+        raise ValueError(f"Invalid device_type: {device_type}. Use 'cpu' or 'gpu'.")
+
+
 class Shim:
     """Subclasses define `__call__`, `finish_update`, `to_device`, `to_bytes` and `from_bytes`."""
 

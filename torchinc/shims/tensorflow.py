@@ -14,6 +14,7 @@ from .._nested import convert_recursive, iterate_recursive
 from ..backends._foreign import is_tensorflow_array
 from ..types import ArgsKwargs
 from ._flat import FlatShim
+from .shim import check_device_type
 
 # A constructor for each class that `keras_subclass` has named.
 keras_model_fns = catalogue.Registry(
@@ -108,11 +109,10 @@ class TensorFlowShim(FlatShim):
         return copy.deepcopy(self, {id(self._model): self._cloned_model()})
 
     def to_device(self, device_type: str, device_id: int) -> None:
-        names = {"cpu": "CPU:0", "gpu": f"GPU:{device_id}"}
-        if device_type not in names:
-            raise ValueError(f"Invalid device_type: {device_type}. Use 'cpu' or 'gpu'.")
-        if any(names[device_type] not in each.value.device for each in self._model.weights):
-            with _tf().device(names[device_type]):
+        check_device_type(device_type)
+        name = f"GPU:{device_id}" if device_type == "gpu" else "CPU:0"
+        if any(name not in _tf().convert_to_tensor(each).device for each in self._model.weights):
+            with _tf().device(name):
                 self._model = self._cloned_model()
 
     def to_bytes(self) -> Any:

@@ -1,7 +1,6 @@
 """Checking a model against finite differences, and against itself on another device."""
 
 import copy
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,14 +10,12 @@ import torch
 
 from .._bridge import Array, to_numpy
 from .._device.array import DeviceArray
-from .._nested import convert_recursive
-from .._seeding import fix_random_seed
+from .._seeding import fix_random_seed, get_random_state, set_random_state
 from ..backends import Ops, get_current_ops, use_ops
-from ..layers._batches import data_in, is_batch
+from ..layers._batches import data_in, map_data
 from ..layers.with_cpu import moved_to
 from ..model import Model, set_dropout_rate
 from ..shims import PyTorchShim
-from ..types import Padded, Ragged
 
 _CELLS_PER_ARRAY = 24
 # The small step is for layers that compute in float64, and seldom crosses a kink. The larger
@@ -31,14 +28,7 @@ def _is_float(array: Array) -> bool:
 
 
 def _map_floats(func: Callable[[Array], Array], value: Any) -> Any:
-    def convert(batch: Any) -> Any:
-        if not isinstance(batch, Ragged | Padded):
-            return func(batch) if _is_float(batch) else batch
-        batch = copy.copy(batch)
-        batch.data = convert(batch.data)
-        return batch
-
-    return convert_recursive(is_batch, convert, value)
+    return map_data(lambda array: func(array) if _is_float(array) else array, value)
 
 
 def _noise_like(Y: Any) -> Any:
@@ -48,13 +38,11 @@ def _noise_like(Y: Any) -> Any:
 
 @contextmanager
 def _own_random_state() -> Iterator[None]:
-    states = random.getstate(), numpy.random.get_state(), torch.get_rng_state()
+    state = get_random_state()
     try:
         yield
     finally:
-        random.setstate(states[0])
-        numpy.random.set_state(states[1])
-        torch.set_rng_state(states[2])
+        set_random_state(state)
 
 
 def _fresh_copy(model: Model, ops: Ops) -> Model:

@@ -143,13 +143,10 @@ def _dispatch(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if name in ("copy_", "_to_copy"):
         source = args[1 if name == "copy_" else 0].device
         device = args[0].device if name == "copy_" else kwargs.get("device") or source
-        _count(
-            "to_host"
-            if device.type == "cpu"
-            else "to_device"
-            if source.type == "cpu"
-            else "launches"
-        )
+        if device.type == "cpu":
+            _count("to_host")
+        else:
+            _count("to_device" if source.type == "cpu" else "launches")
     else:
         home = _common_device(name, args, tensors)
         device = kwargs.get("device") or home
@@ -192,8 +189,21 @@ def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = 
     return _dispatch(aten.copy_.default, (target, source), {})
 
 
+# On accelerators torch's recurrent modules call fused kernels, which have no version for the host.
+
+
+def _gru_cell(
+    from_input: Any, from_hidden: Any, hidden: Any, input_bias: Any = None, hidden_bias: Any = None
+) -> tuple[Any, ...]:
+    (reset_x, keep_x, new_x), (reset_h, keep_h, new_h) = (
+        (gates if bias is None else gates + bias).chunk(3, 1)
+        for gates, bias in ((from_input, input_bias), (from_hidden, hidden_bias))
+    )
+    candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh()
+    return candidate + (keep_x + keep_h).sigmoid() * (hidden - candidate), candidate
+
+
 def _lstm_cell(from_input: Any, from_hidden: Any, cell: Any, *biases: Any) -> tuple[Any, ...]:
-    """torch.nn.LSTM calls a fused kernel on accelerators, which has no version for the host."""
     gates = sum((bias for bias in biases if bias is not None), from_input + from_hidden)
     admit, forget, candidate, emit = gates.chunk(4, 1)
     cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
@@ -214,5 +224,6 @@ def register() -> torch.library.Library:
         func = getattr(getattr(aten, packet), overload or "default")
         library.impl(name, functools.partial(_create, func), "PrivateUse1")
     library.impl("_copy_from", _copy_from, "PrivateUse1")
+    library.impl("_thnn_fused_gru_cell", _gru_cell, "AutogradPrivateUse1")
     library.impl("_thnn_fused_lstm_cell", _lstm_cell, "AutogradPrivateUse1")
     return library

@@ -14,10 +14,11 @@ from typing import Any
 import numpy
 import torch
 
+from ..._bridge import is_array
 from ...backends import _checks
 from ...model import Model
 from ...types import Ragged
-from .._batches import as_array, is_array
+from .._batches import as_array
 from .._instrument import Observer
 from . import steps
 from .plan import PATTERNS, TAKE_RAGGED, NotFusable, Plan, is_stock, require
