@@ -37,7 +37,9 @@ upstream-spacy-torch: $(BIN)/torchinc
 
 test-plugins:
 	.ci/environments plugins
+	.ci/environments keras
 	.ci/environments mxnet
+	.ci/environments nsight
 
 test-versions:
 	.ci/environments oldest

@@ -35,12 +35,20 @@ BACKENDS = {
     "cupy": "`CupyOps`",
 }
 PLUGINS = {
-    "`en_core_web_trf`, with thinc's annotations on 60 documents; "
+    "`en_core_web_trf`, with thinc's annotations on the same corpus; "
     "spacy-transformers on DistilBERT, trained, saved "
     'and reloaded. Both also on `TorchOps("cpu")`': ("plugins", "test_transformers"),
-    "TensorFlow and Keras, on CPU": ("plugins", "test_tensorflow"),
+    "TensorFlow with Keras 3, on CPU. It loads what stock thinc has saved": (
+        "plugins",
+        "test_tensorflow",
+    ),
+    "The same with Keras 2, where stock thinc also loads what we save": (
+        "keras-2",
+        "test_tensorflow",
+    ),
     "JAX arrays in and out, on CPU": ("plugins", "test_jax"),
     "MXNet, on CPU": ("mxnet", "test_mxnet"),
+    "Nsight Systems: the names, nesting and colours of ranges, on CPU": ("nsight", "test_nsight"),
 }
 
 

@@ -9,6 +9,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ from xml.etree import ElementTree
 
 LIBRARIES = (
     "torch numpy spacy thinc spacy-curated-transformers spacy-transformers transformers "
-    "tensorflow keras jax mxnet"
+    "tensorflow keras tf-keras jax mxnet"
 )
 # These are made again by each CI run, on whatever Python it has, and must come out the same.
 REMADE_BY_CI = "tests", "thinc", "spacy", "spacy-torch"
@@ -41,6 +42,8 @@ def versions():
         for each in distributions()
     }
     found = {name: installed[name] for name in LIBRARIES.split() if name in installed}
+    if shutil.which("nsys"):
+        found["nsys"] = subprocess.check_output(["nsys", "--version"], text=True).split()[-1]
     return {"Python": platform.python_version(), **found}
 
 

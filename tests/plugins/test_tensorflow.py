@@ -1,4 +1,7 @@
-import keras
+"""On Keras 3, or with TF_USE_LEGACY_KERAS=1 on Keras 2, which stock thinc needs."""
+
+import os
+
 import numpy
 import pytest
 import tensorflow as tf
@@ -6,6 +9,9 @@ from helpers import assert_same, assert_train_alike, rand, run_code
 from layouts import LAYOUTS
 
 from torchinc import api
+
+keras = tf.keras
+IS_KERAS_2 = os.environ.get("TF_USE_LEGACY_KERAS") == "1"
 
 
 def sequential(width=5):
@@ -94,3 +100,35 @@ def test_what_cannot_be_wrapped():
         api.TensorFlowWrapper(api.Linear())
     with pytest.raises(ValueError, match="serializable as JSON"):
         Twice(object())
+
+
+def test_moving_to_the_cpu():
+    model, X = api.TensorFlowWrapper(sequential()), rand(4, 3)
+    expected = model.predict(X)
+    model.to_cpu()
+    assert_same(model.predict(X), expected, atol=0)
+
+
+ON_STOCK_THINC = """
+    import numpy, thinc.compat
+    thinc.compat.enable_tensorflow()  # Before the modules that take TensorFlow from there.
+    from tensorflow import keras
+    from thinc.api import TensorFlowWrapper
+
+    layers = keras.Input((3,)), keras.layers.Dense(5, "tanh"), keras.layers.Dense(2)
+    model = TensorFlowWrapper(keras.Sequential(list(layers)))
+    model.{}_disk("model")
+    outputs = model.shims[0]._model(numpy.eye(3, dtype="float32"))
+    numpy.save("outputs", outputs.numpy())
+"""
+
+
+# Keras 2 can't read what Keras 3 writes.
+@pytest.mark.parametrize("way", ["to", "from"] if IS_KERAS_2 else ["to"])
+def test_bytes_are_exchanged_with_stock_thinc(tmp_path, monkeypatch, way):
+    model = api.TensorFlowWrapper(sequential())
+    model.to_disk(tmp_path / "model")
+    monkeypatch.setenv("TF_USE_LEGACY_KERAS", "1")
+    run_code(ON_STOCK_THINC.format(way), cwd=tmp_path)
+    model.from_disk(tmp_path / "model")
+    assert_same(model.predict(numpy.eye(3, dtype="float32")), numpy.load(tmp_path / "outputs.npy"))

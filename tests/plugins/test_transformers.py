@@ -11,7 +11,7 @@ import pickle, spacy, sys
 sys.path.append({str(ROOT / "tests")!r})
 from spacy_jobs import texts
 from thinc.api import to_numpy
-docs = spacy.load("en_core_web_trf").pipe([*texts()[:60], "a"])
+docs = spacy.load("en_core_web_trf").pipe([*texts(), "a"])
 results = [
     (
         [(t.tag_, t.head.i, t.dep_, t.lemma_, t.ent_iob_, t.ent_type_) for t in doc],
