@@ -55,6 +55,7 @@ def _rank(row: Row, whole: float, slowest: Row | None) -> str:
     share = row.self_time / whole
     note = " <small>(its own code, not its layers)</small>" if row.children else ""
     return (
-        f"<tr><td>{escape(row._placed_name)}{note}</td><td>{_duration(row.self_time)}</td><td>{share:.1%}</td>"
+        f"<tr><td>{escape(row._placed_name)}{note}</td>"
+        f"<td>{_duration(row.self_time)}</td><td>{share:.1%}</td>"
         f'<td><div class="{_style(row, slowest)}" style="width:{100 * share:.1f}%"></div></td></tr>'
     )
