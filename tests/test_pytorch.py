@@ -5,6 +5,7 @@ import pytest
 import thinc.api
 import torch
 from helpers import assert_same, ints, rand
+from torch.jit import _serialization
 
 from torchinc import api
 
@@ -69,10 +70,13 @@ def test_a_copy_has_its_own_optimizer_state():
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit")
-def test_torchscript_crosses_to_thinc_and_back():
+def test_torchscript_crosses_to_thinc_and_back(monkeypatch):
     model, X = api.PyTorchWrapper(torch.nn.Linear(3, 2)), rand(4, 3)
     saved = api.pytorch_to_torchscript_wrapper(model).to_bytes()
-    saved = thinc.api.TorchScriptWrapper_v1().from_bytes(saved).to_bytes()
+    with monkeypatch.context() as for_thinc:  # It calls these by names that torch 2.16 lacks.
+        for name in "load", "save":
+            for_thinc.setattr(torch.jit, name, getattr(_serialization, name), raising=False)
+        saved = thinc.api.TorchScriptWrapper_v1().from_bytes(saved).to_bytes()
     assert_same(api.TorchScriptWrapper_v1().from_bytes(saved).predict(X), model.predict(X))
 
 

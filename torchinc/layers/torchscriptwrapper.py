@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.jit._script import script  # From torch 2.16, `torch.jit` lacks it.
 
 from ..model import Model
 from ..shims import PyTorchGradScaler, PyTorchShim, TorchScriptShim
@@ -26,12 +27,11 @@ def TorchScriptWrapper_v1(
 
 
 def pytorch_to_torchscript_wrapper(model: Model) -> Model[Any, Any]:
-    """A wrapper like this PyTorch one, around its module compiled by `torch.jit.script`."""
+    """A wrapper like this PyTorch one, around its module compiled to TorchScript."""
     shim = model.shims[0] if model.shims else None
     if not isinstance(shim, PyTorchShim) or not isinstance(shim._model, torch.nn.Module):
         raise ValueError(f"Expected a PyTorchShim that holds a module in '{model.name}'.")
     converters = model.attrs["convert_inputs"], model.attrs["convert_outputs"]
-    script = torch.jit.script(shim._model)
     return TorchScriptWrapper_v1(
-        script, *converters, shim._mixed_precision, shim._grad_scaler, shim.device
+        script(shim._model), *converters, shim._mixed_precision, shim._grad_scaler, shim.device
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import srsly
 import torch
+from torch.jit._serialization import load, save  # From torch 2.16, `torch.jit` lacks them.
 
 from .._decoding import check_archive
 from .pytorch import PyTorchShim
@@ -15,7 +16,7 @@ def _load_script(_: Any, data: bytes, device: torch.device) -> Any:
     try:
         check_archive(data)
         # TorchScript can't load straight onto every kind of device.
-        return torch.jit.load(io.BytesIO(data), map_location="cpu").to(device)
+        return load(io.BytesIO(data), map_location="cpu").to(device)
     except Exception as error:  # Damaged archives fail in many different ways.
         raise ValueError(f"Cannot read the saved TorchScript module: {error}") from error
 
@@ -38,7 +39,7 @@ class TorchScriptShim(PyTorchShim):
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
-        torch.jit.save(self._model, buffer)
+        save(self._model, buffer)
         return srsly.msgpack_dumps({"config": self.cfg, "model": buffer.getvalue()})
 
     def from_bytes(self, bytes_data: bytes) -> PyTorchShim:
