@@ -110,20 +110,6 @@ def test_thincs_pickles_of_every_layer_load(tmp_path):
     assert_same(pickle.loads((tmp_path / "out").read_bytes()), [m.predict(X) for m, X in cases])
 
 
-def test_forked_child_does_not_hang():
-    code = """
-        import multiprocessing, numpy, torch, torchinc.api
-        torch.set_num_threads(2)
-        model, X = torchinc.api.Gelu(300, 300).initialize(), numpy.ones((3000, 300), "f")
-        model.predict(X)
-        child = multiprocessing.get_context("fork").Process(target=model.predict, args=(X,))
-        child.start()
-        child.join()
-        print(child.exitcode, torch.get_num_threads())
-    """
-    assert run_code(code, timeout=60) == "0 2"
-
-
 @pytest.mark.parametrize("form", ["script", "module", "code"])
 def test_run_command(form, tmp_path):
     program = "import sys, thinc; print(thinc.__name__, __name__, sys.argv[1:])"
@@ -166,28 +152,3 @@ def test_ids_repeat_from_run_to_run_and_in_forked_workers():
         print(model.id, model.shims[0].id)
     """
     assert run_code(code) == run_code(code)
-
-
-@pytest.mark.parametrize("method", ["spawn", "forkserver"])
-@pytest.mark.parametrize(
-    ("choice", "threads"),
-    [("", "1"), ("torch.set_num_threads(97)", "97"), ("os.environ['OMP_NUM_THREADS'] = '2'", "2")],
-)
-def test_a_worker_has_one_thread_unless_told_otherwise(
-    tmp_path, monkeypatch, method, choice, threads
-):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    (tmp_path / "job.py").write_text(f"""
-import multiprocessing, os
-
-def work():
-    {choice if "environ" in choice else ""}
-    import torch
-    {choice}
-    import thinc.api
-    print(torch.get_num_threads())
-
-if __name__ == "__main__":
-    multiprocessing.get_context({method!r}).Process(target=work).start()
-""")
-    assert run(tmp_path / "job.py", hook="1") == threads

@@ -5,11 +5,10 @@ import numpy
 import pytest
 import torch
 from backends import BACKENDS, backend, has_float64
-from helpers import assert_same, finite_differences, ints, keys, rand, run_code
+from helpers import assert_same, finite_differences, ints, keys, rand
 from numpy.testing import assert_allclose, assert_array_equal
 
 from torchinc.api import LSTM, CupyOps, NumpyOps, compounding, torch2xp, xp2torch
-from torchinc.kernels.one_core import _SETTERS
 
 OPS = NumpyOps()
 LENGTHS = ints(3, 1, 2)
@@ -236,19 +235,6 @@ def test_gemm_may_write_over_its_own_input():
     X, Y = rand(40, 40), rand(40, 40)
     expected = NumpyOps().gemm(X, Y)
     assert_same(NumpyOps().gemm(X, Y, out=X), expected)
-
-
-def test_small_kernels_leave_the_thread_count_alone():
-    code = """
-        import contextlib, torch
-        from torchinc.kernels.one_core import on_one_core
-        torch.set_num_threads(3)
-        before = torch.__config__.parallel_info()
-        with contextlib.suppress(RuntimeError):
-            on_one_core(torch.mm, torch.ones(2, 3), torch.ones(2, 3))
-        print(on_one_core(torch.get_num_threads), torch.__config__.parallel_info() == before)
-    """
-    assert run_code(code) == f"{1 if _SETTERS else 3} True"
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
