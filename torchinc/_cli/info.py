@@ -43,6 +43,6 @@ def _info() -> dict[str, str]:
         "cupy": str(compat.cupy_version) if compat.has_cupy else "not installed",
         "devices": ", ".join(devices),
         "backend": os.environ.get("TORCHINC_DEVICE") or "numpy (TORCHINC_DEVICE is not set)",
-        "threads": f"{torch.get_num_threads()} (of {os.cpu_count()} CPUs)",
+        "threads": importlib.import_module("torchinc._threads.count").explanation(),
         "hook": hook,
     }

@@ -4,8 +4,6 @@ Kernels take device and dtype from their input and trust their arguments, which 
 Only those whose names end in an underscore write to an argument. The package is internal.
 """
 
-import torch
+from .._threads import count
 
-from .._threads import share_cores_with_other_workers
-
-share_cores_with_other_workers(torch)
+count.adapt()
