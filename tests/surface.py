@@ -13,6 +13,7 @@ MODULES = [
     for module in pkgutil.walk_packages(thinc.__path__, "thinc.")
     if ".tests" not in module.name and "._" not in module.name
 ]
+FROM_OTHER_LIBRARIES = {"blis", "table"}  # The second is wasabi's.
 
 
 def with_counterpart(name):
@@ -38,6 +39,11 @@ def assigned_in(module):
     table = symtable.symtable(Path(module.__file__).read_text("utf8"), module.__file__, "exec")
     names = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_assigned()}
     return {name for name in names if name[0] != "_" and hasattr(module, name)}
+
+
+def importable_from(module):
+    """Every public name that it holds, but for those of libraries that we don't depend on."""
+    return {name for name in vars(module) if name[0] != "_"} - FROM_OTHER_LIBRARIES - {"tests"}
 
 
 def names_of(module):

@@ -8,7 +8,7 @@ import pytest
 import thinc
 import thinc.api
 from helpers import assert_same, rand, run_code
-from surface import MODULES, assigned_in, defined_in, with_counterpart
+from surface import MODULES, assigned_in, defined_in, importable_from, names_of, with_counterpart
 
 import torchinc.api
 
@@ -64,6 +64,37 @@ def test_aliases_and_constants(name):
             assert value == pytest.approx(expected, rel=1e-15), member
         elif isinstance(expected, str):
             assert value == expected, member
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_names_that_thinc_merely_imports(name):
+    theirs, ours = with_counterpart(name)
+    for member in importable_from(theirs) - names_of(theirs) - vars(ours).keys():
+        actual, expected = getattr(ours, member), getattr(theirs, member)
+        assert member not in getattr(ours, "__all__", ())
+        if actual is not expected and inspect.isroutine(expected) | inspect.isclass(expected):
+            assert actual.__name__ == expected.__name__ or member.startswith("assert_")
+        assert inspect.ismodule(actual) == inspect.ismodule(expected), member
+
+
+def test_no_name_is_missing_under_the_hook():
+    names = {name: sorted(importable_from(with_counterpart(name)[0])) for name in MODULES}
+    names["thinc"] = sorted(importable_from(thinc))
+    code = f"""
+        import importlib
+
+        for module, names in {names}.items():
+            print(*(name for name in names if not hasattr(importlib.import_module(module), name)))
+    """
+    assert sum(map(len, names.values())) > 1800
+    assert run_code(code, hook="1") == ""
+
+
+def test_a_name_that_thinc_lacks_is_an_import_error():
+    with pytest.raises(ImportError):
+        from torchinc.types import Model  # noqa: F401
+    with pytest.raises(ImportError):
+        from torchinc.layers.noop import get_width  # noqa: F401
 
 
 def test_ops_has_thincs_methods_and_no_more():

@@ -19,7 +19,8 @@ def positions(index):
 def test_ragged_is_indexed_like_a_list(index):
     picked = Ragged(OPS.flatten(SEQS), ints(*map(len, SEQS)))[index]
     assert len(picked.data) == picked.lengths.sum()
-    assert_same(OPS.unflatten(picked.dataXd, picked.lengths), [SEQS[i] for i in positions(index)])
+    expected = [SEQS[i].reshape(-1, 6) if type(index) is int else SEQS[i] for i in positions(index)]
+    assert_same(OPS.unflatten(picked.dataXd, picked.lengths), expected)
 
 
 @given(indices)

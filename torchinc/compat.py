@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from packaging.version import Version
 
+from . import _incidental
+
 
 def _optional(name: str) -> Any:
     try:
@@ -75,3 +77,6 @@ def enable_mxnet() -> None:
 assert_tensorflow_installed, assert_mxnet_installed = enable_tensorflow, enable_mxnet
 
 __all__ = ["cupy", "cupyx", "torch", "tensorflow", "mxnet", "h5py", "os_signpost"]
+
+
+_incidental.serve(__name__)

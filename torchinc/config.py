@@ -13,7 +13,7 @@ import catalogue
 import confection
 from confection import VARIABLE_RE, ConfigValidationError, Promise
 
-from . import _files, _hook
+from . import _files, _hook, _incidental
 
 __all__ = ["Config", "registry", "ConfigValidationError", "Promise", "VARIABLE_RE"]
 
@@ -152,3 +152,6 @@ class registry(confection.registry):
         """The config, with the defaults of the functions that it names filled in."""
         options: Any = {"schema": schema, "interpolate": interpolate, "validate": validate}
         return Config(super().fill(config, overrides=dict(overrides), **options))
+
+
+_incidental.serve(__name__)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy
 
+from . import _incidental
 from ._bridge import Array
 from ._partial import partial
 from .backends import Ops
@@ -103,3 +104,6 @@ def configure_uniform_init(*, lo: float = -0.1, hi: float = 0.1) -> _Initializer
 @registry.initializers("normal_init.v1")
 def configure_normal_init(*, mean: float = 0) -> _Initializer:
     return partial(normal_init, mean=mean)
+
+
+_incidental.serve(__name__)

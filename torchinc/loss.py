@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy
 
+from . import _incidental
 from ._bridge import Array, to_numpy
 from ._categorical import to_categorical
 from .backends import get_array_ops
@@ -307,3 +308,6 @@ def configure_CosineDistance(
     *, normalize: bool = True, ignore_zeros: bool = False
 ) -> CosineDistance:
     return CosineDistance(normalize=normalize, ignore_zeros=ignore_zeros)
+
+
+_incidental.serve(__name__)

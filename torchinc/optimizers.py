@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy
 from torch import Tensor
 
-from . import _identity
+from . import _identity, _incidental
 from ._bridge import Array, is_read_only
 from ._schedule import Schedule, as_schedule
 from .backends import Ops, get_array_ops
@@ -344,3 +344,6 @@ def SGD(
     use_averages: bool = True,
 ) -> Optimizer:
     return Optimizer(**locals(), beta1=0.0, beta2=0.0)
+
+
+_incidental.serve(__name__)

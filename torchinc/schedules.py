@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from . import _incidental
 from ._schedule import Schedule, as_schedule, ignores_extras
 from .config import registry
 
@@ -167,3 +168,6 @@ def _plateau(
                 state.update(plateaus=state["plateaus"] + 1, patience=0)
         state["scored_at"] = scored_at
     return scale ** state["plateaus"] * inner(step, last_score=last_score, **extra)
+
+
+_incidental.serve(__name__)

@@ -1,6 +1,6 @@
 """thinc's utilities, gathered from the modules that they belong to."""
 
-from . import compat
+from . import _incidental
 from ._bridge import (
     copy_array,
     get_array_module,
@@ -114,8 +114,4 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> bool:
-    """These change when a framework is enabled, so they are looked up each time."""
-    if name in ("has_mxnet", "has_tensorflow"):
-        return getattr(compat, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+_incidental.serve(__name__)

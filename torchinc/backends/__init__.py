@@ -1,5 +1,6 @@
 """The backends, and which of them is in use."""
 
+from .. import _incidental
 from .._bridge import is_cupy_array
 from ..compat import assert_pytorch_installed, assert_tensorflow_installed, has_cupy
 from ..config import registry
@@ -56,3 +57,6 @@ __all__ = [
     "Ops",
     "TorchOps",
 ]
+
+
+_incidental.serve(__name__)

@@ -1,0 +1,3 @@
+from .. import _incidental
+
+_incidental.serve(__name__)

@@ -1,5 +1,6 @@
 """Layers, and the combinators that build networks from them."""
 
+from .. import _incidental
 from . import _fusion_patterns  # noqa: F401  Importing it fills the table that `chain` consults.
 from .add import add
 from .array_getitem import array_getitem
@@ -154,3 +155,6 @@ __all__ = [
     "with_reshape",
     "with_signpost_interval",
 ]
+
+
+_incidental.serve(__name__)

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
-from .. import _files, _identity
+from .. import _files, _identity, _incidental
 from .._bridge import Array
 from .._pipelines import shims_of
 from .._validation import DATA_VALIDATION, validate_fwd_input_output
@@ -216,3 +216,6 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
     def can_from_disk(self, path: Path | str, *, strict: bool = True) -> bool:
         path = _files.as_path(path)
         return path.is_file() and self.can_from_bytes(_files.read_bytes(path), strict=strict)
+
+
+_incidental.serve(__name__)

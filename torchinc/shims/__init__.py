@@ -1,5 +1,6 @@
 """Adapters that let a Model hold another framework's model."""
 
+from .. import _incidental
 from .mxnet import MXNetShim
 from .pytorch import PyTorchShim
 from .pytorch_grad_scaler import PyTorchGradScaler
@@ -17,3 +18,6 @@ __all__ = [
     "keras_model_fns",
     "maybe_handshake_model",
 ]
+
+
+_incidental.serve(__name__)

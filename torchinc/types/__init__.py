@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .. import _bridge
+from .. import _bridge, _incidental
 from ._aliases import (
     Batchable,
     Decorator,
@@ -114,3 +114,6 @@ __all__ = [
 def get_array_module(obj: Any) -> Any:
     """`util.get_array_module`, whose argument has another name here in thinc."""
     return _bridge.get_array_module(obj)
+
+
+_incidental.serve(__name__)

@@ -77,8 +77,12 @@ class Padded(_Batch):
         return Padded(self.data.copy(), *(part.copy() for part in layout))
 
     def __getitem__(self, index: _Index) -> "Padded":
-        """Some of the sequences, still longest first, and with their original `indices`."""
-        picked = numpy.sort(self._positions(index))
+        """Some of the sequences, with their original `indices`. A slice gives views."""
+        picked: Any = numpy.sort(self._positions(index))
+        if isinstance(index, int | numpy.integer):
+            picked = slice(picked[0], picked[0] + 1)
+        elif isinstance(index, slice):
+            picked = index
         lengths = self.lengths[picked]
         running = running_at_each_step(to_numpy(lengths), len(self.data))
         size_at_t = get_array_module(lengths).asarray(running)
@@ -125,7 +129,10 @@ class Ragged(_Batch):
         else:
             sizes = ends - starts
             rows = numpy.repeat(ends - sizes.cumsum(), sizes) + numpy.arange(sizes.sum())
-        return Ragged(self._unfolded(self.data[rows]), self.lengths[picked])
+        # As in thinc, one sequence on its own has two axes, whatever the whole batch has.
+        is_one = isinstance(index, int | numpy.integer)
+        data = self.data[rows] if is_one else self._unfolded(self.data[rows])
+        return Ragged(data, self.lengths[picked])
 
     def _get_starts_ends(self) -> Array:
         if self.starts_ends is None:
