@@ -187,10 +187,11 @@ def test_torch_profiler_has_a_range_for_each_node_and_pass(is_train):
     assert model.to_bytes() == saved
 
 
-def test_wrapped_layers_fuse_only_while_nobody_listens(monkeypatch):
+@pytest.mark.parametrize("push", ["torch.cuda.nvtx.range_push", "nvtx.push_range"])
+def test_wrapped_layers_fuse_only_while_nobody_listens(monkeypatch, push):
     model, X = wrapped(window_encoder()), rand(5, 8)
     assert _fusion.leading_block(model.layers[1:], X, False)[1] is not model.layers[1]
-    monkeypatch.setattr("nvtx.push_range", lambda *args, **kwargs: None)
+    monkeypatch.setattr(push, lambda *args, **kwargs: None)
     assert _fusion.leading_block(model.layers[1:], X, False)[1] is model.layers[1]
 
 
@@ -205,3 +206,31 @@ def test_a_copy_keeps_its_ranges_and_has_its_own_weights(clone):
     with torch.profiler.profile() as profiler:
         assert_same(twin.predict(X), expected)
     assert "head forward" in {event.name for event in profiler.events()}
+
+
+WITHOUT_NVTX = """
+import sys, warnings
+sys.modules["nvtx"] = None  # As where it isn't installed.
+import numpy, torch
+from torchinc.api import Linear, with_nvtx_range
+model = with_nvtx_range(Linear(2, 3), "head", forward_color=1).initialize()
+with warnings.catch_warnings(record=True) as caught, torch.profiler.profile() as profiler:
+    for _ in range(2):
+        Y, backprop = model.begin_update(numpy.ones((4, 3), "f"))
+        backprop(Y)
+print(*sorted(event.name for event in profiler.events() if event.name.startswith("head")), sep=",")
+print(sum("pip install nvtx" in str(warning.message) for warning in caught))
+"""
+PROFILED = ",".join(["head backprop"] * 2 + ["head forward"] * 2)
+
+
+def test_torch_profiler_has_the_ranges_without_the_nvtx_package():
+    assert run_code(WITHOUT_NVTX).splitlines() == [PROFILED, "0"]
+
+
+def test_without_the_nvtx_package_a_tool_gets_ranges_from_torch_or_a_warning(listen, tmp_path):
+    (tmp_path / "log").touch()
+    output, ranges = listen(WITHOUT_NVTX)
+    through_torch = [("head forward",), ("head backprop",)] * 2 if torch.version.cuda else []
+    assert [each.path for each in ranges] == through_torch
+    assert output.splitlines() == [PROFILED, "0" if through_torch else "1"]

@@ -2,16 +2,21 @@
 
 import colorsys
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
-import nvtx
 import torch
 
+try:
+    import nvtx
+except ModuleNotFoundError:  # It is required only where it has wheels.
+    nvtx = None
+
 _TORCH_HAS_NVTX = hasattr(torch._C, "_nvtx")  # Only CUDA and ROCm builds do.
-_STOCK_PUSHES = nvtx.push_range, torch.cuda.nvtx.range_push
+_STOCK_PUSHES = nvtx and nvtx.push_range, torch.cuda.nvtx.range_push
 _profiler_is_recording = torch.autograd._profiler_enabled
 
 # What closes an NVTX range, and the torch.profiler range within it, if there is one.
@@ -29,13 +34,20 @@ def _colour(colour_id: int) -> int | None:
     return int.from_bytes(bytes([255, *(round(255 * value) for value in channels)]), "big")
 
 
+def _nothing_to_pop() -> None:
+    pass
+
+
 def open_range(message: str, colour_id: int = -1) -> OpenRange:
-    if _TORCH_HAS_NVTX and colour_id < 0:
+    if _TORCH_HAS_NVTX and (colour_id < 0 or nvtx is None):
         torch.cuda.nvtx.range_push(message)
         pop = torch.cuda.nvtx.range_pop
-    else:
+    elif nvtx is not None:
         nvtx.push_range(message, color=_colour(colour_id))
         pop = nvtx.pop_range
+    else:
+        _tool_is_attached()  # For its warning.
+        pop = _nothing_to_pop
     if not _profiler_is_recording():
         return pop, None
     try:
@@ -57,14 +69,23 @@ def close_range(opened: OpenRange) -> None:
 @cache
 def _tool_is_attached() -> bool:
     """NVTX too looks for a tool just once."""
-    return "NVTX_INJECTION64_PATH" in os.environ or nvtx.get_domain() is not nvtx.nvtx.dummy_domain
+    if "NVTX_INJECTION64_PATH" not in os.environ:
+        return nvtx is not None and nvtx.get_domain() is not nvtx.nvtx.dummy_domain
+    if nvtx is None and not _TORCH_HAS_NVTX:
+        warnings.warn(
+            "An NVTX tool is attached, but this torch has no NVTX, so the tool gets no ranges. "
+            "Run: pip install nvtx",
+            stacklevel=1,
+        )
+        return False
+    return True
 
 
 def is_anyone_listening() -> bool:
     """Whether a range that is opened now would be seen: by a tool, or by a test's mock."""
     return (
         _profiler_is_recording()
-        or (nvtx.push_range, torch.cuda.nvtx.range_push) != _STOCK_PUSHES
+        or (nvtx and nvtx.push_range, torch.cuda.nvtx.range_push) != _STOCK_PUSHES
         or _tool_is_attached()
     )
 
