@@ -22,7 +22,8 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.pluginmanager.import_plugin("simulator_skips")  # As a plugin, it reaches examples/ too.
     if _hook.is_active() or os.environ.get("TORCHINC_DEVICE"):
         raise pytest.UsageError("These tests compare with stock thinc: unset TORCHINC[_DEVICE].")
 

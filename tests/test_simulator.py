@@ -6,7 +6,7 @@ import numpy
 import pytest
 import thinc.api
 import torch
-from helpers import ints, rand, run
+from helpers import ints, rand, run, run_code
 from layer_cases import build, randomize
 
 from torchinc import api, compat
@@ -15,6 +15,20 @@ from torchinc.testing import assert_same_on, check_gradients, count_activity
 
 def layer(forward):
     return api.Model("custom", lambda model, X, is_train: forward(model.ops, X))
+
+
+def test_an_old_torch_is_explained():
+    code = """
+        import torch.utils.backend_registration as registration
+        vars(registration).pop("_setup_privateuseone_for_python_backend", None)
+        from torchinc.api import TorchOps
+        from torchinc.testing import check_gradients
+        TorchOps("cpu").alloc1f(1)
+        TorchOps("sim")
+    """
+    message = run_code(code, status=1).splitlines()[-1]
+    assert message.startswith("ValueError: The simulated devices need torch 2.")
+    assert f"this is {torch.__version__}." in message
 
 
 def test_devices_do_not_mix():

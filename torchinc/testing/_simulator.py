@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils import backend_registration
 from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
@@ -17,6 +18,9 @@ from .._device.naming import has_float64, name_of
 from ._mps import missing_on_mps
 
 aten = torch.ops.aten
+
+IS_AVAILABLE = hasattr(backend_registration, "_setup_privateuseone_for_python_backend")
+NEEDS_NEWER_TORCH = "The simulated devices need torch 2.10 or newer"
 
 # Ops that make the host wait for the device, to learn a value or the size of their result.
 _READS = {
@@ -213,9 +217,12 @@ def _lstm_cell(from_input: Any, from_hidden: Any, cell: Any, *biases: Any) -> tu
 @functools.cache
 def register() -> torch.library.Library:
     """Make "sim" a torch device. The result has to be kept alive, which the cache does."""
-    from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
-
-    _setup_privateuseone_for_python_backend("sim")
+    if not IS_AVAILABLE:
+        raise ValueError(
+            f"{NEEDS_NEWER_TORCH}, and this is {torch.__version__}. Upgrade torch, or use the "
+            "device 'cpu', which has the same array type but lets host and device arrays mix."
+        )
+    backend_registration._setup_privateuseone_for_python_backend("sim")
     # autograd made its threads for the devices that it knew of, and has none for these.
     torch.autograd.set_multithreading_enabled(False)
     library = torch.library.Library("aten", "IMPL")
