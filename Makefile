@@ -37,12 +37,14 @@ upstream-spacy-torch: $(BIN)/torchinc
 
 test-plugins:
 	.ci/environments plugins
+	.ci/environments downstream
 	.ci/environments keras
 	.ci/environments mxnet
 	.ci/environments nsight
 
 test-versions:
 	.ci/environments oldest
+	.ci/environments middle
 	.ci/environments newest
 
 matrix: $(BIN)/torchinc

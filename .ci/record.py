@@ -20,7 +20,8 @@ from xml.etree import ElementTree
 
 LIBRARIES = (
     "torch numpy spacy thinc spacy-curated-transformers spacy-transformers transformers "
-    "tensorflow keras tf-keras jax mxnet"
+    "tensorflow keras tf-keras jax mxnet "
+    "spacy-experimental coreferee sense2vec spacy-ewc huspacy spacy-wrap"
 )
 # These are made again by each CI run, on whatever Python it has, and must come out the same.
 REMADE_BY_CI = "tests", "thinc", "spacy", "spacy-torch"
@@ -47,6 +48,17 @@ def versions():
     return {"Python": platform.python_version(), **found}
 
 
+def commit():
+    """The commit under test, with a plus sign if the package or its tests differ from it."""
+
+    def git(*arguments):
+        root = Path(__file__).parent.parent
+        return subprocess.check_output(["git", *arguments], cwd=root, text=True).strip()
+
+    is_edited = git("status", "--porcelain", "--", "torchinc", "tests", "examples")
+    return git("rev-parse", "--short", "HEAD") + ("+" if is_edited else "")
+
+
 def summary(name, report):
     cases = list(ElementTree.parse(report).iter("testcase"))
     groups, itemized = defaultdict(set), defaultdict(list)
@@ -64,20 +76,22 @@ def summary(name, report):
     elif name in REMADE_BY_CI:
         result["passed"] = counts["passed"]
     else:
-        result |= {"passed": counts["passed"], "versions": versions()}
+        result |= {"passed": counts["passed"], "skipped": counts["skipped"], "versions": versions()}
         if not name.startswith("python"):
             result |= {"modules": modules, **{key: sorted(each) for key, each in itemized.items()}}
     return result
 
 
 def main(name, *arguments):
+    tested = {} if name in REMADE_BY_CI else {"commit": commit()}
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
         environment = {**os.environ, "PYTEST_ADDOPTS": f"--junitxml={report}"}
         status = subprocess.call([sys.executable, *arguments], env=environment)
         if report.exists():
             results = Path(__file__).parent / "results" / f"{name}.json"
-            results.write_text(json.dumps(summary(name, report), indent=1, sort_keys=True) + "\n")
+            result = summary(name, report) | tested
+            results.write_text(json.dumps(result, indent=1, sort_keys=True) + "\n")
     return status
 
 
