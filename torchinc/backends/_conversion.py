@@ -5,6 +5,7 @@ import torch
 from .._bridge import Array, as_tensor, writable_tensor
 from .._device.dtypes import moved
 from .._device.naming import find_device
+from .._threads.count import adapt_once
 from ._current import get_current_ops, ops_on_device
 from ._devices import get_torch_default_device
 from .numpy_ops import NumpyOps
@@ -18,6 +19,7 @@ def xp2torch(
 
     Memory is shared, unless the array is read-only, reversed, byte-swapped or on another device.
     """
+    adapt_once()
     target = get_torch_default_device() if device is None else find_device(device)
     return moved(writable_tensor(xp_tensor), target).detach().requires_grad_(requires_grad)
 

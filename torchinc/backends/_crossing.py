@@ -12,6 +12,7 @@ from .._bridge import Array, as_tensor, copied_tensor, copy_array, is_read_only,
 from .._device.array import DeviceArray
 from .._device.dtypes import cast, implied, moved
 from .._device.host import CPU, readable
+from .._threads.count import adapt_once
 from . import _checks
 
 _USUAL_FLOATS = {torch.float32}
@@ -33,6 +34,7 @@ class Crossing:
 
     def _tensor(self, array: Any) -> Tensor:
         """Any array as a tensor on the device, to read from."""
+        adapt_once()
         device = self._device
         if device is CPU and type(array) is numpy.ndarray:
             return readable(array)
