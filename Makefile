@@ -4,7 +4,7 @@ PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
 # With RECORD=1, the results are kept for compat_matrix.md.
 record = $(if $(RECORD),.ci/record.py $(1))
 
-.PHONY: demo test test-gpu test-plugins test-versions lint upstream matrix bench
+.PHONY: demo test test-gpu test-plugins test-servers test-versions lint upstream matrix bench
 
 demo: $(BIN)/torchinc
 	TORCHINC=1 $(BIN)/python examples/spacy_demo.py
@@ -41,6 +41,9 @@ test-plugins:
 	.ci/environments keras
 	.ci/environments mxnet
 	.ci/environments nsight
+
+test-servers:
+	.ci/environments servers
 
 test-versions:
 	.ci/environments oldest

@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, settings
 from torchinc import _hook
 from torchinc.api import fix_random_seed
 
-collect_ignore = ["plugins"]  # These need libraries of their own: see `make test-plugins`.
+# These need libraries of their own: see `make test-plugins` and `make test-servers`.
+collect_ignore = ["plugins", "servers"]
 pytest.register_assert_rewrite("helpers")
 settings.register_profile(
     "quick",

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+from ._threads.process import note_if_torch_is_absent
+
 # spaCy's binaries link against the C types in these, so nothing can stand in for them.
 COMPILED_MODULES = ("thinc.backends.cblas", "thinc.backends.linalg", "thinc.extra.search")
 _FROM_INSTALLED_THINC = (*COMPILED_MODULES, "thinc.tests")
@@ -28,7 +30,7 @@ def install() -> None:
                 "start Python with TORCHINC=1. In a notebook, restart the kernel first."
             )
         sys.meta_path.insert(0, _ThincImporter())
-        if not reaches_child_processes():
+        if not (reaches_child_processes() or hasattr(sys, "frozen")):  # A bundle reruns this.
             warnings.warn(
                 "torchinc.pth is not in site-packages, so spawned workers and subprocesses will "
                 "run stock thinc. Install torchinc with pip, rather than through PYTHONPATH.",
@@ -72,6 +74,8 @@ class _ThincImporter:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == "torch":
+            note_if_torch_is_absent()
         if name.partition(".")[0] != "thinc" or name.startswith("thinc.tests."):
             return None
         if name in _FROM_INSTALLED_THINC:
