@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -22,12 +23,12 @@ FORKS = {
 }
 
 
-def forked(work, how="python"):
+def forked(work, how="python", seconds=120):
     """What `work()` gives in a forked child, or why it gave nothing."""
     reader, writer = os.pipe()
     if (pid := FORKS[how]()) == 0:
         try:
-            signal.alarm(120)
+            signal.alarm(seconds)
             os.write(writer, json.dumps(work()).encode())
         except BaseException:
             os.write(writer, json.dumps(traceback.format_exc()).encode())
@@ -135,6 +136,27 @@ def while_another_thread_computes(work):
             computing.result()
 
 
+def while_another_thread_compiles(shapes=20):
+    """oneDNN compiles each new shape. Here a child needs the one that was under way at the fork."""
+    import torch
+
+    from torchinc.kernels.linear import affine
+
+    def product(width):
+        return affine(torch.ones(256, width), torch.ones(64, width), None).min().item() == width
+
+    choose(1)  # The count is part of what is compiled.
+    with ThreadPoolExecutor(1) as pool:
+        for step in range(shapes):
+            work = partial(product, 100 + step)
+            in_parent = pool.submit(work)
+            time.sleep(step / 10_000)
+            if (answer := forked(work, seconds=30)) is not True:
+                return answer
+            assert in_parent.result()
+    return "answered"
+
+
 def children_of_a_warm_parent(how):
     child = partial(forked, how=how)
     two = partial(by_call, 2)
@@ -218,6 +240,7 @@ def warm_parent():
     results["choice of the default"] = forked(
         lambda: by_call(results["parent"], lambda: forked(predict)), "c"
     )
+    results["compiling"] = forked(while_another_thread_compiles)
     results["one core"] = forked(one_core)
     results["programs"] = forked(lambda: by_call(2, lambda: warm(other_ways_to_start_a_program)))
     return {**results, "parent at the end": predict()}

@@ -60,6 +60,10 @@ def test_child_of_a_warm_parent_answers_on_one_thread_or_as_chosen(warm, how, ca
     assert warm[f"{how}: {case}"] == threads
 
 
+def test_fork_waits_for_a_thread_that_is_compiling():
+    assert job("warm_parent")["compiling"] == "answered"
+
+
 def test_parent_keeps_its_threads(warm):
     assert warm["parent at the end"] == warm["parent"]
 

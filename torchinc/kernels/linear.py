@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .._threads.gate import between_forks
 from .one_core import CACHED_VALUES, on_one_core
 from .precision import ignoring_autocast
 from .windows import seq2col
@@ -58,6 +59,7 @@ def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tens
     return affine(dY, mirrored, None, window), gemm(dY.T, seq2col(X, window)), dY.sum(0)
 
 
+@between_forks()
 def _affine_as_convolution(X: Tensor, W: Tensor, b: Tensor | None, window: int) -> Tensor:
     rows, width = X.shape
     extra_rows = -rows % _ROW_MULTIPLE
