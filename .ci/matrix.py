@@ -51,6 +51,15 @@ PLUGINS = {
     "Nsight Systems: the names, nesting and colours of ranges, on CPU": ("nsight", "test_nsight"),
 }
 
+DOWNSTREAM = {
+    "spacy_experimental": "Its biaffine parser and coreference component, trained and reloaded",
+    "coreferee": "Its ensemble, trained, reloaded and annotating with `en_core_web_md`",
+    "sense2vec": "A table of senses, saved, loaded into a pipeline and queried",
+    "spacy_ewc": "Fisher information, and penalized updates of `en_core_web_sm`'s recognizer",
+    "huspacy": "Its edit-tree lemmatizer, trained and reloaded",
+    "spacy_wrap": "A DistilBERT sentiment classifier in a pipeline",
+}
+
 
 def table(headings, rows):
     lines = [headings, ["---"] * len(headings), *rows]
@@ -126,14 +135,27 @@ def pipelines():
         yield f"`{name}`", status("tests", "test_spacy"), *cells
 
 
+def downstream():
+    def cells(test, prefix=""):
+        return [
+            cell(backend, prefix + backend in passed_cases(test)) for backend in ("numpy", "sim")
+        ]
+
+    yield "`spacy-experimental`", "37 of its own tests", *cells("test_what_passes_on_thinc_passes")
+    for name, use in DOWNSTREAM.items():
+        yield f"`{name.replace('_', '-')}`", use, *cells("test_published_package", f"{name}-")
+
+
 def environments():
     for name, result in RESULTS.items():
         if "versions" in result:
             versions = ", ".join(f"{key} {value}" for key, value in result["versions"].items())
             yield (
                 f"`{name.removeprefix('python-')}`",
+                result.get("commit", "Not recorded"),
                 versions,
                 f"{result['passed']:,}",
+                f"{result['skipped']:,}" if "skipped" in result else "Not recorded",
                 result["failed"],
             )
 
@@ -183,7 +205,10 @@ def render():
             ["What", "Status"],
             [(label, status(run, f"plugins.{module}")) for label, (run, module) in PLUGINS.items()],
         ),
-        environments=table(["Environment", "Versions", "Pass", "Fail"], environments()),
+        downstream=table(["Package", "What is compared", "`NumpyOps`", "`sim`"], downstream()),
+        environments=table(
+            ["Environment", "Commit", "Versions", "Pass", "Skip", "Fail"], environments()
+        ),
         compiled=quoted(COMPILED_MODULES),
     )
 

@@ -26,7 +26,12 @@ LIBRARIES = (
 # These are made again by each CI run, on whatever Python it has, and must come out the same.
 REMADE_BY_CI = "tests", "thinc", "spacy", "spacy-torch"
 # Tests whose cases the matrix lists one by one.
-ITEMIZED = "test_each_method_on_each_backend", "test_pretrained_on_a_device"
+ITEMIZED = (
+    "test_each_method_on_each_backend",
+    "test_pretrained_on_a_device",
+    "test_published_package",
+    "test_what_passes_on_thinc_passes",
+)
 OUTCOMES = "failed", "passed", "skipped"
 
 
