@@ -114,20 +114,21 @@ def test_a_failed_save_leaves_the_old_file(thing, tmp_path, monkeypatch):
     assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_configs_as_people_save_them(encoding, newline, tmp_path):
+def test_configs_as_people_save_them(encoding, mark, newline, tmp_path):
     path = tmp_path / "config.cfg"
-    path.write_text('[a]\nname = "café"\nn = 1\nm = ${a.n}\n', encoding, newline=newline)
+    path.write_text(mark + '[a]\nname = "café"\nn = 1\nm = ${a.n}\n', encoding, newline=newline)
     config = Config().from_disk(path, overrides={"a.n": 2})
     assert config["a"]["name"] == "café" and config["a"]["n"] == 2
 
 
-@pytest.mark.parametrize("encoding,line", [("latin-1", 2), ("utf-16-le", 1)])
-def test_config_in_another_encoding_is_named(encoding, line, tmp_path):
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_config_in_another_encoding_is_named(mark, tmp_path):
     path = tmp_path / "config.cfg"
-    path.write_text('[a]\nname = "café"\n' if line == 2 else "[a]\n", encoding)
-    with pytest.raises(ValueError, match=rf"config.cfg, line {line}.*Save it as UTF-8"):
+    path.write_bytes(mark + "[a]\né = 1\n".encode("latin-1"))
+    with pytest.raises(ValueError, match=r"config.cfg, line 2.*Save it as UTF-8"):
         Config().from_disk(path)
 
 
@@ -151,17 +152,49 @@ def test_a_table_that_grew_loads():
 
 
 @pytest.mark.parametrize(
-    "value", ["0.1 # rate", "false ; no", "None  #", '"a" # b', "[1, # one\n  2]", "${a.y} # same"]
+    "value", ["false", "True", "null", "None", "0.1", "1e-3", '"a"', "[1]", '{"k": 1}', "${a.no}"]
 )
-def test_a_comment_after_a_value_is_refused(value, tmp_path):
-    (tmp_path / "my.cfg").write_text(f"[a]\ny = 1\nx = {value}\n")
+@pytest.mark.parametrize(
+    "comment",
+    [" # why", "# why", "#why", "\t#why", "#", " ; why", ";why", " // why", "// why", " /* why */"],
+)
+def test_a_comment_after_a_value_is_refused(value, comment, tmp_path):
+    (tmp_path / "my.cfg").write_text(f"[a]\nno = false\nx = {value}{comment}\n")
     with pytest.raises(api.ConfigValidationError, match=r"(?s)my.cfg.*a -> x.*line of its own"):
         Config().from_disk(tmp_path / "my.cfg")
 
 
-def test_hash_signs_that_are_text_are_kept():
-    text = '[a]\n# note\nx = "1 # \\" # 2"\ny = issue #5\nz = ["#", " ;"]'
-    assert Config().from_str(text) == {"a": {"x": '1 # " # 2', "y": "issue #5", "z": ["#", " ;"]}}
+@pytest.mark.parametrize(
+    "value", ['[1,# "one\n  2]', "0.1#0.2", "false//why", "${text} # why", "${alias}#why", "1 # $5"]
+)
+def test_less_usual_comments_are_refused(value):
+    text = f'[a]\nno = false\nalias = ${{no}}\ntext = "t"\nx = {value}'
+    with pytest.raises(api.ConfigValidationError, match="has a comment"):
+        Config().from_str(text)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "value",
+    [
+        *('"1 # \\" # 2"', '["#", " ;"]', "issue #5", "C#", "#fff", "#", ";", "10;20;30"),
+        *("http://host/a#b", "${a.text}#part", "${text} #5", "${a:text};${a:text}"),
+        *("${a.unset}/*.spacy", "${a.given}#part", "2024/*.spacy", "false\n  # why"),
+    ],
+)
+def test_comment_signs_that_are_text_are_kept(value):
+    text = f'[a]\n# note\ntext = "t"\nunset = null\ngiven = null\nx = {value}'
+    ours, theirs = (
+        cls().from_str(text, overrides={"a.given": "g"}) for cls in (Config, confection.Config)
+    )
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("value", ["data/train # the old set", "no ; why", "# why"])
+def test_what_may_be_a_comment_after_bare_text_warns(value):
+    with pytest.warns(UserWarning, match=r"is the value of a\.x") as caught:
+        assert Config().from_str(f"[a]\nx = {value}")["a"]["x"] == value
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("text", ["x = 1", "[a]\nx = 1\nx = 2", "[a]\nx = ${b.c}"])

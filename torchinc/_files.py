@@ -1,8 +1,8 @@
 """Reading and writing files, without ever leaving half of one."""
 
-import codecs
 import contextlib
 import errno
+import json
 import os
 import secrets
 import shutil
@@ -12,14 +12,6 @@ from pathlib import Path
 from typing import IO, Any
 
 _DRAFT = ".torchinc-{}.tmp"
-
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def as_path(path: str | Path) -> Path:
@@ -34,14 +26,14 @@ def read_bytes(path: str | Path) -> bytes:
 
 def decode_text(data: bytes, source: str) -> str:
     """A text file as editors save it, with plain newlines. The error's `reason` has the line."""
-    encoding = next((name for mark, name in _ENCODINGS.items() if data.startswith(mark)), "utf-8")
     try:
-        text = data.decode(encoding)
-        if "\0" in text:  # UTF-16 without a byte order mark.
-            raise UnicodeDecodeError(encoding, data, data.index(0), data.index(0) + 1, "null byte")
+        text = data.decode(json.detect_encoding(data))
+        if "\0" in text:
+            raise UnicodeDecodeError("text", data, data.index(0), data.index(0) + 1, "null byte")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        fault = "has a null byte" if error.reason == "null byte" else f"is not valid {encoding}"
+        line = error.object.count(b"\n", 0, error.start) + 1
+        is_binary = error.reason == "null byte"
+        fault = "has a null byte" if is_binary else f"is not valid {error.encoding}"
         error.reason = f"{source}, line {line}, {fault}. Save it as UTF-8 text."
         raise error from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -58,7 +50,7 @@ def write_bytes(path: str | Path, data: bytes) -> None:
     target = Path(os.path.realpath(path))  # Write through a symlink, don't replace it.
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
-    draft = target.with_name(_DRAFT.format(secrets.token_hex(8)))
+    draft = draft_beside(target)
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -74,10 +66,23 @@ def write_bytes(path: str | Path, data: bytes) -> None:
             draft.unlink()
 
 
-def remove_drafts(folder: Path) -> None:
-    """Delete what a process that was killed in `write_bytes` has left. None may be writing now."""
-    for draft in folder.glob(_DRAFT.format("*")):
-        draft.unlink(missing_ok=True)
+def draft_beside(path: Path) -> Path:
+    """An unused name in the same folder, from where a rename is atomic."""
+    return path.with_name(_DRAFT.format(secrets.token_hex(8)))
+
+
+def remove(path: Path) -> None:
+    """Delete a file, a link or a folder, if there is one."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path, *, recursive: bool = False) -> None:
+    """Delete what a process that was killed while saving has left. None may be saving now."""
+    for draft in list((folder.rglob if recursive else folder.glob)(_DRAFT.format("*"))):
+        remove(draft)
 
 
 @contextlib.contextmanager

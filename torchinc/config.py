@@ -1,10 +1,6 @@
 """Config files, and the registries of functions that they can name."""
 
-import configparser
-import json
-import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,36 +10,22 @@ import confection
 from confection import VARIABLE_RE, ConfigValidationError, Promise
 
 from . import _files, _hook, _incidental
+from ._comments import find_comments
+from ._warning import warn_caller
 
 __all__ = ["Config", "registry", "ConfigValidationError", "Promise", "VARIABLE_RE"]
 
 
 _Function = TypeVar("_Function")
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|\s[#;].*')
 
 
-def _refuse_trailing_comments(text: str, source: str) -> None:
-    """The format has none, and `x = false  # why` would be read as a string, which is true."""
-    parser = configparser.ConfigParser(interpolation=None)
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
-    # confection words the other errors. Those for a name given twice get the file's name here.
-    with suppress(configparser.ParsingError):
-        parser.read_string(text, source)
-        for section in parser.sections():
-            for key, value in parser.items(section):
-                bare = _STRING_OR_COMMENT.sub(lambda match: match[1] or "", value)
-                if bare != value and _is_literal(bare):
-                    advice = "Put the comment on a line of its own, or quote the whole value."
-                    error = {"loc": [section, key], "msg": f"{value!r} has a comment. {advice}"}
-                    raise ConfigValidationError(errors=[error])
-
-
-def _is_literal(text: str) -> bool:
-    try:
-        json.loads(VARIABLE_RE.sub("0", text))
-    except (ValueError, RecursionError):
-        return text.strip() in ("True", "False", "None")
-    return True
+def _check_for_comments(text: str, source: str, overrides: Mapping[str, Any]) -> None:
+    advice = "Put the comment on a line of its own, or quote the whole value."
+    for section, key, value, is_certain in find_comments(text, source, overrides):
+        if is_certain:
+            error = {"loc": [section, key], "msg": f"{value!r} has a comment. {advice}"}
+            raise ConfigValidationError(errors=[error])
+        warn_caller(f"{source}: all of {value!r} is the value of {section}.{key}. {advice}")
 
 
 class _ConfigType(type):
@@ -64,7 +46,7 @@ class Config(confection.Config, metaclass=_ConfigType):
         # Parsing into a scratch config leaves this one as it was if the text is bad.
         scratch = confection.Config(section_order=self.section_order)
         try:
-            _refuse_trailing_comments(text, source or "<string>")
+            _check_for_comments(text, source or "<string>", options.get("overrides") or {})
             parsed = scratch.from_str(text, **options)
         except ConfigValidationError as error:
             if source is None:
