@@ -1,4 +1,4 @@
-"""Truncated, mutated and hostile model bytes load whole or not at all.
+"""Truncated, mutated and hostile model bytes load whole, with a warning, or not at all.
 
 FUZZ_TRIES=100000 makes it a long run.
 """
@@ -110,15 +110,16 @@ def test_fuzzing(build, initialized):
     for _ in range(TRIES // 4):
         mutated = chance.choice([mutate_bytes, mutate_structure])(data, chance)
         old_weights = set(filter(None, weights(model)))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
             assert model.can_from_bytes(mutated) in (True, False)
             try:
                 model.from_bytes(mutated)
             except ValueError:
                 assert model.to_bytes() == before
                 continue
-            assert not old_weights & set(weights(model))
+            if old_weights & set(weights(model)):
+                assert any(" stay" in str(warning.message) for warning in caught)
             model.from_bytes(model.to_bytes())
         loaded, model = loaded + 1, fresh()
         before = model.to_bytes()

@@ -1,10 +1,11 @@
 """Decoding stored bytes that may be damaged or hostile, within stated limits."""
 
-import gc
 import importlib
 import io
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import chain, count
 from typing import Any
 
@@ -15,27 +16,56 @@ MAX_DEPTH = 100
 MAX_CONTAINERS = 2**21
 MAX_DIMENSION = 2**40
 MAX_EXPANSION = 100
+_BYTES_PER_CONTAINER = 4  # Past MAX_CONTAINERS. Any table of that many distinct rows has more.
 
-# srsly 2 has its own copy of msgpack, and srsly 3 depends on the package.
-_MSGPACK = "srsly.msgpack._unpacker" if hasattr(srsly, "msgpack") else "msgpack"
-_Unpacker = importlib.import_module(_MSGPACK).Unpacker
+# This is `srsly.msgpack_loads` without its switching of the garbage collector, which is one setting
+# for all threads. srsly 2 has its own copy of msgpack, and srsly 3 depends on the package.
+if hasattr(srsly, "msgpack"):
+    _Unpacker = importlib.import_module("srsly.msgpack._unpacker").Unpacker
+    _loads = srsly.msgpack.loads
+else:
+    _msgpack = importlib.import_module("msgpack")
+    _Unpacker = _msgpack.Unpacker
+    _loads = partial(_msgpack.loads, object_hook=srsly.msgpack_decoders._run, strict_map_key=False)
+
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 _CAUSES = {"OutOfData": "it ends before the sizes that it declares", "StackError": _TOO_DEEP}
+
+
+@contextmanager
+def refusing(problem: str, kind: type[Exception] = ValueError) -> Iterator[None]:
+    """Decoders fail on bad data in many ways. Raise `kind` for all but a lack of memory."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        if isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error):
+            raise MemoryError(str(error)) from error
+        cause = _CAUSES.get(type(error).__name__) or str(error) or type(error).__name__
+        raise kind(f"{problem}: {cause}") from error
 
 
 def unpack(data: bytes | memoryview, what: str) -> Any:
     """The value in msgpack data, or a ValueError that starts with `what`."""
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"{what}: expected bytes, got {type(data).__name__}.")
-    was_collecting = gc.isenabled()
-    try:
-        _check_limits(data)
-        return srsly.msgpack_loads(data)
-    except Exception as error:  # The array decoder raises whatever numpy makes of damaged input.
-        cause = _CAUSES.get(type(error).__name__) or str(error) or type(error).__name__
-        raise ValueError(f"{what}: damaged or foreign data ({cause}).") from error
-    finally:
-        (gc.enable if was_collecting else gc.disable)()  # srsly 2 leaves it off after an error.
+    with refusing(f"{what}: damaged or foreign data"):
+        return _read(data)
+
+
+def pack(value: Any, what: str) -> bytes:
+    """The value as msgpack data, or a ValueError that names `what` if `unpack` would refuse it."""
+    data = srsly.msgpack_dumps(value)
+    if not isinstance(value, str | bytes | int | float | None):
+        with refusing(f"Cannot save {what}, as it would not load"):
+            _read(data)
+    return data
+
+
+def _read(data: Any) -> Any:
+    _check_limits(data)
+    return _loads(data, raw=False)
 
 
 class _Depth(int):
@@ -46,18 +76,18 @@ _DEPTHS = [_Depth(depth) for depth in range(MAX_DEPTH + 1)]
 
 
 def _check_limits(data: Any) -> None:
-    containers = count(1)
+    containers, allowed = count(1), max(MAX_CONTAINERS, len(data) // _BYTES_PER_CONTAINER)
 
     def measure(items: Iterable[Any]) -> _Depth:
-        if next(containers) > MAX_CONTAINERS:
-            raise ValueError(f"more than {MAX_CONTAINERS:,} lists and maps")
+        if next(containers) > allowed:
+            raise ValueError(f"more than {MAX_CONTAINERS:,} lists and maps, with little in them")
         depth = 1 + max((item for item in items if type(item) is _Depth), default=0)
         if depth > MAX_DEPTH:
             raise ValueError(_TOO_DEEP)
         return _DEPTHS[depth]
 
     def reader(**hooks: Any) -> Any:
-        unpacker = _Unpacker(raw=True, max_buffer_size=len(data) + 1, **hooks)
+        unpacker = _Unpacker(raw=True, strict_map_key=False, max_buffer_size=len(data) + 1, **hooks)
         unpacker.feed(data)
         return unpacker
 

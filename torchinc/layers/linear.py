@@ -10,7 +10,7 @@ from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
 from ..kernels.elementwise import sum_rows
 from ..model import Model
-from ..model._loading import expect_shapes
+from ..model._fitting import expect_shapes
 from ..types import Floats2d
 from ._dims import infer_dims
 

@@ -9,7 +9,7 @@ from ..config import registry
 from ..initializers import zero_init
 from ..kernels.elementwise import divide
 from ..model import Model
-from ..model._loading import expect_shapes
+from ..model._fitting import expect_shapes
 from ..types import Floats2d
 from . import linear
 

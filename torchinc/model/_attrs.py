@@ -1,17 +1,16 @@
 """How a node's attributes are saved. Register a type with each function to save it your way."""
 
+from contextlib import suppress
 from functools import singledispatch
 from typing import Any
 
-import srsly
-
-from .._decoding import unpack
+from .._decoding import pack, unpack
 
 
 @singledispatch
 def serialize_attr(_: Any, value: Any, name: str, model: Any) -> bytes:
     """An attribute's bytes, by its type. One that raises TypeError is left out of the model's."""
-    return srsly.msgpack_dumps(value)
+    return pack(value, f"attribute '{name}' of '{getattr(model, 'name', model)}'")
 
 
 @singledispatch
@@ -25,3 +24,11 @@ def _deserialize_tuple(_: Any, value: Any, name: str, model: Any) -> Any:
     # msgpack has no tuples, and as an index a list means something else.
     loaded = unpack(value, "Its value")
     return tuple(loaded) if isinstance(loaded, list) else loaded
+
+
+def saved_attrs(node: Any) -> dict[str, bytes]:
+    saved = {}
+    for name, value in node.attrs.items():
+        with suppress(TypeError):
+            saved[name] = serialize_attr(value, value, name, node)
+    return saved

@@ -1,32 +1,46 @@
 """A model as thinc's message: four lists, each with an entry for every node in walk order."""
 
-from contextlib import suppress
 from typing import Any
 
 import srsly
 
 from .._bridge import is_xp_array
+from .._decoding import pack
 from .._nested import convert_recursive
-from ._attrs import serialize_attr
+from . import _entries, _fitting
+from ._attrs import saved_attrs
 from ._node import Node
 
 
 def to_dict(root: Node) -> dict[str, list[Any]]:
     nodes = list(root.walk())
     positions = {id(node): position for position, node in enumerate(nodes)}
-    return {
+    message: dict[str, list[Any]] = {
         "nodes": [_describe(node, positions) for node in nodes],
         "attrs": [saved_attrs(node) for node in nodes],
         "params": [{name: n.maybe_get_param(name) for name in n.param_names} for n in nodes],
         "shims": [[shim.to_bytes() for shim in node.shims] for node in nodes],
     }
+    for position, (node, entry) in enumerate(zip(nodes, _entries.split(message))):
+        problem = next(_entries.faults(entry, len(nodes)), None)
+        if problem := problem or next(_fitting.misfits(node, _entries.with_arrays(entry)), None):
+            raise ValueError(
+                f"Cannot save node {position}, '{node.name}', as it would not load: {problem}."
+            )
+    return message
 
 
 def to_bytes(root: Node, message: dict[str, Any]) -> bytes:
     def little_endian(array: Any) -> Any:
         return root.ops.to_numpy(array, byte_order="<")
 
+    # A trial without the bulk of the data, which no limit is about.
+    pack(convert_recursive(_is_bulk, lambda bulk: None, message), f"'{root.name}'")
     return srsly.msgpack_dumps(convert_recursive(is_xp_array, little_endian, message))
+
+
+def _is_bulk(value: Any) -> bool:
+    return isinstance(value, bytes) or is_xp_array(value)
 
 
 def _describe(node: Node, positions: dict[int, int]) -> dict[str, Any]:
@@ -43,11 +57,3 @@ def _describe(node: Node, positions: dict[int, int]) -> dict[str, Any]:
         "dims": dict(node._dims),
         "refs": {name: positions.get(id(ref)) for name, ref in node._refs.items()},
     }
-
-
-def saved_attrs(node: Node) -> dict[str, bytes]:
-    saved = {}
-    for name, value in node.attrs.items():
-        with suppress(TypeError):
-            saved[name] = serialize_attr(value, value, name, node)
-    return saved

@@ -3,14 +3,13 @@
 import copy
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import srsly
-
 from .. import compat
 from .._bridge import Array
-from .._decoding import unpack
+from .._decoding import pack, refusing, unpack
 from .._nested import convert_recursive
 from ..backends._foreign import is_mxnet_array, xp2mxnet
 from ..types import ArgsKwargs
@@ -75,7 +74,7 @@ class MXNetShim(FlatShim):
         self._model.collect_params().reset_ctx(_mx().Context(device_type, max(device_id, 0)))
 
     def to_bytes(self) -> bytes:
-        return srsly.msgpack_dumps({"config": self.cfg, "state": self._saved_parameters()})
+        return pack({"config": self.cfg, "state": self._saved_parameters()}, "an MXNetShim")
 
     def _saved_parameters(self) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
@@ -91,13 +90,11 @@ class MXNetShim(FlatShim):
         """If the weights don't fit, the block is left as it was."""
         message = unpack(bytes_data, "Cannot deserialize MXNetShim")
         held = [each for each in self._model.collect_params().values() if each._data is not None]
-        backup = [parameter.data().copy() for parameter in held]
-        try:
+        with refusing("Cannot load the saved MXNet parameters"), ExitStack() as undo:
+            for parameter in held:
+                undo.callback(parameter.set_data, parameter.data().copy())
             config = message["config"]
             self._load_parameters(message["state"])
-        except Exception as error:  # Gluon checks shapes with assertions.
-            for parameter, values in zip(held, backup):
-                parameter.set_data(values)
-            raise ValueError(f"Cannot load the saved MXNet parameters: {error}") from error
+            undo.pop_all()
         self.cfg = config
         return self

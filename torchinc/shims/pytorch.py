@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,9 +10,10 @@ import srsly
 import torch
 
 from .._bridge import copy_array, is_torch_array
-from .._decoding import check_archive, unpack
+from .._decoding import check_archive, pack, refusing, unpack
 from .._device.naming import find_device
 from .._nested import convert_recursive, iterate_recursive
+from .._warning import warn_caller
 from ..backends import use_pytorch_for_gpu_memory
 from ..backends._conversion import torch2xp, xp2torch
 from ..backends._devices import get_torch_default_device, gpu_ops
@@ -27,29 +28,42 @@ UNDER_AUTOGRAD = ContextVar("UNDER_AUTOGRAD", default=False)
 
 def default_serialize_torch_model(model: Any) -> bytes:
     """The module's state dict, as `torch.save` writes it."""
-    buffer = io.BytesIO()
     state = model.state_dict()
     # From the host, so that the bytes are the same whatever the device.
     state.update({name: value.cpu() for name, value in state.items() if is_torch_array(value)})
-    torch.save(state, buffer)
-    return buffer.getvalue()
+    if others := {name: value for name, value in state.items() if type(value) is not torch.Tensor}:
+        try:
+            _read_state(_written_state(others))
+        except ValueError:  # No refusal, as the program that loads it may allow more classes.
+            warn_caller(
+                f"The module's state in {list(others)} will load only where its classes have been "
+                "given to `torch.serialization.add_safe_globals`."
+            )
+    return _written_state(state)
 
 
 def default_deserialize_torch_model(model: Any, state_bytes: bytes, device: torch.device) -> Any:
     """Load a state dict into the module. If it doesn't fit, the module is left as it was."""
-    try:
-        check_archive(state_bytes)
-        state = torch.load(io.BytesIO(state_bytes), map_location="cpu", weights_only=True)
-    except Exception as error:  # Damaged archives and pickles fail in many different ways.
-        raise ValueError(f"Cannot read the PyTorch module's saved weights: {error}") from error
-    # load_state_dict copies what fits before it complains of the rest.
-    backup = convert_recursive(is_torch_array, _host_copy, model.state_dict())
-    try:
+    state = _read_state(state_bytes)
+    unfit = refusing("The saved weights don't fit the module", MismatchedWeights)
+    with unfit, ExitStack() as undo:
+        # load_state_dict copies what fits before it complains of the rest.
+        backup = convert_recursive(is_torch_array, _host_copy, model.state_dict())
+        undo.callback(model.load_state_dict, backup)
         model.load_state_dict(state)
-    except Exception as error:
-        model.load_state_dict(backup)
-        raise MismatchedWeights(f"The saved weights don't fit the module. {error}") from error
+        undo.pop_all()
     return model.to(device)
+
+
+def _written_state(state: Any) -> bytes:
+    torch.save(state, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def _read_state(data: bytes) -> Any:
+    with refusing("Cannot read the PyTorch module's saved weights"):
+        check_archive(data)
+        return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
 
 
 def _host_copy(tensor: torch.Tensor) -> torch.Tensor:
@@ -207,9 +221,11 @@ class PyTorchShim(Shim):
                 parameter.data = data
 
     def to_bytes(self) -> bytes:
-        return srsly.msgpack_dumps(
-            {"config": self.cfg, "state": self._serialize_model(self._model)}
-        )
+        return self._dump("state", self._serialize_model(self._model))
+
+    def _dump(self, field: str, module: bytes) -> bytes:
+        pack({"config": self.cfg}, f"the config of a {type(self).__name__}")
+        return srsly.msgpack_dumps({"config": self.cfg, field: module})
 
     def from_bytes(self, bytes_data: bytes) -> "PyTorchShim":
         return self._load(bytes_data, "state", self._deserialize_model)

@@ -3,6 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import catalogue
 
 from .. import _hook, compat
 from .._bridge import Array, to_numpy
+from .._decoding import refusing
 from .._nested import convert_recursive, iterate_recursive
 from ..backends._foreign import is_tensorflow_array
 from ..types import ArgsKwargs
@@ -126,8 +128,9 @@ class TensorFlowShim(FlatShim):
     def from_bytes(self, data: Any) -> "TensorFlowShim":
         """A model that is built takes just the weights, and is left as it was if they don't fit."""
         is_built = self._model is not None and self._model.built
-        backup = self._model.get_weights() if is_built else None
-        try:
+        with refusing("Cannot load the saved Keras model"), ExitStack() as undo:
+            if is_built:
+                undo.callback(self._model.set_weights, self._model.get_weights())
             if isinstance(data, bytes):
                 self._model = self._from_hdf5(data, is_built)
             else:
@@ -135,10 +138,7 @@ class TensorFlowShim(FlatShim):
                 model = self._model or maybe_handshake_model(keras_model_fns.get(name)())
                 model.set_weights(weights)
                 self._model = model
-        except Exception as error:  # h5py and Keras each fail in their own ways.
-            if is_built:
-                self._model.set_weights(backup)
-            raise ValueError(f"Cannot load the saved Keras model: {error}") from error
+            undo.pop_all()
         return self
 
     def _from_hdf5(self, data: bytes, is_built: bool) -> Any:

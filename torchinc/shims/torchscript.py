@@ -3,22 +3,19 @@
 import io
 from typing import Any
 
-import srsly
 import torch
 from torch.jit._serialization import load, save  # From torch 2.16, `torch.jit` lacks them.
 
-from .._decoding import check_archive
+from .._decoding import check_archive, refusing
 from .pytorch import PyTorchShim
 from .pytorch_grad_scaler import PyTorchGradScaler
 
 
 def _load_script(_: Any, data: bytes, device: torch.device) -> Any:
-    try:
+    with refusing("Cannot read the saved TorchScript module"):
         check_archive(data)
         # TorchScript can't load straight onto every kind of device.
         return load(io.BytesIO(data), map_location="cpu").to(device)
-    except Exception as error:  # Damaged archives fail in many different ways.
-        raise ValueError(f"Cannot read the saved TorchScript module: {error}") from error
 
 
 class TorchScriptShim(PyTorchShim):
@@ -40,7 +37,7 @@ class TorchScriptShim(PyTorchShim):
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
         save(self._model, buffer)
-        return srsly.msgpack_dumps({"config": self.cfg, "model": buffer.getvalue()})
+        return self._dump("model", buffer.getvalue())
 
     def from_bytes(self, bytes_data: bytes) -> PyTorchShim:
         return self._load(bytes_data, "model", _load_script)
