@@ -73,7 +73,7 @@ def flipped(data):
         ({}, lambda data: data[:30], "cut short"),
         ({}, lambda data: b"", "not a torchinc checkpoint"),
         ({}, flipped, "damaged"),
-        ({}, lambda data: data.replace(b"point 1\n", b"point 2\n"), "format 2.*upgrade"),
+        ({}, lambda data: data.replace(b"point 2\n", b"point 3\n"), "format 3.*upgrade"),
         ({}, lambda data: resealed(data, lambda saved: saved.pop("extra")), "not valid"),
         ({"width": 8}, bytes, "dimension 'n.' is 8 in the data, and 6"),
         ({"dense": api.Relu}, bytes, "'relu' layer where the model has 'maxout'"),
@@ -110,10 +110,14 @@ def test_the_state_of_other_models_is_left_alone(tmp_path):
     assert optimizer.nr_update == theirs
 
 
-def test_format_1_opens():
-    """The file is from `python tests/resumable.py tests/data/format-1.checkpoint 7`. Keep it."""
+@pytest.mark.parametrize("version", range(1, _format.VERSION + 1))
+def test_each_format_opens(version):
+    """Each file is from `python tests/resumable.py tests/data/format-N.checkpoint 7`. Keep them."""
     model, optimizer = build()
-    assert load_checkpoint(ROOT / "tests/data/format-1.checkpoint", model, optimizer) == {"done": 7}
+    path = ROOT / f"tests/data/format-{version}.checkpoint"
+    assert path.read_bytes().startswith(b"torchinc checkpoint %d\n" % version)
+    assert load_checkpoint(path, model, optimizer) == {"done": 7}
     assert optimizer.step == optimizer.last_score[0] == max(optimizer.nr_update.values()) == 7
     averages = b"".join(array.tobytes() for array in optimizer.averages.values())
-    assert hashlib.sha256(averages).hexdigest().startswith("d333eee5ea03bc6f")
+    digest = hashlib.sha256(averages).hexdigest()[:16]
+    assert digest == {1: "d333eee5ea03bc6f", 2: "6b8d27a8f83bc358"}[version]

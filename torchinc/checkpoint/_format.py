@@ -4,20 +4,17 @@ import hashlib
 import re
 from typing import Any
 
-import srsly
-
 from .._bridge import is_array, to_numpy
-from .._decoding import unpack
+from .._decoding import pack, unpack
 from .._nested import convert_recursive
 
-VERSION = 1
+# 2 adds "components", and more to what `torchinc train` keeps in "extra".
+VERSION = 2
 _HEADER = re.compile(rb"torchinc checkpoint (\d{1,9})\n(.{32})", re.DOTALL)
 
 
 def encode(contents: dict[str, Any]) -> bytes:
-    body = srsly.msgpack_dumps(convert_recursive(is_array, to_numpy, contents))
-    # Whatever is in `extra`, a file that can't be read must not replace one that can.
-    unpack(body, "Cannot save the checkpoint, as it would not load")
+    body = pack(convert_recursive(is_array, to_numpy, contents), "the checkpoint")
     return b"torchinc checkpoint %d\n%b%b" % (VERSION, hashlib.sha256(body).digest(), body)
 
 
@@ -25,9 +22,9 @@ def decode(data: bytes) -> dict[str, Any]:
     header = _HEADER.match(data)
     if header is None:
         raise ValueError("it is not a torchinc checkpoint, or has been cut short")
-    if int(header[1]) != VERSION:
+    if not 1 <= int(header[1]) <= VERSION:
         raise ValueError(
-            f"it has format {int(header[1])}, and this torchinc reads {VERSION}: upgrade torchinc"
+            f"it has format {int(header[1])}, and this torchinc reads 1 to {VERSION}: upgrade it"
         )
     body = memoryview(data)[header.end() :]
     if hashlib.sha256(body).digest() != header[2]:

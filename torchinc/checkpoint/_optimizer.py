@@ -8,7 +8,8 @@ from .._bridge import is_xp_array
 from ..backends import NumpyOps
 from ..optimizers import Optimizer
 
-_SETTINGS = "learn_rate", "b1", "b2", "eps", "L2", "grad_clip", "_step", "_last_score"
+HYPERPARAMETERS = "learn_rate", "b1", "b2", "eps", "L2", "grad_clip"
+_SETTINGS = *HYPERPARAMETERS, "_step", "_last_score"
 _TABLES = "mom1", "mom2", "averages", "nr_update", "last_seen"
 
 
