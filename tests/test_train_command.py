@@ -1,12 +1,12 @@
 """`torchinc train` on a small tagger and parser, with model-labelled data."""
 
-import json
 import random
 import shutil
 
 import pytest
-from helpers import ROOT, run, run_code
+from helpers import ROOT, run_code
 from ranks import finish, ranks
+from training_jobs import contents, saved_models, warm_process
 
 from torchinc._spacy_training.batches import balanced
 
@@ -40,45 +40,36 @@ import os, signal, spacy
 @spacy.registry.callbacks("crash")
 def make():
     def crash(nlp, info):
-        if os.environ.get("CRASH") == f"{os.environ['RANK']} {info['step']}":
+        if os.environ.get("CRASH") == f"{os.environ.get('RANK', 0)} {info['step']}":
             os.kill(os.getpid(), signal.SIGKILL)
     return crash
 """
 
-TRAIN = "-m", "torchinc", "train", "config.cfg", "--code", "callback.py"
+TRAIN = "config.cfg", "--code", "callback.py"
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory, small_pipeline):
+def jobs():
+    with warm_process() as jobs:
+        yield jobs
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory, small_pipeline, jobs):
     folder = tmp_path_factory.mktemp("project")
-    run_code(MAKE_PROJECT.format(pipeline=small_pipeline), cwd=folder, hook="1")
+    jobs.run_code(folder, MAKE_PROJECT.format(pipeline=small_pipeline))
     (folder / "callback.py").write_text(CALLBACK)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         yield folder
 
 
-def train(count, output, *options):
-    with ranks(count, *TRAIN, "-o", output, *options) as processes:
-        return list(map(finish, processes))
-
-
 @pytest.fixture(scope="module")
-def unbroken(project):
+def unbroken(project, jobs):
     """The logs of a run in one process and of one under torchrun, in the folders 1 and 2."""
-    with ranks(1, ROOT / "tests/ranks.py", "--nproc-per-node=2", *TRAIN, "-o", "2") as (both,):
-        return {2: finish(both), 1: train(1, "1")[0]}
-
-
-def saved(folder):
-    files = {path.relative_to(folder): path for path in folder.glob("model-*/**/*")}
-    contents = {name: path.read_bytes() for name, path in files.items() if path.is_file()}
-    for name in contents:
-        if name.name == "meta.json":
-            contents[name] = json.loads(contents[name])["performance"]
-            contents[name].pop("speed", None)
-    assert any(name.parts == ("model-best", "parser", "model") for name in contents)
-    return contents
+    torchrun = ROOT / "tests/ranks.py", "--nproc-per-node=2", "-m", "torchinc", "train"
+    with ranks(1, *torchrun, *TRAIN, "-o", "2") as (both,):
+        return {1: jobs.train(project, *TRAIN, "-o", "1"), 2: finish(both)}
 
 
 def table(log):
@@ -87,15 +78,16 @@ def table(log):
 
 
 @pytest.mark.parametrize("count", [1, 2])
-def test_a_killed_run_resumes_bit_for_bit(project, unbroken, count):
+def test_a_killed_run_resumes_bit_for_bit(project, unbroken, jobs, count):
     output = project / f"killed-{count}"
-    with ranks(count, *TRAIN, "-o", output, "--resume", CRASH=f"{count - 1} 19") as processes:
-        errors = [finish(process, succeeds=False) for process in processes]
-    assert count == 1 or "Rank 0 lost contact" in errors[0]
-    log, *others = train(count, output, "--resume")
-    assert "Resuming from step 17" in log and not any(others)
+    arguments = project, *TRAIN, "-o", output, "--resume"
+    ends = jobs.train_on_ranks(count, *arguments, CRASH=f"{count - 1} 19")
+    assert all(status for status, _ in ends)
+    assert count == 1 or "Rank 0 lost contact" in ends[0][1]
+    (status, log), *others = jobs.train_on_ranks(count, *arguments)
+    assert status == 0 and "Resuming from step 17" in log and others == [(0, "")] * (count - 1)
     assert table(log) == table(unbroken[count])[3:]
-    assert saved(output) == saved(project / str(count))
+    assert saved_models(output) == saved_models(project / str(count))
 
 
 def test_two_ranks_log_once_learn_faster_and_load_on_stock_thinc(project, unbroken):
@@ -112,16 +104,25 @@ def test_two_ranks_log_once_learn_faster_and_load_on_stock_thinc(project, unbrok
     assert run_code(code) == "thinc True"
 
 
-def test_a_refused_resume_changes_nothing(project, unbroken):
+def test_all_ranks_refuse_other_data(project, unbroken, jobs):
+    output = shutil.copytree(project / "2", project / "other-data")
+    options = "-o", output, "--resume", "--paths.dev", "train.spacy"
+    for status, log in jobs.train_on_ranks(2, project, *TRAIN, *options):
+        assert status == 1 and "evaluation data differs" in log
+
+
+def test_a_refused_resume_changes_nothing(project, unbroken, jobs):
     def refusal(*options):
-        before = {path: path.read_bytes() for path in output.rglob("*") if path.is_file()}
-        message = run(*TRAIN, "-o", output, "--resume", *options, status=1)
-        assert {path: path.read_bytes() for path in output.rglob("*") if path.is_file()} == before
+        before = contents(output)
+        message = jobs.train(project, *TRAIN, "-o", output, "--resume", *options, status=1)
+        assert contents(output) == before
         return message
 
     output = shutil.copytree(project / "2", project / "refused")
     assert "had ranks = 2, and now has 1" in refusal()
-    assert "dimension" in refusal("--components.parser.model.hidden_width", 8)
+    assert "hidden_width was 16, and is now 8" in refusal(
+        "--components.parser.model.hidden_width", 8
+    )
     checkpoint = output / "checkpoint.bin"
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
     assert "cut short" in refusal()

@@ -11,7 +11,6 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from ._environment import prepare_spacy
 
@@ -35,17 +34,17 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
         parser.error(f"--timeout has to be above zero, got {options.timeout}")
     prepare_spacy(parser)
     # spaCy reads its own arguments, and then calls its `train`, which is where we come in.
-    command = importlib.import_module("spacy.cli.train")
-    train = partial(_train, command.train, parser, options.resume, options.timeout)
-    with patch.object(command, "train", train):
+    patches = importlib.import_module("torchinc._spacy_training.patches")
+    train = partial(_train, parser, options.resume, options.timeout)
+    with patches.wrapped(train=train):
         importlib.import_module("spacy.cli").app(["train", *for_spacy], prog_name="torchinc")
 
 
 def _train(
-    spacy_train: Callable,
     parser: ArgumentParser,
     resume: bool,
     timeout: float,
+    spacy_train: Callable,
     config_path: Path,
     output_path: Path | None,
     *,
@@ -68,7 +67,7 @@ def _train(
         try:
             with training.Run(output_path, resume).within_spacy():
                 spacy_train(config_path, output_path, use_gpu=use_gpu, **options)
-        except training.CannotResume as error:
+        except training.Refusal as error:
             sys.exit(f"{parser.prog}: error: {error}")
 
 

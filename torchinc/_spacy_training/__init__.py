@@ -2,7 +2,8 @@
 
 The loop has no way to start part-way through. So a resumed run is first taken through the steps
 that it has done, with empty batches and the recorded scores. That brings the shuffling, the batch
-sizes, the patience and the user's callbacks to where they were.
+sizes, the patience and the user's callbacks to where they were, and shows whether the data is the
+same.
 """
 
 import importlib
@@ -10,12 +11,15 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
-from unittest.mock import patch
 
 from .. import _files
+from .._seeding import fix_random_seed
 from ..checkpoint._snapshot import dumps, loads
 from ..distributed import (
     average_gradients,
@@ -26,55 +30,51 @@ from ..distributed import (
     world_size,
 )
 from ..distributed._group import from_each_rank, from_first_rank
+from . import fingerprints, output, progress, settings
 from .batches import balanced, seed_step, with_own_randomness
+from .fingerprints import Fingerprint
+from .output import CHECKPOINT, Refusal
+from .patches import wrapped
+from .progress import Progress
 
-CHECKPOINT = "checkpoint.bin"
-
-
-class CannotResume(Exception):
-    pass
+__all__ = ["Refusal", "Run"]
 
 
 class Run:
-    """`output` is None on all ranks but the first."""
+    """`folder` is None on all ranks but the first."""
 
-    def __init__(self, output: Path | None, resume: bool) -> None:
-        self._output = output
-        self._loop: Any = importlib.import_module("spacy.training.loop")
-        self._saved = from_first_rank(self._read_checkpoint() if resume and output else None)
-        if isinstance(self._saved, CannotResume):
-            raise self._saved
-        self._step = self._averaged_step = -1
-
-    def _read_checkpoint(self) -> bytes | CannotResume | None:
-        assert self._output is not None
-        try:
-            return (self._output / CHECKPOINT).read_bytes()
-        except FileNotFoundError:
-            # Starting afresh is right for a restart after an early crash, but deletes any models.
-            if any(self._output.glob("model-*")):
-                return CannotResume(f"{self._output} has trained models, but no {CHECKPOINT}.")
-            print(f"There is no checkpoint in {self._output} yet, so this run starts afresh.")
-            return None
-        except OSError as error:
-            return CannotResume(str(error))
+    def __init__(self, folder: Path | None, resume: bool) -> None:
+        self._folder, self._resume = folder, resume
+        self._step = self._averaged_step = self._last_done = -1
+        self._is_best = False
+        self._examples, self._batch_sizes, self._replayed_words = Fingerprint(), Fingerprint(), 0
+        self._dev: dict[str, list[Any]] = {}
 
     @contextmanager
     def within_spacy(self) -> Iterator[None]:
         """Within the block, `spacy train` is this run."""
-        loop, command = self._loop, importlib.import_module("spacy.cli.train")
-        wrappers: list[tuple[Any, str, Callable]] = [
-            (command, "train_nlp", self._train),
-            (loop, "clean_output_dir", self._clean_output),
-            (loop, "train_while_improving", self._prepare),
-            (loop, "subdivide_batch", self._subdivide),
-        ]
-        with ExitStack() as undo:
-            for owner, name, wrapper in wrappers:
-                undo.enter_context(
-                    patch.object(owner, name, partial(wrapper, getattr(owner, name)))
-                )
-            yield
+        with ExitStack() as stack:
+            found: bytes | Refusal | None = None
+            if self._folder is not None:
+                try:
+                    stack.enter_context(output.locked(self._folder))
+                    found = output.read_checkpoint(self._folder) if self._resume else None
+                except Refusal as refusal:
+                    found = refusal
+            self._checkpoint = from_first_rank(found)
+            if isinstance(self._checkpoint, Refusal):
+                raise self._checkpoint
+            self._saved = None if self._checkpoint is None else Progress.read(self._checkpoint)
+            with wrapped(
+                train_nlp=self._train,
+                create_train_batches=self._watch_training_data,
+                create_evaluation_callback=self._note_dev_corpus,
+                train_while_improving=self._prepare,
+                subdivide_batch=self._subdivide,
+                clean_output_dir=self._clean_output,
+                create_before_to_disk_callback=self._model_saver,
+            ):
+                yield
 
     def _train(self, spacy_train: Callable, nlp: Any, *args: Any, **kwargs: Any) -> Any:
         if rank() != 0:  # A logger may write files, or report to a server.
@@ -83,12 +83,12 @@ class Run:
             nlp.config["training"]["logger"] = {"@loggers": "torchinc.Silent.v1"}
         return spacy_train(nlp, *args, **kwargs)
 
-    def _clean_output(self, clean: Callable, path: Path | None) -> None:
-        if path is not None:
-            _files.remove_drafts(path)
-            if self._saved is None:
-                self._save()  # First, so that an older run's can't outlive its models.
-                clean(path)
+    def _watch_training_data(self, create: Callable, nlp: Any, corpus: Callable, *args: Any) -> Any:
+        return create(nlp, lambda nlp: self._examples.watch(corpus(nlp)), *args)
+
+    def _note_dev_corpus(self, create: Callable, nlp: Any, corpus: Callable, *args: Any) -> Any:
+        self._dev_corpus = corpus
+        return create(nlp, corpus, *args)
 
     def _prepare(
         self,
@@ -97,57 +97,100 @@ class Run:
         optimizer: Any,
         data: Any,
         evaluate: Any,
-        **settings: Any,
+        **options: Any,
     ) -> Iterator[Any]:
         """Runs before spaCy touches the output folder, so a refusal leaves that as it was."""
         self._nlp, self._optimizer = nlp, optimizer
-        seed = nlp.config.interpolate()["training"]["seed"]
-        self._progress: dict[str, Any] = {
-            "seed": from_first_rank(secrets.randbits(32) if seed is None else seed),
-            "ranks": world_size(),
-            "eval_frequency": settings["eval_frequency"],
-            **{"step": -1, "scores": [], "words": 0, "seconds": 0, "performance": {}},
-        }
+        self._progress = self._start(options["eval_frequency"])
+        # spaCy looks at this list on each step. While it has every component, nothing is updated.
+        frozen, excluded = list(options["exclude"]), list(nlp.pipe_names)
+        batches = self._batches(data, partial(excluded.__setitem__, slice(None), frozen))
+        options["exclude"] = excluded
+        steps = spacy_steps(nlp, optimizer, batches, partial(self._evaluate, evaluate), **options)
         if self._saved is None:
             broadcast_weights(nlp)
         else:
-            self._resume()
-        self._last_done = self._progress["step"]
-        # spaCy looks at this list on each step. While it has every component, nothing is updated.
-        frozen, excluded = list(settings["exclude"]), list(nlp.pipe_names)
-        batches = self._batches(data, partial(excluded.__setitem__, slice(None), frozen))
-        settings["exclude"] = excluded
-        evaluate = partial(self._evaluate, evaluate)
-        return self._steps(spacy_steps(nlp, optimizer, batches, evaluate, **settings))
+            self._check_setup(self._saved)
+            self._catch_up(self._saved, steps)
+        return self._steps(steps)
 
-    def _resume(self) -> None:
-        now, saved = self._progress, self._load()
-        if not isinstance(saved, dict) or saved.keys() != now.keys():
-            raise CannotResume(f"{CHECKPOINT} was not written by `torchinc train`.")
-        for name in "ranks", "eval_frequency":
-            if saved[name] != now[name]:
-                raise CannotResume(f"The run had {name} = {saved[name]}, and now has {now[name]}.")
-        self._progress = saved
-        self._nlp.meta["performance"] = saved["performance"]
-        print(f"Resuming from step {saved['step'] + 1}.")
+    def _start(self, eval_frequency: int) -> Progress:
+        config = self._nlp.config
+        seed = self._saved.seed if self._saved else config.interpolate()["training"]["seed"]
+        seed = from_first_rank(secrets.randbits(32) if seed is None else seed)
+        setup = {}
+        if self._folder is not None:
+            setup["config"], setup["files"] = settings.of_config(config), settings.of_files(config)
+            setup["objects"] = settings.of_objects(self._nlp, self._optimizer)
+            fix_random_seed(seed)  # A reader may shuffle or augment.
+            self._dev = {"dev": fingerprints.of_examples(self._dev_corpus(self._nlp))}
+        return Progress(seed, world_size(), eval_frequency, setup=from_first_rank(setup))
 
-    def _load(self) -> Any:
+    def _check_setup(self, saved: Progress) -> None:
+        problems = []
+        if self._folder is not None:
+            if not saved.setup and saved.step >= 0:
+                saved.setup = settings.of_saved_models(self._folder)
+            if saved.setup:
+                problems = settings.refused_changes(saved.setup, self._progress.setup)
         try:
-            return loads(self._saved, self._nlp, self._optimizer, CHECKPOINT)
+            self._load()
         except ValueError as error:
-            raise CannotResume(str(error)) from error
+            cause = [] if problems else ["The data or the code gives another pipeline now."]
+            problems += [*cause, str(error)]
+        _refuse(problems + progress.other_layout(saved, self._progress))
 
-    def _save(self) -> None:
-        if self._output is not None:
-            data = dumps(self._nlp, self._optimizer, self._progress)
-            _files.write_bytes(self._output / CHECKPOINT, data)
+    def _catch_up(self, saved: Progress, steps: Iterator[Any]) -> None:
+        now = self._progress
+        self._progress, self._last_done = replace(saved, setup=now.setup), saved.step
+        self._nlp.meta["performance"] = saved.performance
+        for _ in islice(steps, saved.step + 1):
+            pass
+        words = sum(from_each_rank(self._replayed_words))
+        now = replace(now, step=self._step, words=words, seen=self._seen())
+        _refuse(progress.other_data(saved, now))
+        self._load()  # Again, as the optimizer's schedules have been stepped since.
+        print(f"Resuming from step {saved.step + 1}.")
+
+    def _seen(self) -> list[dict[str, list[Any]]]:
+        ours = {"train": self._examples.summary(), "batches": self._batch_sizes.summary()}
+        return from_each_rank({**ours, **self._dev})
+
+    def _load(self) -> None:
+        loads(self._checkpoint, self._nlp, self._optimizer, CHECKPOINT)
+
+    def _save_checkpoint(self) -> None:
+        if self._folder is not None:
+            data = dumps(self._nlp, self._optimizer, vars(self._progress))
+            _files.write_bytes(self._folder / CHECKPOINT, data)
+
+    def _clean_output(self, spacy_clean: Callable, folder: Path | None) -> None:
+        self._checkpoint = None  # It is as large as the weights and the optimizer's state.
+        if folder is not None:
+            output.tidy(folder)
+            if self._saved is None:
+                self._save_checkpoint()  # First, so that an older run's can't outlive its models.
+                output.remove_models(folder)
+
+    def _model_saver(self, create: Callable, callback: Callable | None) -> Callable:
+        """spaCy calls `before_to_disk(nlp).to_disk(folder / "model-last")`."""
+        before_to_disk = create(callback)
+
+        def save(nlp: Any, path: Path) -> None:
+            is_best, self._is_best = self._is_best, False
+            output.save_models(path.parent, nlp.to_disk, is_best)
+
+        return lambda nlp: SimpleNamespace(to_disk=partial(save, before_to_disk(nlp)))
 
     def _batches(self, data: Iterable[Any], start_updating: Callable[[], None]) -> Iterator[Any]:
-        seed, epoch = self._progress["seed"], 0
+        seed, epoch = self._progress.seed, 0
         items = balanced(with_own_randomness(data, seed), world_size())
         for self._step, item in enumerate(synchronized(shard(items))):
             epoch, batch = item or (epoch, [])
+            sizes = list(map(len, batch))
+            self._batch_sizes.add(repr(sizes).encode())
             if self._step <= self._last_done:
+                self._replayed_words += sum(sizes)
                 batch = []
             else:
                 start_updating()
@@ -162,38 +205,44 @@ class Run:
         self._averaged_step = self._step
 
     def _evaluate(self, evaluate: Callable) -> tuple[float, dict[str, Any]]:
-        scores = self._progress["scores"]
+        scores = self._progress.scores
         if self._step <= self._last_done:
-            return scores[self._step // self._progress["eval_frequency"]], {}
+            return scores[self._step // self._progress.eval_frequency], {}
         score, details = evaluate() if rank() == 0 else (None, {})
         scores.append(from_first_rank(score))
         self._optimizer.last_score = scores[-1]
         return scores[-1], details
 
     def _steps(self, steps: Iterator[Any]) -> Iterator[Any]:
-        words_before, seconds_before = self._progress["words"], self._progress["seconds"]
+        done = self._progress
+        words_before, seconds_before = done.words, done.seconds
         for batch, info, is_best in steps:
             if self._averaged_step != self._step:
                 raise RuntimeError("This spaCy's training loop is not one that torchinc knows.")
-            if self._step == self._last_done:
-                self._load()  # Again, as the optimizer's schedules have been stepped since.
-            if self._step <= self._last_done:
+            if is_best is None:  # There was no evaluation.
+                yield batch, info, None
                 continue
-            if is_best is not None:
-                losses, words = zip(*from_each_rank((info["losses"], info["words"])))
-                totals: Counter[str] = Counter()
-                for each in losses:
-                    totals.update(each)
-                seconds = seconds_before + info["seconds"]
-                self._progress.update(words=words_before + sum(words), seconds=seconds)
-                info.update(losses=dict(totals), words=self._progress["words"], seconds=seconds)
-            yield batch, info, is_best
-            # By now spaCy has saved its models. If it is killed before, this step is taken again.
-            if is_best is not None:
-                self._progress.update(step=self._step, performance=self._nlp.meta["performance"])
-                self._save()
-        if self._step < self._last_done:
-            self._load()
+            losses, words = zip(*from_each_rank((info["losses"], info["words"])))
+            totals: Counter[str] = Counter()
+            for each in losses:
+                totals.update(each)
+            done.words, done.seconds = words_before + sum(words), seconds_before + info["seconds"]
+            done.seen = self._seen()
+            info.update(losses=dict(totals), words=done.words, seconds=done.seconds)
+            self._is_best = is_best  # Kept from spaCy, which would delete the old best model first.
+            yield batch, info, False
+            # By now the models are saved. After a kill before here, this step is taken again.
+            done.step, done.performance = self._step, self._nlp.meta["performance"]
+            self._save_checkpoint()
+
+
+def _refuse(problems: list[str]) -> None:
+    """All ranks stop if any has a reason to."""
+    problems = next(filter(None, from_each_rank(problems)), [])
+    if problems:
+        listed = "".join(f"\n  {problem}" for problem in dict.fromkeys(problems))
+        advice = "Resume it as it was, or train into another folder."
+        raise Refusal(f"Cannot resume this run.{listed}\n{advice}")
 
 
 def _silent_logger() -> Callable:
