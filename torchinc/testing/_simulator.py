@@ -5,7 +5,7 @@ torch's interface for backends written in Python is experimental, so all use of 
 
 import functools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -165,7 +165,9 @@ def _dispatch(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return result
     if func._schema.is_mutable:
         return _edited(result, tensors)
-    wrapped = tree_map_only(torch.Tensor, lambda values: SimTensor(values, device), result)
+    # A view is an inference tensor if its base is one, whatever the mode.
+    with torch.inference_mode(args[0].is_inference()) if func.is_view else nullcontext():
+        wrapped = tree_map_only(torch.Tensor, lambda values: SimTensor(values, device), result)
     return return_and_correct_aliasing(func, args, kwargs, wrapped) if func.is_view else wrapped
 
 
