@@ -101,7 +101,7 @@ def shared_tensor(array: Any) -> Tensor | None:
     if isinstance(array, numpy.ndarray):
         return host.shared(array)
     if isinstance(array, DeviceArray):
-        return array.tensor if type(array) is DeviceArray else None
+        return array._writable_tensor
     if isinstance(array, Tensor):
         return array.detach()
     if not has_dlpack(array):

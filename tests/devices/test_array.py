@@ -9,12 +9,12 @@ import pytest
 import srsly
 import torch
 from backends import has_float64
+from beside_numpy import HOST_WARNING, assert_like_numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from numpy.testing import assert_allclose
 
-from torchinc._device.array import UFUNC_NAMES
+from torchinc._device.ufunc_objects import UFUNC_NAMES
 from torchinc.api import TorchOps, get_array_module, to_numpy
 from torchinc.backends import get_array_ops
 from torchinc.types import Floats2d
@@ -23,7 +23,7 @@ from torchinc.util import copy_array, is_xp_array
 INTEGERS = ["int8", "uint8", "int32", "uint32", "int64", "uint64"]
 shapes = hnp.array_shapes(min_dims=1, max_dims=3, min_side=0, max_side=4)
 full_shapes = hnp.array_shapes(min_dims=1, max_dims=3, max_side=4)
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", f"ignore:{HOST_WARNING}")
 
 
 @st.composite
@@ -42,25 +42,6 @@ def arrays(draw, device, shape=shapes, large=True):
     )
 
 
-def assert_like_numpy(ops, actual, expected):
-    if isinstance(expected, tuple | list):
-        for pair in zip(actual, expected, strict=True):
-            assert_like_numpy(ops, *pair)
-        return
-    assert is_xp_array(actual) == is_xp_array(expected)
-    if is_xp_array(actual):
-        assert actual.device == ops.device
-    actual, expected = numpy.asarray(actual), numpy.asarray(expected)
-    if expected.dtype == "float64" and ops.xp.zeros(1).dtype == "float32":
-        expected = expected.astype("float32")
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    if expected.dtype.kind == "f":
-        tolerance = 10 * float(numpy.finfo(expected.dtype).resolution)
-        assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
-    else:
-        assert actual.tolist() == expected.tolist()
-
-
 def agree(ops, func, *operands):
     """func(xp, *operands) gives the same, or the same kind of error, and has the same effects."""
     ours = [ops.xp.array(x) if is_xp_array(x) else x for x in operands]
@@ -75,7 +56,7 @@ def agree(ops, func, *operands):
             func(ops.xp, *ours)
         return
     assert_like_numpy(ops, func(ops.xp, *ours), expected)
-    assert_like_numpy(ops, ours, theirs)
+    assert_like_numpy(ops, tuple(ours), theirs)
 
 
 # These lose all meaning for huge arguments once those are rounded, or are undefined for them.
@@ -240,12 +221,13 @@ def test_copy_array_goes_both_ways(ops):
 @pytest.mark.parametrize(
     "action,error,name",
     [
-        (lambda xp, a: xp.fft, AttributeError, "fft"),
-        (lambda xp, a: a.trace(), AttributeError, "trace"),
-        (lambda xp, a: numpy.cbrt(a), NotImplementedError, "cbrt"),
-        (lambda xp, a: a.sum(where=True), TypeError, "where"),
-        (lambda xp, a: a.astype(complex), TypeError, "complex128"),
-        (lambda xp, a: xp.linalg.norm(a, 1), NotImplementedError, "matrix norms"),
+        (lambda xp, a: xp.asnumpy, AttributeError, "asnumpy"),
+        (lambda xp, a: xp.linalg.lu, AttributeError, "lu"),
+        (lambda xp, a: xp.random.randm, AttributeError, "randm"),
+        (lambda xp, a: a.to_bytes, AttributeError, "to_bytes"),
+        (lambda xp, a: a.sum(dim=0), TypeError, "dim"),
+        (lambda xp, a: a.astype(object), TypeError, "object"),
+        (lambda xp, a: xp.asarray(["word"]), TypeError, "U4"),
     ],
 )
 def test_what_is_unsupported_is_named(ops, action, error, name):
@@ -286,12 +268,15 @@ def test_order(ops, func, order):
 
 
 def test_orders_and_casts_that_are_refused(ops):
-    with pytest.raises(NotImplementedError, match="order='K'"):
-        ops.alloc2f(2, 2).ravel("K")
+    with pytest.raises(ValueError, match="'K'"):
+        ops.alloc2f(2, 2).reshape(4, order="K")
     with pytest.raises(TypeError, match="'safe'"):
         ops.alloc2f(2, 2).astype("int32", casting="safe")
 
 
 def test_it_has_what_the_annotations_declare(ops):
     declared = {name for name in dir(Floats2d) if name[0] != "_"}
-    assert {name for name in declared if not hasattr(ops.alloc2f(1, 1), name)} == {"data"}
+    assert {name for name in declared if not hasattr(ops.alloc2f(1, 1), name)} == set()
+    assert {name for name in dir(numpy.ndarray) if name[0] != "_"} - set(dir(ops.alloc1f(1))) <= {
+        *("ctypes", "itemset", "newbyteorder", "ptp", "tostring")  # numpy 2 dropped all but one.
+    }

@@ -1,31 +1,30 @@
-"""The device array."""
+"""The device array: its memory, views and indexing. Its arithmetic is its namespace's."""
 
-import math
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy
 import torch
 from torch import Tensor
 
-from ..kernels.linear import gemm
-from . import dtypes, host, indexing, reductions, ufuncs
-from .axes import is_fortran, normalize_axis_tuple
-from .dtypes import bits, cast, from_bits, moved, rearranged
+from . import dtypes, host, indexing, layout, swaps, ufuncs
+from .accessors import Flags, Flat
+from .axes import normalize_axis_index, normalize_axis_tuple, order_letter
+from .dtypes import bits, cast, flipped, moved, rearranged
+from .layout import Layout, StandIn
+from .methods import Methods
 from .naming import find_device, name_of
-from .reductions import Axes
 
 
 def to_tensor(data: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
     """An operand on the device, to read from. Host data is uploaded, as spaCy needs it to be."""
-    if isinstance(data, DeviceArray | Tensor):
+    if isinstance(data, (DeviceArray, Tensor)):
         tensor = data.tensor if isinstance(data, DeviceArray) else data.detach()
-        if tensor.device != device and not (tensor.is_cpu and isinstance(data, Tensor)):
-            places = f"'{name_of(tensor.device)}' and '{name_of(device)}'"
-            raise ValueError(f"Cannot mix arrays on {places}. Move one with ops.asarray.")
+        if tensor.device == device:
+            return tensor if dtype is None else cast(tensor, dtype)
+        if not (tensor.is_cpu and isinstance(data, Tensor)):
+            raise mixed_devices(tensor.device, device)
     elif isinstance(data, numpy.ndarray) or dtype is None:
         tensor = host.readable(numpy.asarray(data))
     else:
@@ -33,82 +32,79 @@ def to_tensor(data: Any, device: torch.device, dtype: torch.dtype | None = None)
     return moved(tensor if dtype is None else cast(tensor, dtype), device)
 
 
+def mixed_devices(first: torch.device, second: torch.device) -> ValueError:
+    places = f"'{name_of(first)}' and '{name_of(second)}'"
+    return ValueError(f"Cannot mix arrays on {places}. Move one with ops.asarray.")
+
+
 def operand(value: Any, device: torch.device) -> ufuncs.Operand:
-    return value if type(value) in (bool, int, float) else to_tensor(value, device)
+    return value if type(value) in ufuncs.NUMBERS else to_tensor(value, device)
 
 
 def deliver(result: Tensor, out: Any = None) -> Any:
     """A result as numpy would give it: in `out`, or as a host scalar if it has no axes."""
     if out is None:
         return DeviceArray(result) if result.ndim else host.to_host(result)[()]
-    (out,) = out if isinstance(out, tuple) else (out,)
-    dtype = dtypes.NUMPY_DTYPES[result.dtype]
-    if not numpy.can_cast(dtype, out.dtype, "same_kind"):
-        raise TypeError(f"Cannot cast a result from {dtype} to {out.dtype} in place.")
-    if result.ndim > out.ndim:
-        raise ValueError(f"A result of shape {tuple(result.shape)} doesn't fit shape {out.shape}.")
-    out[...] = DeviceArray(result) if isinstance(out, DeviceArray) else host.to_host(result)
+    fits = isinstance(out, DeviceArray | numpy.ndarray) and out.shape == result.shape
+    if not fits or out.dtype != dtypes.NUMPY_DTYPES[result.dtype]:
+        raise NotImplementedError  # numpy's functions differ in what they make of that.
+    return store(result, out)
+
+
+def store(result: Tensor, out: Any) -> Any:
+    """Write a result into a device array or a numpy array."""
+    if isinstance(out, DeviceArray):
+        out._assign(to_tensor(result, out.device, out._tensor.dtype))
+    else:
+        out[...] = host.to_host(result)
     return out
-
-
-def call_ufunc(name: str, device: torch.device, *values: Any, out: Any = None) -> Any:
-    if name == "matmul":
-        return deliver(product(gemm, device, *values), out)
-    return deliver(ufuncs.apply(name, device, *(operand(x, device) for x in values)), out)
-
-
-def product(func: Callable[..., Tensor], device: torch.device, *factors: Any) -> Tensor:
-    tensors = ufuncs.promoted(device, *(to_tensor(x, device) for x in factors))
-    dtype = tensors[0].dtype
-    try:
-        return cast(
-            func(*(x if x.is_floating_point() else cast(x, torch.int64) for x in tensors)), dtype
-        )
-    except RuntimeError as error:
-        if not any(word in str(error) for word in ("shape", "size", "1D", "subscript")):
-            raise
-        raise ValueError(f"shapes {[tuple(x.shape) for x in tensors]} not aligned") from error
-
-
-def _operators(name: str) -> tuple[Callable[..., Any], ...]:
-    """The plain, reflected and in-place forms."""
-    return (
-        lambda self, *other: call_ufunc(name, self.device, self, *other),
-        lambda self, other: call_ufunc(name, self.device, other, self),
-        lambda self, other: call_ufunc(name, self.device, self, other, out=self),
-    )
-
-
-def _reduction(reduce: Callable[..., Tensor], how: str) -> Callable[..., Any]:
-    def method(self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Any:
-        return deliver(reduce(self.tensor, axis, keepdims, how), out)
-
-    return method
 
 
 def _varargs(values: tuple[Any, ...]) -> tuple[int, ...]:
     """Sizes or axes, given as several arguments or as one sequence."""
-    nested = len(values) == 1 and not isinstance(values[0], int | numpy.integer)
+    nested = len(values) == 1 and not isinstance(values[0], int) and numpy.iterable(values[0])
     return tuple(map(operator.index, values[0] if nested else values))
 
 
-class _Flags(SimpleNamespace):
-    def __getitem__(self, name: str) -> bool:
-        return getattr(self, name.lower())
-
-
-class DeviceArray:
+class DeviceArray(Methods):
     """A torch tensor that behaves as a numpy array does. `tensor` is the tensor, and `get()` a
-    copy on the host. Results with no axes are numpy scalars. What isn't supported raises."""
+    copy on the host. Results with no axes are numpy scalars."""
 
-    __slots__ = ("_known_bound", "_tensor")
+    __slots__ = (
+        *("_tensor", "_flips", "_writeable", "_base"),
+        *("_known_bound", "_last_row", "__weakref__"),
+    )
+    _namespace_for: ClassVar[Callable[[torch.device], Any]]  # The package sets it.
 
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
+    def __init__(self, tensor: Tensor, base: "DeviceArray | None" = None) -> None:
+        self._tensor: Tensor = layout.editable(tensor) if tensor.is_inference() else tensor
+        self._flips: tuple[int, ...] = ()
+        self._writeable = True
+        self._base = base
+        self._known_bound: tuple[int, int] | None = None
+        self._last_row: swaps.LastRow | None = None
 
     @property
     def tensor(self) -> Tensor:
-        return self._tensor
+        """On the same memory, but for a reversed view, of which it is a copy."""
+        return flipped(self._tensor, self._flips) if self._flips else self._tensor
+
+    @property
+    def _writable_tensor(self) -> Tensor | None:
+        """The tensor, if editing it is the way to edit the array."""
+        return self._tensor if self._writeable and not self._flips else None
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(self._tensor, self._flips, self._writeable)
+
+    @property
+    def _xp(self) -> Any:
+        return DeviceArray._namespace_for(self._tensor.device)
+
+    @property
+    def _is_contiguous(self) -> bool:
+        return not self._flips and self._tensor.is_contiguous()
 
     @property
     def device(self) -> torch.device:
@@ -122,343 +118,318 @@ class DeviceArray:
     def shape(self) -> tuple[int, ...]:
         return tuple(self._tensor.shape)
 
-    ndim = property(lambda self: len(self.shape))
-    size = property(lambda self: math.prod(self.shape))
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        view = self.reshape(shape)
+        if view.base is None:
+            raise AttributeError("This shape needs a copy of the array. Use reshape().")
+        self._tensor, self._flips = view._tensor, view._flips
+
+    ndim = property(lambda self: self._tensor.ndim)
+    size = property(lambda self: self._tensor.numel())
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
+    strides = property(lambda self: StandIn(self._layout).array.strides)
+    base = property(lambda self: self._base)
+    flags = property(Flags)
+    flat = property(Flat, lambda self, values: self.flat.__setitem__(slice(None), values))
     T = property(lambda self: self.transpose())
 
-    @property
-    def flags(self) -> _Flags:
-        contiguous = type(self) is DeviceArray and self._tensor.is_contiguous()
-        return _Flags(c_contiguous=contiguous, writeable=True)
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        """Those of `tensor`, in bytes."""
-        return tuple(step * self.itemsize for step in self.tensor.stride())
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"Device arrays don't support '{name}'. Use .get() for a numpy array.")
+    def setflags(self, write: bool | None = None) -> None:
+        if write and self._base is not None and not self._base._writeable:
+            raise ValueError("A view of a read-only array can't be made writeable.")
+        self._writeable = self._writeable if write is None else bool(write)
 
     # Ids whose range is known need no check, which would wait for the device.
 
     def _note_bound(self, size: int) -> None:
-        if not self._tensor.is_inference():  # Those don't count their edits.
-            self._known_bound = self._tensor._version, size
+        self._known_bound = self._tensor._version, size
 
     def _is_known_below(self, size: int) -> bool:
         """Whether 0 <= value < size is certain without looking."""
-        known = getattr(self, "_known_bound", None)
+        known = self._known_bound
         return known is not None and known[0] == self._tensor._version and known[1] <= size
+
+    def _forget_bound(self) -> None:
+        """For edits that the tensor may not count: through numpy, DLPack or another dtype."""
+        self._known_bound = None
+        if self._base is not None:
+            self._base._known_bound = None
 
     # Leaving the device.
 
-    def get(self, stream: Any = None) -> numpy.ndarray:
-        """A C-ordered copy on the host. The copy always waits, so `stream` has no effect."""
-        return numpy.array(host.to_host(self.tensor), order="C", copy=self._tensor.is_cpu or None)
+    def get(self, stream: Any = None, order: str = "C", out: Any = None) -> numpy.ndarray:
+        """A copy on the host. The copy always waits, so `stream` has no effect."""
+        values = host.to_host(self.tensor)
+        if out is None:
+            return numpy.array(values, order=order, copy=self._tensor.is_cpu or None)  # type: ignore[call-overload]
+        if (out.shape, out.dtype) != (self.shape, self.dtype):
+            raise ValueError(f"`out` must have shape {self.shape} and dtype {self.dtype}.")
+        out[...] = values
+        return out
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
-        if copy is False and not self._tensor.is_cpu:
+        if self._tensor.is_cpu:
+            self._forget_bound()
+        elif copy is False:
             raise ValueError("A device array can't become a numpy array without a copy.")
-        return numpy.array(host.to_host(self.tensor), dtype, copy=copy)
+        return numpy.array(layout.on_host(self._layout), dtype, copy=copy)
+
+    @property
+    def data(self) -> memoryview:
+        """The array's own memory on the CPU, and elsewhere a read-only copy of it."""
+        view = self.__array__().data
+        return view if self._tensor.is_cpu else view.toreadonly()
 
     def __dlpack__(self, **options: Any) -> Any:
+        self._forget_bound()
         return self.tensor.__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
         return self._tensor.__dlpack_device__()
 
-    def item(self, *index: Any) -> Any:
-        return self.get().item(*index)
-
-    def tolist(self) -> Any:
-        return self.get().tolist()
-
-    def tobytes(self, order: str = "C") -> bytes:
-        return self.ravel(order).get().tobytes()
-
-    def __bool__(self) -> bool:
-        return bool(self.get())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __index__(self) -> int:
-        if self.ndim:
-            raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return operator.index(self.get())
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (self.get(), name_of(self.device))
 
     def __repr__(self) -> str:
         return f"{repr(self.get())[:-1]}, device='{name_of(self.device)}')"
 
-    def __str__(self) -> str:
-        return str(self.get())
-
-    def __format__(self, spec: str) -> str:
-        return format(self.get(), spec)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (self.get(), name_of(self.device))
+    def to_device(self, device: Any, /, *, stream: Any = None) -> "DeviceArray":
+        return DeviceArray._namespace_for(find_device(device)).asarray(self)
 
     # Views and copies.
 
-    def _viewed(self, func: Callable[[Tensor], Tensor]) -> "DeviceArray":
-        return DeviceArray(rearranged(self._tensor, func))
+    def _view(self, tensor: Tensor) -> "DeviceArray":
+        view = DeviceArray(tensor, self if self._base is None else self._base)
+        view._writeable = self._writeable
+        return view
 
-    def _scattered(self, func: Callable[[Tensor], Tensor]) -> "DeviceArray":
-        return _ScatteredView(self._tensor, func(indexing.cell_numbers(self._tensor)))
+    def _located(self, stand_in: StandIn, view: numpy.ndarray) -> "DeviceArray | None":
+        """The view of this array that matches one of its stand-in, or None if that is a copy."""
+        found = stand_in.locate(view)
+        if found is None:
+            return None
+        if view.dtype != self.dtype:
+            self._forget_bound()
+        result = self._view(found.tensor)
+        result._flips, result._writeable = found.flips, found.writeable
+        return result
 
-    def copy(self, order: str = "C") -> "DeviceArray":
-        if is_fortran(order, "CKA"):
-            return self.T.copy().T
-        layout = torch.contiguous_format
-        return DeviceArray(rearranged(self.tensor, lambda t: t.clone(memory_format=layout)))
+    def _numpys_view(self, func: Callable[[numpy.ndarray], numpy.ndarray]) -> "DeviceArray":
+        """For a function that always gives a view. One with no cells lies nowhere."""
+        stand_in = StandIn(self._layout)
+        view = func(stand_in.array)
+        found = self._located(stand_in, view)
+        return self._view(self._xp.empty(view.shape, view.dtype).tensor) if found is None else found
 
-    __copy__ = copy
+    def _axes_in(self, order: str | None, default: str = "C") -> list[int]:
+        """The axes from slowest to fastest, when the cells are taken in this order."""
+        order, axes = order_letter(order, "CFAK", default), list(range(self.ndim))
+        if order == "C" or (order != "F" and self._is_contiguous):
+            return axes
+        if order == "F" or self.T._is_contiguous:
+            return axes[::-1]
+        steps = self._tensor.stride()
+        return axes if order == "A" else sorted(axes, key=lambda axis: -steps[axis])
+
+    def _in_order(self, order: str | None) -> "DeviceArray":
+        """A view whose C order is this order."""
+        return self if order == "C" else self.transpose(self._axes_in(order))
+
+    def copy(self, order: str | None = "C") -> "DeviceArray":
+        if order == "C" or (order == "K" and self._is_contiguous):
+            dense = torch.contiguous_format
+            return DeviceArray(rearranged(self.tensor, lambda t: t.clone(memory_format=dense)))
+        axes = self._axes_in(order)
+        return DeviceArray(self.transpose(axes).copy()._tensor.permute(_inverse(axes)))
+
+    def __copy__(self) -> "DeviceArray":
+        return self.copy("K")
 
     def __deepcopy__(self, memo: Any) -> "DeviceArray":
-        return self.copy()
+        return self.copy("K")
 
     def astype(
         self,
         dtype: Any,
-        order: str = "K",
+        order: str | None = "K",
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> "DeviceArray":
-        if is_fortran(order, "CKA"):
-            return self.T.astype(dtype, "C", casting, subok, copy).T
         wanted = dtypes.requested(dtype, self.device, "float64")
         if casting != "unsafe" and not numpy.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"Cannot cast {self.dtype} to {dtype} by the rule '{casting}'.")
+        order = order_letter(order, "CFAK", "K")
         result = self if wanted == self._tensor.dtype else DeviceArray(cast(self.tensor, wanted))
-        must_copy = (copy and result is self) or (order == "C" and not result.flags.c_contiguous)
-        return result.copy() if must_copy else result
+        is_in_order = order == "K" or result._in_order(order)._is_contiguous
+        return result.copy(order) if (copy and result is self) or not is_in_order else result
 
-    def view(self, dtype: Any = None) -> "DeviceArray":
-        if dtype is None:
-            return self._viewed(lambda t: t[...])
-        if type(self) is not DeviceArray:
-            raise NotImplementedError("Device arrays don't support retyping a reversed view.")
-        return DeviceArray(self._tensor.view(dtypes.requested(dtype, self.device)))
+    def view(self, dtype: Any = None, type: Any = None) -> "DeviceArray":
+        if dtype is None or dtype is self._xp.ndarray:
+            return self.transpose(range(self.ndim)) if self._flips else self._view(self._tensor)
+        dtypes.requested(dtype, self.device)
+        return self._numpys_view(lambda array: array.view(dtype))
 
-    def reshape(self, *shape: Any, order: str = "C") -> "DeviceArray":
-        if is_fortran(order):
-            return self.T.reshape(_varargs(shape)[::-1]).T
-        with suppress(RuntimeError):
-            return self._viewed(lambda t: t.reshape(_varargs(shape)))
-        raise ValueError(f"cannot reshape array of size {self.size} into shape {_varargs(shape)}")
+    def reshape(self, *shape: Any, order: str | None = "C", copy: bool | None = None) -> Any:
+        if not shape:
+            raise TypeError("reshape() needs a shape.")
+        sizes = _varargs(shape)
+        if order != "C":
+            order = order_letter(order, "CFA")
+            if order == "F" or (order == "A" and self.flags.fnc):
+                return self.T.reshape(sizes[::-1], copy=copy).T
+        if copy:
+            return self.copy().reshape(sizes)
+        if self._is_contiguous:
+            try:
+                return self._view(self._tensor.view(sizes))
+            except RuntimeError:
+                pass  # numpy says what is wrong.
+        stand_in = StandIn(self._layout)
+        reshaped = stand_in.array.reshape(sizes)
+        view = self._located(stand_in, reshaped)
+        if not self.size:
+            return self._view(self._tensor.reshape(reshaped.shape))
+        if view is None and copy is False:
+            raise ValueError("Unable to avoid creating a copy while reshaping.")
+        return DeviceArray(self.copy()._tensor.view(reshaped.shape)) if view is None else view
 
-    def ravel(self, order: str = "C") -> "DeviceArray":
-        source = self.T if is_fortran(order) else self
-        return (source if source.flags.c_contiguous else source.copy()).reshape(-1)
+    def ravel(self, order: str | None = "C") -> "DeviceArray":
+        source = self._in_order(order)
+        return source.reshape(-1) if source._is_contiguous else source.flatten()
 
-    def flatten(self, order: str = "C") -> "DeviceArray":
-        return (self.T if is_fortran(order) else self).copy().reshape(-1)
+    def flatten(self, order: str | None = "C") -> "DeviceArray":
+        return DeviceArray(self._in_order(order).copy()._tensor.view(-1))
 
     def transpose(self, *axes: Any) -> "DeviceArray":
-        order = range(self.ndim)[::-1] if axes in ((), (None,)) else _varargs(axes)
-        if len(order) != self.ndim:
+        if not axes or axes[0] is None:
+            order = tuple(range(self.ndim - 1, -1, -1))
+        elif len(order := normalize_axis_tuple(_varargs(axes), self.ndim)) != self.ndim:
             raise ValueError("axes don't match array")
-        return self._viewed(lambda t: t.permute(normalize_axis_tuple(order, self.ndim)))
+        view = self._view(self._tensor.permute(order))
+        if self._flips:
+            view._flips = tuple(map(order.index, self._flips))
+        return view
 
     def swapaxes(self, axis1: int, axis2: int) -> "DeviceArray":
-        return self._viewed(lambda t: t.swapaxes(axis1, axis2))
+        first, second = (normalize_axis_index(axis, self._tensor.ndim) for axis in (axis1, axis2))
+        view = self._view(self._tensor.transpose(first, second))
+        if self._flips:
+            view._flips = tuple({first: second, second: first}.get(i, i) for i in self._flips)
+        return view
 
-    def squeeze(self, axis: Axes = None) -> "DeviceArray":
-        # A stand-in with no memory lets numpy work the shape out, and raise its errors.
-        return self.reshape(numpy.broadcast_to(0, self.shape).squeeze(axis).shape)
+    def squeeze(self, axis: Any = None) -> "DeviceArray":
+        return self.reshape(layout.blank(self.shape).squeeze(axis).shape)
 
-    def repeat(self, repeats: Any, axis: int | None = None) -> "DeviceArray":
-        source, axis = reductions.along(self.tensor, axis)
-        positions = numpy.arange(source.shape[axis]).repeat(numpy.asarray(repeats))
-        return DeviceArray(source).take(positions, axis)
-
-    def take(self, indices: Any, axis: int | None = None) -> Any:
-        source, axis = reductions.along(self.tensor, axis)
-        picked = DeviceArray(source)[(*[slice(None)] * axis, indices)]
-        return picked.copy() if isinstance(indices, int | numpy.integer) else picked
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        """In place, cut short or filled with zeros. Views keep the memory that they had."""
+        resized = self._xp.zeros(_varargs(shape), self.dtype)
+        if not self._is_contiguous or (self._base is not None and resized.size != self.size):
+            raise ValueError("Cannot resize an array that doesn't own one block of memory.")
+        if resized.size == self.size:
+            self.shape = resized.shape
+            return
+        kept = min(self.size, resized.size)
+        resized.ravel()[:kept] = self.ravel()[:kept]
+        self._tensor, self._known_bound = resized._tensor, None
 
     # Indexing.
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not self._tensor.ndim:
             raise TypeError("len() of unsized object")
-        return self.shape[0]
+        return self._tensor.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         # One host copy of a vector costs what reading a single element would.
         return iter(self.get()) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
 
-    def __contains__(self, value: Any) -> bool:
-        return bool(numpy.any(self == value))
-
-    def _key(self, index: Any) -> indexing.Key:
-        def unwrapped(item: Any) -> Any:
-            if isinstance(item, DeviceArray | Tensor | numpy.ndarray) and item.ndim == 0:
-                return item.item()
-            return item.tensor if isinstance(item, DeviceArray) else item
-
-        items = index if isinstance(index, tuple) else (index,)
-        layout = self._tensor if type(self) is DeviceArray else self._cells
-        return indexing.parse(tuple(map(unwrapped, items)), layout)
+    def _select(self, index: Any) -> "DeviceArray | indexing.Key":
+        """The view that an index of integers and slices gives, or else its key."""
+        if not self._flips and indexing.is_forward(index) and self._tensor.ndim:
+            return self._view(self._tensor[index])
+        items = tuple(map(_index_item, index if isinstance(index, tuple) else (index,)))
+        key = indexing.parse(items, self._tensor)
+        if key.advanced:
+            return key
+        if not (self._flips or key.flips):
+            return self._view(self._tensor[key.basic])
+        ellipsis = () if any(item is ... for item in items) else (...,)  # Or it may be a scalar.
+        return self._numpys_view(lambda array: array[(*items, *ellipsis)])
 
     def __getitem__(self, index: Any) -> Any:
-        key = self._key(index)
-        if key.advanced:
-            return DeviceArray(rearranged(self.tensor, lambda t: indexing.read(t, key)))
-        part = (self._scattered if key.flips else self._viewed)(lambda t: indexing.read(t, key))
+        part = self._select(index)
+        if not isinstance(part, DeviceArray):
+            return DeviceArray(rearranged(self.tensor, lambda t: indexing.read(t, part)))
+        if type(index) is int and part._tensor.ndim:
+            self._last_row = swaps.note_read(part, index)
+            return part
         items = index if isinstance(index, tuple) else (index,)
-        return part if part.ndim or any(item is ... for item in items) else deliver(part.tensor)
-
-    def _assignable(self, values: Any) -> Tensor:
-        if type(values) in (bool, int, float):
-            return bits(ufuncs.as_dtype(values, self._tensor.dtype, self.device))
-        return bits(to_tensor(values, self.device, self._tensor.dtype))
+        if not (part._tensor.ndim or any(item is ... for item in items)):
+            return deliver(part._tensor)
+        # An array with no axes picks what an integer would, but like any array it copies.
+        return part.copy("K") if any(isinstance(item, _ARRAYS) for item in items) else part
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        indexing.write(bits(self._tensor), self._key(index), self._assignable(values))
+        self._check_writeable()
+        if type(index) is int and self._last_row is not None:
+            row = swaps.row_in_danger(self._last_row, index, values)
+            if row is not None:
+                row._tensor = rearranged(row._tensor, torch.clone)
+        part = self._select(index)
+        if type(values) in ufuncs.NUMBERS:
+            values = ufuncs.as_dtype(values, self._tensor.dtype, self.device)
+        else:
+            values = to_tensor(values, self.device, self._tensor.dtype)
+        if isinstance(part, DeviceArray):
+            part._assign(values)
+            return
+        self._forget_bound()
+        target = self.tensor
+        indexing.write(bits(target), part, bits(values))
+        if self._flips:
+            self._assign(target)
 
-    def fill(self, value: Any) -> None:
-        self[...] = value
+    def _assign(self, values: Tensor) -> None:
+        """Overwrite every cell with values of the same dtype and device."""
+        self._check_writeable()
+        self._forget_bound()
+        # The values may overlap the target, which numpy allows and torch doesn't.
+        fitted = indexing.fitted(bits(values).clone(), self._tensor.shape)
+        bits(self._tensor).copy_(flipped(fitted, self._flips))
 
-    def nonzero(self) -> tuple["DeviceArray", ...]:
-        return tuple(map(DeviceArray, bits(self.tensor).nonzero().unbind(1)))
+    def _check_writeable(self) -> None:
+        if not self._writeable:
+            raise ValueError("assignment destination is read-only")
 
-    # Arithmetic.
+    def __delitem__(self, index: Any) -> None:
+        raise ValueError("cannot delete array elements")
+
+    # numpy's functions.
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        if method != "__call__" or options.keys() - {"out"} or name not in UFUNC_NAMES:
-            what = f"numpy.{name}.{method}{tuple(options)}"
-            raise NotImplementedError(f"Device arrays don't support {what}. Use .get() first.")
-        return call_ufunc(name, self.device, *inputs, **options)
+        return getattr(self._xp._counterpart(ufunc), method)(*inputs, **options)
 
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("power")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
-    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
-    __lt__, __gt__, _ = _operators("less")
-    __le__, __ge__, _ = _operators("less_equal")
-    __neg__ = _operators("negative")[0]
-    __pos__ = _operators("positive")[0]
-    __abs__ = _operators("absolute")[0]
-    __invert__ = _operators("invert")[0]
-
-    def __eq__(self, other: Any) -> Any:
-        if other is None or isinstance(other, str):
-            return DeviceArray(torch.zeros(self.shape, dtype=torch.bool, device=self.device))
-        return call_ufunc("equal", self.device, self, other)
-
-    def __ne__(self, other: Any) -> Any:
-        return ~self.__eq__(other)
-
-    def dot(self, b: Any, out: Any = None) -> Any:
-        def dot(x: Tensor, y: Tensor) -> Tensor:
-            if x.ndim and y.ndim > 2:
-                raise NotImplementedError("Device arrays don't support dot with over two axes.")
-            return gemm(x, y) if x.ndim and y.ndim else x * y
-
-        return deliver(product(dot, self.device, self, b), out)
-
-    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
-        result = self.tensor
-        for name, bound in ("maximum", min), ("minimum", max):
-            if bound is not None:
-                result = ufuncs.apply(name, self.device, result, operand(bound, self.device))
-        return deliver(self.copy().tensor if min is None and max is None else result, out)
-
-    def round(self, decimals: int = 0, out: Any = None) -> Any:
-        return deliver(reductions.around(self.tensor, decimals), out)
-
-    def sum(
-        self, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-    ) -> Any:
-        return deliver(reductions.total(self.tensor, axis, dtype, keepdims, "sum"), out)
-
-    def prod(
-        self, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-    ) -> Any:
-        return deliver(reductions.total(self.tensor, axis, dtype, keepdims, "prod"), out)
-
-    def mean(
-        self, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-    ) -> Any:
-        return deliver(reductions.mean(self.tensor, axis, dtype, keepdims), out)
-
-    def var(
-        self,
-        axis: Axes = None,
-        dtype: Any = None,
-        out: Any = None,
-        ddof: int = 0,
-        keepdims: bool = False,
-    ) -> Any:
-        source = self if dtype is None else self.astype(dtype)
-        return deliver(reductions.variance(source.tensor, axis, ddof, keepdims), out)
-
-    def std(self, *args: Any, out: Any = None, **options: Any) -> Any:
-        return call_ufunc("sqrt", self.device, self.var(*args, **options), out=out)
-
-    def cumsum(self, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
-        return deliver(reductions.cumsum(self.tensor, axis, dtype), out)
-
-    max, min = _reduction(reductions.extreme, "amax"), _reduction(reductions.extreme, "amin")
-    argmax = _reduction(reductions.extreme, "argmax")
-    argmin = _reduction(reductions.extreme, "argmin")
-    any, all = _reduction(reductions.truth, "any"), _reduction(reductions.truth, "all")
-
-    def argsort(self, axis: int | None = -1, kind: Any = None, order: None = None, **_: Any) -> Any:
-        """Always stable."""
-        return DeviceArray(reductions.sort(self.tensor, axis)[1])
-
-    def sort(self, axis: int = -1, kind: Any = None) -> None:
-        self[...] = reductions.sort(self.tensor, axis)[0]
+    def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
+        if not all(issubclass(each, DeviceArray | numpy.ndarray) for each in types):
+            return NotImplemented
+        return self._xp._counterpart(func)(*args, **options)
 
 
-UFUNC_NAMES = {*ufuncs.FUNCTIONS, "matmul"}
+_ARRAYS = (DeviceArray, Tensor, numpy.ndarray)
 
 
-class _ScatteredView(DeviceArray):
-    """A view with a negative step, which torch can't express: the base, and which of its cells."""
+def _inverse(axes: list[int]) -> list[int]:
+    return [axes.index(axis) for axis in range(len(axes))]
 
-    __slots__ = ("_cells",)
 
-    def __init__(self, base: Tensor, cells: Tensor) -> None:
-        self._tensor, self._cells = base, cells
-
-    @property
-    def tensor(self) -> Tensor:
-        """A copy of the current values."""
-        values = bits(self._tensor).reshape(-1)[self._cells.reshape(-1)]
-        return from_bits(values.view(self._cells.shape), self._tensor.dtype)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self._cells.shape)
-
-    def _viewed(self, func: Callable[[Tensor], Tensor]) -> DeviceArray:
-        return _ScatteredView(self._tensor, func(self._cells))
-
-    _scattered = _viewed
-
-    def __setitem__(self, index: Any, values: Any) -> None:
-        cells = indexing.read(self._cells, self._key(index))
-        indexing.write_cells(bits(self._tensor), cells, self._assignable(values))
+def _index_item(item: Any) -> Any:
+    if not isinstance(item, _ARRAYS):
+        return item
+    if item.ndim == 0:
+        return item.item()
+    return item.tensor if isinstance(item, DeviceArray) else item
 
 
 def restore(values: numpy.ndarray, device: str) -> Any:

@@ -1,6 +1,7 @@
 """Checks of `axis` and `order` arguments."""
 
 import importlib
+from typing import Any
 
 import numpy
 
@@ -10,8 +11,16 @@ _home = importlib.import_module("numpy.core.numeric" if _is_numpy_1 else "numpy.
 normalize_axis_index, normalize_axis_tuple = _home.normalize_axis_index, _home.normalize_axis_tuple
 
 
-def is_fortran(order: str, others: str = "C") -> bool:
-    """Whether the order is "F". The others are those that the caller may take for "C"."""
-    if order != "F" and order not in tuple(others):
-        raise NotImplementedError(f"Device arrays don't support order={order!r} here. Use 'C'.")
-    return order == "F"
+def on_axis(axis: int, ndim: int, item: Any) -> tuple[Any, ...]:
+    """The index that applies an item to one axis."""
+    return (*[slice(None)] * normalize_axis_index(axis, ndim), item)
+
+
+def order_letter(order: str | None, allowed: str, default: str = "C") -> str:
+    if order is None:
+        return default
+    if not isinstance(order, str):
+        raise TypeError(f"order must be a string, got {order!r}")
+    if order.upper() not in tuple(allowed):
+        raise ValueError(f"order must be one of {', '.join(allowed)}, got {order!r}")
+    return order.upper()

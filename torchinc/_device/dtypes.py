@@ -14,10 +14,22 @@ from torch import Tensor
 from ..kernels.elementwise import SIGNED
 from .naming import has_float64, name_of
 
-_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+_NAMES = (
+    "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 "
+    "complex64 complex128"
+)
 NUMPY_DTYPES = {getattr(torch, name): numpy.dtype(name) for name in _NAMES.split()}
 _TORCH_DTYPES = {(dtype.kind, dtype.itemsize): key for key, dtype in NUMPY_DTYPES.items()}
+_SINGLE_PRECISION = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 _SIGN_BIT = -(2**63)
+
+
+class RefusedDtype(TypeError):
+    """A dtype was asked for that the device can't hold, so going through the host wouldn't help."""
+
+
+def is_supported(dtype: numpy.dtype) -> bool:
+    return (dtype.kind, dtype.itemsize) in _TORCH_DTYPES
 
 
 def implied(dtype: Any, device: torch.device) -> torch.dtype:
@@ -25,15 +37,17 @@ def implied(dtype: Any, device: torch.device) -> torch.dtype:
     dtype = numpy.dtype(dtype)
     found = _TORCH_DTYPES.get((dtype.kind, dtype.itemsize))
     if found is None:
-        raise TypeError(f"Device arrays don't support dtype {dtype}.")
-    return torch.float32 if found == torch.float64 and not has_float64(device) else found
+        raise RefusedDtype(f"Device arrays don't support dtype {dtype}.")
+    if found in _SINGLE_PRECISION and not has_float64(device):
+        return _SINGLE_PRECISION[found]
+    return found
 
 
 def requested(dtype: Any, device: torch.device, default: Any = None) -> torch.dtype:
     """The dtype that a caller named, which is never replaced by another."""
     found = implied(default if dtype is None else dtype, device)
     if dtype is not None and found.itemsize != numpy.dtype(dtype).itemsize:
-        raise TypeError(f"Device '{name_of(device)}' has no float64. Ask for float32.")
+        raise RefusedDtype(f"Device '{name_of(device)}' has no float64. Ask for float32.")
     return found
 
 
@@ -48,7 +62,13 @@ def from_bits(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 def rearranged(tensor: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
     """Apply a function that only moves values."""
-    return from_bits(func(bits(tensor)), tensor.dtype)
+    signed = SIGNED.get(tensor.dtype)
+    return func(tensor) if signed is None else func(tensor.view(signed)).view(tensor.dtype)
+
+
+def flipped(tensor: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """A copy, unless there are no axes."""
+    return rearranged(tensor, lambda signed: signed.flip(axes)) if axes else tensor
 
 
 def widened(tensor: Tensor) -> Tensor:
@@ -62,18 +82,24 @@ def widened(tensor: Tensor) -> Tensor:
 def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     if tensor.dtype == dtype:
         return tensor
-    if dtype in SIGNED and not tensor.is_floating_point():
+    if dtype in SIGNED and not (tensor.is_floating_point() or tensor.is_complex()):
         return widened(tensor).to(SIGNED[dtype]).view(dtype)
-    if tensor.dtype == torch.uint64 and dtype.is_floating_point:
+    if tensor.dtype == torch.uint64 and (dtype.is_floating_point or dtype.is_complex):
         return tensor.to(dtype)
     return widened(tensor).to(dtype)
+
+
+def real_only(tensor: Tensor) -> Tensor:
+    if tensor.is_complex():
+        raise NotImplementedError
+    return tensor
 
 
 def sortable(tensor: Tensor) -> Tensor:
     """Values in the same order, of a type that torch can compare. `unsortable` undoes it."""
     if tensor.dtype == torch.bool:
         return tensor.to(torch.uint8)
-    return bits(tensor) ^ _SIGN_BIT if tensor.dtype == torch.uint64 else widened(tensor)
+    return bits(tensor) ^ _SIGN_BIT if tensor.dtype == torch.uint64 else widened(real_only(tensor))
 
 
 def unsortable(keys: Tensor, dtype: torch.dtype) -> Tensor:
@@ -83,6 +109,6 @@ def unsortable(keys: Tensor, dtype: torch.dtype) -> Tensor:
 def moved(tensor: Tensor, device: torch.device) -> Tensor:
     if tensor.device == device:
         return tensor
-    if tensor.dtype == torch.float64 and not has_float64(device):
-        tensor = tensor.float()
+    if tensor.dtype in _SINGLE_PRECISION and not has_float64(device):
+        tensor = tensor.to(_SINGLE_PRECISION[tensor.dtype])
     return rearranged(tensor, lambda signed: signed.to(device))

@@ -6,7 +6,7 @@ import numpy
 import torch
 from torch import Tensor
 
-from .dtypes import moved
+from .dtypes import is_supported, moved
 
 CPU = torch.device("cpu")
 
@@ -21,7 +21,7 @@ def shared(array: numpy.ndarray) -> Tensor | None:
 
 def copied(data: Any) -> Tensor:
     array = numpy.asarray(data)
-    if array.dtype.kind not in "biuf":
+    if not is_supported(array.dtype):
         raise TypeError(f"Expected an array of real numbers, got dtype {array.dtype}.")
     native = numpy.dtype(f"{array.dtype.kind}{array.dtype.itemsize}")
     return torch.from_numpy(array.astype(native, order="C").view(native))

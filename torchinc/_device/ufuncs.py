@@ -11,7 +11,8 @@ from torch import Tensor
 from . import dtypes
 from .dtypes import NUMPY_DTYPES, cast, sortable, widened
 
-Operand = Tensor | int | float
+Operand = Tensor | int | float | complex
+NUMBERS = (bool, int, float, complex)
 
 
 def _guarding_zero(divide: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -25,10 +26,27 @@ def _guarding_zero(divide: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., 
     return guarded
 
 
+def _remainder(func: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    def guarded(x: Tensor, y: Tensor) -> Tensor:
+        # The lowest integer divided by -1 can crash the process, and 1 leaves the same.
+        return func(x, y if x.is_floating_point() else y.masked_fill(y.abs() == 1, 1))
+
+    return _guarding_zero(guarded)
+
+
 def _power(x: Tensor, y: Tensor) -> Tensor:
-    if not y.is_floating_point() and (y < 0).any():
-        raise ValueError("Integers to negative integer powers are not allowed.")
+    if not (y.is_floating_point() or y.is_complex()) and (y < 0).any():
+        raise NotImplementedError  # An error, unless these are the bits of a uint64.
     return torch.pow(x, y)
+
+
+def _for_floats(func: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def guarded(x: Tensor, *others: Tensor) -> Tensor:
+        if not x.is_floating_point():
+            raise NotImplementedError
+        return func(x, *others)
+
+    return guarded
 
 
 def _unsigned_shift(x: Tensor, by: Tensor) -> Tensor:
@@ -46,13 +64,22 @@ def _unsigned_divide(x: Tensor, y: Tensor) -> Tensor:
 _SAME_NAME = (
     "add subtract multiply negative square sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan "
     "sinh cosh tanh arcsin arccos arctan arctan2 hypot logaddexp isnan isinf isfinite "
-    "logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor"
+    "logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor "
+    "arcsinh arccosh arctanh logaddexp2 copysign signbit nextafter deg2rad rad2deg fmax fmin"
 )
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     **{name: getattr(torch, name) for name in _SAME_NAME.split()},
     "divide": torch.true_divide,
     "floor_divide": _guarding_zero(torch.floor_divide),
-    "remainder": _guarding_zero(torch.remainder),
+    "remainder": _remainder(torch.remainder),
+    "fmod": _remainder(torch.fmod),
+    "float_power": torch.pow,
+    "reciprocal": _for_floats(torch.reciprocal),
+    "conjugate": lambda x: torch.conj_physical(x) if x.is_complex() else x.clone(),
+    "fabs": torch.abs,
+    "radians": torch.deg2rad,
+    "degrees": torch.rad2deg,
+    "trunc": lambda x: x.trunc() if x.is_floating_point() else x.clone(),
     "power": _power,
     "positive": torch.clone,
     "absolute": lambda x: x.clone() if x.dtype == torch.bool else x.abs(),
@@ -81,6 +108,11 @@ _ON_UINT64: dict[str, Callable[..., Tensor]] = {
     "floor_divide": _guarding_zero(_unsigned_divide),
     "remainder": _guarding_zero(lambda x, y: x - _unsigned_divide(x, y) * y),
 }
+_ON_UINT64["fmod"] = _ON_UINT64["remainder"]
+_ON_COMPLEX = {
+    *("add", "subtract", "multiply", "divide", "negative", "positive", "square", "power"),
+    *("sqrt", "exp", "log", "absolute", "conjugate", "equal", "not_equal", "isnan", "isfinite"),
+}
 
 
 def kind_of(operand: Operand) -> Any:
@@ -106,18 +138,31 @@ def promoted(device: torch.device, *operands: Operand) -> list[Tensor]:
 
 
 @functools.cache
-def _signature(name: str, *kinds: tuple[bool, Any]) -> tuple[numpy.dtype, ...]:
-    return getattr(numpy, name).resolve_dtypes((*(kind for _, kind in kinds), None))
+def _signature(
+    name: str, device: torch.device, dtype: Any, *kinds: torch.dtype | type
+) -> list[torch.dtype]:
+    """The dtypes in which numpy computes, and last the result's."""
+    given = [
+        NUMPY_DTYPES[x] if isinstance(x, torch.dtype) else numpy.dtype(x) if x is bool else x
+        for x in kinds
+    ]
+    fixed = {} if dtype is None else {"signature": (*[None] * len(kinds), numpy.dtype(dtype))}
+    found = getattr(numpy, name).resolve_dtypes((*given, None), **fixed)
+    if not all(map(dtypes.is_supported, found)) or (
+        found[0].kind == "c" and name not in _ON_COMPLEX
+    ):
+        raise NotImplementedError
+    dtypes.requested(dtype, device, found[-1])
+    return [dtypes.implied(each, device) for each in found]
 
 
-def apply(name: str, device: torch.device, *operands: Operand) -> Tensor:
+def apply(name: str, device: torch.device, *operands: Operand, dtype: Any = None) -> Tensor:
     if name in _COMPARISONS:
         operands = _comparable(device, *operands)
-    # The flag keeps `float` and float64, which compare equal, apart in the cache.
-    signature = _signature(name, *((isinstance(x, Tensor), kind_of(x)) for x in operands))
-    *inputs, output = (dtypes.implied(dtype, device) for dtype in signature)
-    tensors = [as_dtype(x, dtype, device) for x, dtype in zip(operands, inputs)]
-    if len(tensors) == 2 and tensors[0].shape != tensors[1].shape:
+    kinds: list[Any] = [x.dtype if isinstance(x, Tensor) else type(x) for x in operands]
+    *inputs, output = _signature(name, device, dtype, *kinds)
+    tensors = [as_dtype(x, each, device) for x, each in zip(operands, inputs)]
+    if len(tensors) == 2 and tensors[0].shape != tensors[1].shape and tensors[1].ndim:
         numpy.broadcast_shapes(*(tensor.shape for tensor in tensors))  # For numpy's ValueError.
     if torch.uint64 not in inputs:
         return cast(FUNCTIONS[name](*map(widened, tensors)), output)
@@ -130,14 +175,15 @@ def _comparable(device: torch.device, *operands: Operand) -> tuple[Operand, ...]
         if isinstance(tensor, Tensor) and type(number) is int and kind_of(tensor).kind in "iu":
             limits = numpy.iinfo(kind_of(tensor))
             if not limits.min <= number <= limits.max:
-                zeros, side = torch.zeros(tensor.shape, device=device), 1 if number > 0 else -1
+                zeros = torch.zeros(tensor.shape, dtype=torch.int8, device=device)
+                side = 1 if number > 0 else -1
                 return (zeros, side) if tensor is operands[0] else (side, zeros)
     return operands
 
 
 def _apply_unsigned(name: str, tensors: list[Tensor], output: torch.dtype) -> Tensor:
     function = FUNCTIONS[name]
-    if name in ("maximum", "minimum"):
+    if name in ("maximum", "minimum", "fmax", "fmin"):
         return dtypes.unsortable(function(*map(sortable, tensors)), output)
     if name not in _COMPARISONS:
         return cast(_ON_UINT64.get(name, function)(*map(widened, tensors)), output)
