@@ -46,6 +46,7 @@ test-servers:
 	.ci/environments servers
 
 test-versions:
+	.ci/environments spacy-3.7
 	.ci/environments oldest
 	.ci/environments middle
 	.ci/environments newest

@@ -82,7 +82,7 @@ def summary(name, report):
         result["passed"] = counts["passed"]
     else:
         result |= {"passed": counts["passed"], "skipped": counts["skipped"], "versions": versions()}
-        if not name.startswith("python"):
+        if not name.startswith(("python", "spacy")):
             result |= {"modules": modules, **{key: sorted(each) for key, each in itemized.items()}}
     return result
 

@@ -132,7 +132,12 @@ class registry(confection.registry):
         validate: bool = True,
     ) -> Config:
         """The config, with the defaults of the functions that it names filled in."""
-        options: Any = {"schema": schema, "interpolate": interpolate, "validate": validate}
+        # confection 0.1, which spaCy up to 3.8.11 installs, takes no `interpolate` and no None.
+        options: Any = {"validate": validate}
+        if schema is not None:
+            options["schema"] = schema
+        if interpolate:
+            options["interpolate"] = True
         return Config(super().fill(config, overrides=dict(overrides), **options))
 
 

@@ -40,3 +40,8 @@ class Generator(Iterator):
     @classmethod
     def __get_pydantic_core_schema__(cls, source_type: Any, handler: Any) -> core_schema.CoreSchema:
         return core_schema.no_info_plain_validator_function(cls.validate)
+
+    @classmethod
+    def __get_validators__(cls) -> Iterator[Callable[[Any], Any]]:
+        """For pydantic's first interface, through which confection 0.1 checks arguments."""
+        yield cls.validate
