@@ -155,6 +155,14 @@ def test_a_stream_may_change_only_where_it_is_unread(jobs, trained, tmp_path):
     assert "Resuming from step 3" in jobs.train(project, *TRAIN, "--resume", *STREAM)
 
 
+def test_two_ranks_may_be_given_more_epochs(jobs, tmp_path):
+    write_project(tmp_path)
+    for epochs, start in (1, "starts afresh"), (2, "Resuming from step 3"):
+        options = "--resume", "--training.max_epochs", epochs
+        (status, log), other = jobs.train_on_ranks(2, tmp_path, *TRAIN, *options)
+        assert (status, other) == (0, (0, "")) and start in log
+
+
 def test_vectors_may_move_but_not_change(jobs, tmp_path):
     def write_vectors(name, value):
         nlp = spacy.blank("xx")

@@ -86,6 +86,7 @@ def linear_with(**params):
         (holder(params={"W": [[1], [1, 2]]}), "parameter 'W'"),
         (holder(params={"W": {"a": 1}}), "parameter 'W'"),
         (holder(params={"W": "text"}), "parameter 'W'"),
+        (holder(attrs={("a", "b"): 1}), "'holder', as it would not load"),
         (holder(dims={"nV": 2**41}), "dimension 'nV'"),
         (linear_with(b=rand(7)), "parameter 'b'"),
         (wrapped(config={"x": {(1, 2): 3}}), "config of a PyTorchShim"),

@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 from ranks import HOST, LOOPBACK, meeting_point
 
-TIMEOUT = 240
+TIMEOUT = 300
 
 
 class Jobs:
@@ -50,7 +50,7 @@ class Jobs:
 
     def _checked(self, pid, status):
         actual, log = self.finish(pid)
-        assert actual == status, log[-3000:]
+        assert actual == status, f"Status {actual}: {log[-3000:]}"
         return log
 
     def run_code(self, folder, code):

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,13 +22,13 @@ _BYTES_PER_CONTAINER = 4  # Past MAX_CONTAINERS. Any table of that many distinct
 # This is `srsly.msgpack_loads` without its switching of the garbage collector, which is one setting
 # for all threads. srsly 2 has its own copy of msgpack, and srsly 3 depends on the package.
 if hasattr(srsly, "msgpack"):
-    _Unpacker = importlib.import_module("srsly.msgpack._unpacker").Unpacker
+    _msgpack = importlib.import_module("srsly.msgpack._unpacker")
     _loads = srsly.msgpack.loads
 else:
     _msgpack = importlib.import_module("msgpack")
-    _Unpacker = _msgpack.Unpacker
     _loads = partial(_msgpack.loads, object_hook=srsly.msgpack_decoders._run, strict_map_key=False)
 
+_NO_HOST_MEMORY = re.compile("DefaultCPUAllocator|std::bad_alloc")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 _CAUSES = {"OutOfData": "it ends before the sizes that it declares", "StackError": _TOO_DEEP}
 
@@ -40,7 +41,9 @@ def refusing(problem: str, kind: type[Exception] = ValueError) -> Iterator[None]
     except MemoryError:
         raise
     except Exception as error:
-        if isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error):
+        if type(error).__name__ == "OutOfMemoryError":  # torch's, on a GPU.
+            raise
+        if isinstance(error, RuntimeError) and _NO_HOST_MEMORY.search(str(error)):
             raise MemoryError(str(error)) from error
         cause = _CAUSES.get(type(error).__name__) or str(error) or type(error).__name__
         raise kind(f"{problem}: {cause}") from error
@@ -64,8 +67,9 @@ def pack(value: Any, what: str) -> bytes:
 
 
 def _read(data: Any) -> Any:
-    _check_limits(data)
-    return _loads(data, raw=False)
+    # srsly's decoders act only on maps, and srsly 2 takes a millisecond to look them up.
+    has_maps = _check_limits(data)
+    return (_loads if has_maps else _msgpack.unpackb)(data, raw=False)
 
 
 class _Depth(int):
@@ -75,7 +79,9 @@ class _Depth(int):
 _DEPTHS = [_Depth(depth) for depth in range(MAX_DEPTH + 1)]
 
 
-def _check_limits(data: Any) -> None:
+def _check_limits(data: Any) -> bool:
+    """Says whether the data has any map."""
+    has_maps = False
     containers, allowed = count(1), max(MAX_CONTAINERS, len(data) // _BYTES_PER_CONTAINER)
 
     def measure(items: Iterable[Any]) -> _Depth:
@@ -86,14 +92,22 @@ def _check_limits(data: Any) -> None:
             raise ValueError(_TOO_DEEP)
         return _DEPTHS[depth]
 
+    def measure_map(pairs: Iterable[Any]) -> _Depth:
+        nonlocal has_maps
+        has_maps = True
+        return measure(chain(*pairs))
+
     def reader(**hooks: Any) -> Any:
-        unpacker = _Unpacker(raw=True, strict_map_key=False, max_buffer_size=len(data) + 1, **hooks)
+        unpacker = _msgpack.Unpacker(
+            raw=True, max_buffer_size=len(data) + 1, strict_map_key=False, **hooks
+        )
         unpacker.feed(data)
         return unpacker
 
     # Skipping allocates nothing, and shows that each declared length is backed by data.
     reader().skip()
-    reader(list_hook=measure, object_pairs_hook=lambda pairs: measure(chain(*pairs))).unpack()
+    reader(list_hook=measure, object_pairs_hook=measure_map).unpack()
+    return has_maps
 
 
 def check_archive(data: bytes) -> None:

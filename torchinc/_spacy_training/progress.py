@@ -65,17 +65,24 @@ def other_data(saved: Progress, now: Progress) -> list[str]:
             "is shorter, or training.max_steps, max_epochs or patience is too low.",
             *(_describe(keys, saved, now) or problems),
         ]
-    if not problems and any(a["batches"] != b["batches"] for a, b in zip(saved.seen, now.seen)):
-        problems.append("The training.batcher makes other batches of the data now.")
-    if not problems and saved.words != now.words:  # All that format 1 knows of its data.
-        problems.append(
-            f"The training data differs: up to step {saved.step} the run saw {saved.words:,} "
-            f"words, and there are now {now.words:,}."
-        )
+    # Batches are balanced over the ranks in windows, of which another epoch fills up the last.
+    if not (saved.ranks > 1 and "training.max_epochs" in _changed(saved, now)):
+        problems = problems or _other_batches(saved, now)
     if problems:
         keys = [key for key in _changed(saved, now) if key not in settings.STOPPING]
         problems += _describe(keys, saved, now)
     return problems
+
+
+def _other_batches(saved: Progress, now: Progress) -> list[str]:
+    if any(before["batches"] != seen["batches"] for before, seen in zip(saved.seen, now.seen)):
+        return ["The training.batcher makes other batches of the data now."]
+    if not saved.seen and saved.words != now.words:  # All that format 1 knows of its data.
+        return [
+            f"The training data differs: up to step {saved.step} the run saw {saved.words:,} "
+            f"words, and there are now {now.words:,}."
+        ]
+    return []
 
 
 def _difference(kind: str, count: int, new_count: int) -> str:

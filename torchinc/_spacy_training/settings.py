@@ -54,7 +54,7 @@ def of_objects(nlp: Any, optimizer: Any) -> Settings:
         for position, node in enumerate(model.walk()):
             for key, value in node.attrs.items():
                 # An embedding's default seed is its id, which counts the models built before it.
-                if not (key == "seed" and value == node.id):
+                if not (key == "seed" and isinstance(value, int) and value == node.id):
                     found[f"{key} of '{name}', layer {position} ('{node.name}')"] = value
     found["initialize.vectors"] = None
     if getattr(nlp.vocab.vectors, "size", 0):

@@ -34,9 +34,18 @@ def to_bytes(root: Node, message: dict[str, Any]) -> bytes:
     def little_endian(array: Any) -> Any:
         return root.ops.to_numpy(array, byte_order="<")
 
-    # A trial without the bulk of the data, which no limit is about.
-    pack(convert_recursive(_is_bulk, lambda bulk: None, message), f"'{root.name}'")
+    # The usual message needs no trial, and no other needs one with the bulk of its data.
+    if not all(map(_is_usual, _entries.split(message))):
+        pack(convert_recursive(_is_bulk, lambda bulk: None, message), f"'{root.name}'")
     return srsly.msgpack_dumps(convert_recursive(is_xp_array, little_endian, message))
+
+
+def _is_usual(entry: _entries.Entry) -> bool:
+    names = *entry.dims, *entry.refs, *entry.attrs, *entry.params
+    values = *entry.attrs.values(), *entry.params.values(), *entry.shims
+    return all(isinstance(name, str) for name in names) and all(
+        value is None or _is_bulk(value) for value in values
+    )
 
 
 def _is_bulk(value: Any) -> bool:
