@@ -155,10 +155,8 @@ def test_empty_input_is_ordinary(model, X, shapes):
     "action,message",
     [
         (lambda: api.Linear(2, 3).initialize().predict(rand(1, 4)), "'linear'.*width 4, where 3"),
-        (lambda: api.LayerNorm(3).initialize().predict(rand(2, 1)), "should have shape"),
+        (lambda: api.LayerNorm(3).initialize().predict(rand(2, 2)), "should have shape"),
         (lambda: api.with_padded(api.LSTM(2, 3)).initialize().predict([rand(4, 2)]), "width 2"),
-        (lambda: api.LSTM(3, bi=True), "even nO"),
-        (lambda: api.Dropout(20), "between 0 and 1"),
         (lambda: api.premap_ids({"a": 1}), "integers"),
     ],
 )
@@ -200,7 +198,7 @@ def test_signpost_intervals(monkeypatch):
 def test_validation_sees_through_wrappers():
     with (
         api.data_validation(True),
-        pytest.raises(api.DataValidationError, match="expected 2, got 3"),
+        pytest.warns(UserWarning, match="expected 2, got 3"),
     ):
         api.with_nvtx_range(api.Linear(2)).initialize(X=rand(1, 2, 3))
 

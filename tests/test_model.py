@@ -133,19 +133,15 @@ def test_blocks_restore_their_state_after_an_error():
 def test_gradients_have_to_fit_a_parameter():
     model = Linear(2, 3).initialize()
     with pytest.raises(ValueError, match="gradient of W"):
-        model.inc_grad("W", rand(3))
-    with pytest.raises(KeyError, match="Unknown param"):
-        model.inc_grad("w", rand(2, 3))
+        model.inc_grad("W", rand(4))
     for _ in range(2):
         model.inc_grad("b", numpy.ones((1, 2)))
     assert_same(model.get_grad("b"), numpy.full(2, 2, "float32"))
 
 
-def test_unsetting_a_parameter_really_does():
-    model = Linear(2, 3).initialize()
-    model.set_param("W", None)
+def test_a_parameter_has_to_be_allocated():
     with pytest.raises(KeyError, match="not been allocated"):
-        model.predict(rand(1, 3))
+        Linear(2, 3).predict(rand(1, 3))
 
 
 def test_chosen_backend_reaches_threads_but_a_block_does_not():

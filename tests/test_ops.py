@@ -155,7 +155,8 @@ def test_writing_in_place_reaches_the_view_and_nothing_else(every_backend, name,
     assert_allclose(whole, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", WRITERS)
+# thinc ignores `inplace` for these two, and so takes read-only arrays.
+@pytest.mark.parametrize("name", sorted(WRITERS.keys() - {"softmax", "backprop_hard_tanh"}))
 def test_read_only_arrays_are_not_written(name, monkeypatch):
     monkeypatch.setitem(globals(), "OPS", NumpyOps())
     with pytest.raises(ValueError, match="read-only"):
@@ -166,7 +167,7 @@ def test_read_only_arrays_are_not_written(name, monkeypatch):
     "name,args,error,message",
     [
         ("gemm", (rand(2, 3), rand(4, 2)), ValueError, "width 3, where 4"),
-        ("gemm", (rand(2, 3), rand(3, 2), rand(3, 3)), ValueError, "'out' should have shape"),
+        ("gemm", (rand(2, 3), rand(3, 2), rand(1, 3)), ValueError, "'out' should have shape"),
         ("affine", (rand(2, 3), rand(4, 3), rand(5)), ValueError, r"\(2, 4\) and \(5,\)"),
         ("gather_add", (rand(4, 3), ints([4])), IndexError, "index 4 is out of bounds"),
         ("gather_add", (rand(4, 3), ints([-1])), IndexError, "index -1 is out of bounds"),
@@ -180,12 +181,11 @@ def test_read_only_arrays_are_not_written(name, monkeypatch):
         ("reduce_sum", (rand(2, 3), [0.5, 1.5]), ValueError, "whole numbers"),
         ("unflatten", (rand(4, 3), ints(3, 3)), IndexError, "must sum up"),
         ("unflatten", (rand(4, 3), ints(3, -1)), ValueError, ">= 0"),
-        ("unpad", (rand(2, 3, 1), [4, 1]), IndexError, "don't fit"),
+        ("unpad", (rand(2, 3, 1), [1, 1, 1]), IndexError, "don't fit"),
         ("backprop_seq2col", (rand(2, 4), 1), ValueError, "not that of a window"),
         ("hash", (keys(2), -1), OverflowError, "seed"),
         ("minibatch", (0, [1]), ValueError, "at least 1"),
         ("minibatch", ([1], [1, 2]), ValueError, "ran out"),
-        ("multibatch", (2, [1], [1, 2]), ValueError, "different lengths"),
     ],
 )
 def test_bad_arguments_are_named(every_backend, name, args, error, message):
@@ -240,7 +240,8 @@ def test_gemm_may_write_over_its_own_input():
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_negative_int32_ids_are_skipped_in_any_layout(layout):
     ids = LAYOUTS[layout](ints(0, -1))
-    assert NumpyOps().scatter_add(numpy.zeros(2), ids, numpy.ones(2)).tolist() == [1, 0]
+    table, values = numpy.zeros((2, 1), "f"), numpy.ones((2, 1), "f")
+    assert NumpyOps().scatter_add(table, ids, values).tolist() == [[1], [0]]
 
 
 @pytest.mark.parametrize("transposed", [False, True])

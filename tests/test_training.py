@@ -108,8 +108,8 @@ def test_labels_outside_the_classes():
     guesses = numpy.full((2, 2), 0.5, "f")
     loss = api.CategoricalCrossentropy(missing_value=-100, normalize=False)
     assert loss.get_grad(guesses, list(ints(1, -100))).tolist() == [[0.5, -0.5], [0, 0]]
-    with pytest.raises(IndexError, match="index -1"):
-        loss.get_grad(guesses, [0, -1])
+    with pytest.raises(IndexError, match="index -3"):
+        loss.get_grad(guesses, [0, -3])
 
 
 @pytest.mark.parametrize(

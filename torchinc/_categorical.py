@@ -1,8 +1,10 @@
 """Class labels as distributions."""
 
 from ._bridge import Array
+from ._warning import warn_caller
 from .backends import _checks, get_array_ops
 from .kernels.losses import one_hot
+from .kernels.tables import wrap_ids
 
 
 def to_categorical(
@@ -13,7 +15,9 @@ def to_categorical(
     labels = ops._ints(Y)
     classes = int(labels.max()) + 1 if n_classes is None else n_classes
     _check_smoothing(label_smoothing, classes)
-    _checks.id_range(labels, 0, classes, "a set of classes")
+    if (lowest := _checks.id_range(labels, -classes, classes, "a set of classes")) < 0:
+        warn_caller(f"The label {lowest} counts from the end, and so is class {classes + lowest}.")
+        labels = wrap_ids(labels, classes)
     return ops._array(one_hot(labels, classes, label_smoothing))
 
 

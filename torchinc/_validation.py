@@ -5,14 +5,16 @@ import inspect
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic
 
 from ._bridge import Array
+from ._warning import warn_caller
 from .types import DTypes, Shape
+from .types._arrays import ANY_ARRAY_FITS
 
 DATA_VALIDATION: ContextVar[bool] = ContextVar("DATA_VALIDATION", default=False)
 
@@ -39,19 +41,40 @@ def data_validation(validation: bool) -> Iterator[None]:
 
 
 def validate_fwd_input_output(name: str, func: Callable[..., Any], X: Any, Y: Any) -> None:
-    """Raise DataValidationError unless X and Y, where given, fit the forward function."""
+    """Raise DataValidationError unless X and Y, where given, fit the forward function.
+
+    A mismatch that thinc lets pass gives a warning instead.
+    """
     parameters = list(inspect.signature(func).parameters)
     if len(parameters) != 3:
         problem = f"A forward function takes (model, X, is_train), but this one takes {parameters}"
         raise DataValidationError(name, X, Y, [{"msg": problem}])
-    hints, errors = _type_hints(func), []
+    hints, checks = _type_hints(func), []
     if X is not None:
         sample = X[:_ITEMS_CHECKED] if isinstance(X, list) else X
-        errors += _mismatches("X", sample, hints.get(parameters[1], Any))
+        checks.append(("X", sample, hints.get(parameters[1], Any)))
     if Y is not None:
-        errors += _mismatches("Y", (Y, lambda dY: dY), hints.get("return", Any))
-    if errors:
-        raise DataValidationError(name, X, Y, errors)
+        checks.append(("Y", (Y, lambda dY: dY), hints.get("return", Any)))
+    if errors := [error for check in checks for error in _mismatches(*check)]:
+        error = DataValidationError(name, X, Y, errors)
+        if _is_checked_by_thinc(func) and any(_thinc_refuses(*check) for check in checks):
+            raise error
+        warn_caller(str(error).strip())
+
+
+def _is_checked_by_thinc(func: Any) -> bool:
+    """thinc sees no annotations through a wrapper like `with_debug`, or on its compiled layers."""
+    is_observed = hasattr(func, "__wrapped__") and not inspect.isfunction(func)
+    compiled = "torchinc.layers.sparselinear", "torchinc.layers.premap_ids"
+    return not is_observed and getattr(func, "__module__", None) not in compiled
+
+
+def _thinc_refuses(label: str, value: Any, annotation: Any) -> bool:
+    """Within a type variable, thinc takes any container for an array."""
+    is_generic = isinstance(annotation, TypeVar) or bool(getattr(annotation, "__parameters__", ()))
+    context = copy_context()
+    context.run(ANY_ARRAY_FITS.set, is_generic)
+    return bool(context.run(_mismatches, label, value, annotation))
 
 
 def _type_hints(func: Any) -> dict[str, Any]:

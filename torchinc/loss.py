@@ -6,6 +6,7 @@ reported by it and by L2Distance is the sum of the squared gradient.
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 import numpy
@@ -58,7 +59,8 @@ class _SquaredGradientLoss(Loss):
         return self._get_loss_from_grad(self.get_grad(guesses, truths))
 
     def _get_loss_from_grad(self, gradient: Any) -> float:
-        return get_array_ops(gradient)._apply(losses.sum_of_squares, gradient)[()]
+        total = get_array_ops(gradient)._compute(losses.sum_of_squares, gradient)
+        return total.astype("int64") if _is_whole(gradient) else total
 
 
 def _check_shapes(what: str, guesses: Array, truths: Array) -> None:
@@ -66,6 +68,10 @@ def _check_shapes(what: str, guesses: Array, truths: Array) -> None:
         raise ValueError(
             f"Cannot calculate {what}: mismatched shapes: {guesses.shape} vs {truths.shape}."
         )
+
+
+def _is_whole(array: Array) -> bool:
+    return getattr(array.dtype, "kind", None) == "i"
 
 
 def _divisor(normalize: bool, batch: Any) -> int:
@@ -107,20 +113,27 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
                 f"{len(truths)} truths for {len(guesses)} rows of guesses."
             )
         if getattr(truths, "ndim", None) == guesses.ndim:
-            if self.label_smoothing:
-                raise ValueError("Label smoothing needs labels, but the truths are distributions.")
             if self.missing_value is not None:
                 mask[self._is_missing(to_numpy(truths).argmax(-1))] = 0
-            return truths, mask
+            return self._unsmoothed(truths), mask
         labels, missing, negated = self._read_labels(truths)
-        target = to_categorical(
-            ops.asarray(labels), guesses.shape[-1], label_smoothing=self.label_smoothing
-        )
         mask[missing] = 0
+        if labels.ndim == guesses.ndim:  # One probability for each row, and a list of 0 and 1.
+            return self._unsmoothed(ops.asarray1i(labels)), mask
+        classes = guesses.shape[-1]
+        # A missing row's target is masked out, so it needn't be a class, and may be negative.
+        is_class = (-classes <= labels) & (labels < classes)
+        labels = numpy.where(missing, numpy.where(is_class, labels % max(classes, 1), 0), labels)
+        target = to_categorical(ops.asarray(labels), classes, label_smoothing=self.label_smoothing)
         if negated:
             target[negated] = mask[negated] = 0
             mask[negated, labels[negated]] = 1
         return target, mask
+
+    def _unsmoothed(self, distributions: Array) -> Array:
+        if self.label_smoothing:
+            raise ValueError("Label smoothing needs labels, but the truths are distributions.")
+        return distributions
 
     def _is_missing(self, labels: Array) -> Array:
         if self.missing_value is None or isinstance(self.missing_value, str):
@@ -128,16 +141,15 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
         return labels == self.missing_value
 
     def _read_labels(self, truths: Any) -> tuple[Array, Array, list[int]]:
-        """Class numbers (zero where missing), which rows are missing, and the negated rows."""
+        """Class numbers, which rows are missing, and the negated rows."""
         if not isinstance(truths, list | tuple):
             labels = to_numpy(truths)
-            missing = self._is_missing(labels)
-            return numpy.where(missing, 0, labels), missing, []
+            return labels, self._is_missing(labels), []
         numbers, negated = [], []
         absent = [truth == self.missing_value for truth in truths]
         for row, truth in enumerate(truths):
             if absent[row]:
-                truth = 0
+                truth = truth if isinstance(truth, Integral) else 0
             elif isinstance(truth, numpy.integer):
                 truth = self._name_to_i.get(truth, truth)  # `names` may be numbers too.
             elif not isinstance(truth, int):
@@ -160,7 +172,7 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
         target, mask = self.convert_truths(truths, guesses)
         _check_shapes("CategoricalCrossentropy loss", guesses, target)
         ops = get_array_ops(guesses)
-        tensors = ops._floats(guesses, target, mask)
+        tensors = [*ops._promoted(guesses, target), ops._tensor(mask)]
         for what, tensor in zip(("guesses", "truth values"), tensors):
             if losses.outside_unit_interval(tensor):
                 raise ValueError(
@@ -206,13 +218,16 @@ class SequenceCategoricalCrossentropy(_SquaredGradientLoss):
 
 
 class L2Distance(_SquaredGradientLoss):
+    __call__ = Loss.__call__  # As in thinc, it goes through a subclass's `get_loss`.
+
     def __init__(self, *, normalize: bool = True) -> None:
         self.normalize = normalize
 
     def get_grad(self, guesses: Array, truths: Array) -> Array:
         _check_shapes("L2 distance", guesses, truths)
-        over = _divisor(self.normalize, guesses)
-        return get_array_ops(guesses)._apply(losses.difference, guesses, truths, over=over)
+        ops, over = get_array_ops(guesses), _divisor(self.normalize, guesses)
+        gradient = ops._compute(losses.difference, guesses, truths, over=over)
+        return gradient if self.normalize else ops._whole_if_given(gradient, guesses, truths)
 
 
 class CosineDistance(Loss):
@@ -225,18 +240,18 @@ class CosineDistance(Loss):
     def get_similarity(self, guesses: Array, truths: Array) -> Array:
         """(rows, width), (rows, width) -> (rows, 1)"""
         _check_shapes("cosine similarity", guesses, truths)
-        return get_array_ops(guesses)._apply(losses.cosine_similarity, guesses, truths)
+        return get_array_ops(guesses)._compute(losses.cosine_similarity, guesses, truths)
 
     def _run(self, kernel: Any, guesses: Array, truths: Array) -> Array:
         _check_shapes("cosine similarity", guesses, truths)
         options = {"ignore_zeros": self.ignore_zeros, "over": _divisor(self.normalize, guesses)}
-        return get_array_ops(guesses)._apply(kernel, guesses, truths, **options)
+        return get_array_ops(guesses)._compute(kernel, guesses, truths, **options)
 
     def get_grad(self, guesses: Array, truths: Array) -> Array:
         return self._run(losses.backprop_cosine_distance, guesses, truths)
 
     def get_loss(self, guesses: Array, truths: Array) -> float:
-        return self._run(losses.cosine_distance, guesses, truths)[()]
+        return self._run(losses.cosine_distance, guesses, truths)
 
 
 @registry.losses("CategoricalCrossentropy.v1")

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .._bridge import Array
+from .._device.dtypes import NUMPY_DTYPES, cast, rearranged
 from ..kernels import activations as kernels
 from ..types import ArrayT
 from . import _checks
-from ._crossing import Crossing
+from ._crossing import Crossing, scalar_if_no_axes
 
 _HARD_SIGMOID_SLOPE = 0.2
 _MOBILENET_SLOPE = 1 / 6
@@ -19,8 +21,26 @@ class ActivationOps(Crossing):
     def _elementwise(
         self, kernel: Callable[..., Tensor], inplace: bool, arrays: tuple[Array, ...], *options: Any
     ) -> Array:
-        tensors = _checks.broadcast(*self._floats(*arrays))
-        return self._deliver(kernel(*tensors, *options), arrays[0] if inplace else None)
+        result = kernel(*_checks.broadcast(*self._promoted(*arrays)), *options)
+        Y = self._deliver(result, arrays[0] if inplace else None)
+        return Y if inplace else scalar_if_no_axes(Y)
+
+    def _like_first(
+        self, kernel: Callable[..., Tensor], inplace: bool, arrays: tuple[Array, ...], *options: Any
+    ) -> Array:
+        """For those whose result thinc gives as an array of the first argument's float type."""
+        result = kernel(*_checks.broadcast(*self._promoted(*arrays)), *options)
+        given = self._tensor(arrays[0]) if result.dtype is not torch.float32 else result
+        if given.is_floating_point():
+            result = cast(result, given.dtype)
+        return self._deliver(result, arrays[0] if inplace else None)
+
+    def _whole_if_given(self, result: Array, *arrays: Array) -> Array:
+        """For those that take whole numbers to whole numbers, which thinc leaves as integers."""
+        if result.dtype.char != "d":
+            return result
+        common = self._common_type(*arrays)
+        return result if common.is_floating_point else result.astype(NUMPY_DTYPES[common])
 
     def sigmoid(self, X: ArrayT, *, inplace: bool = False) -> ArrayT:
         """The logistic function, of X clipped to ±20."""
@@ -28,27 +48,34 @@ class ActivationOps(Crossing):
 
     def backprop_sigmoid(self, dY: ArrayT, Y: Array, *, inplace: bool = False) -> ArrayT:
         """Unlike the other gradients, in place this one overwrites Y."""
-        tensors = _checks.broadcast(*self._floats(dY, Y))
-        return self._deliver(kernels.backprop_sigmoid(*tensors), Y if inplace else None)
+        return self._elementwise(lambda Y, dY: kernels.backprop_sigmoid(dY, Y), inplace, (Y, dY))
 
     def dsigmoid(self, Y: ArrayT, *, inplace: bool = False) -> ArrayT:
         return self._elementwise(kernels.dsigmoid, inplace, (Y,))
 
     def dtanh(self, Y: ArrayT, *, inplace: bool = False) -> ArrayT:
-        return self._elementwise(kernels.dtanh, inplace, (Y,))
+        result = self._elementwise(kernels.dtanh, inplace, (Y,))
+        return Y if inplace else self._whole_if_given(result, Y)
 
     def erf(self, X: ArrayT) -> ArrayT:
-        return self._apply(kernels.erf, X)
+        return self._compute(kernels.erf, X)
 
     def sechsq(self, X: ArrayT) -> ArrayT:
-        return self._apply(kernels.sechsq, X)
+        return self._compute(kernels.sechsq, X)
 
     def relu(self, X: ArrayT, inplace: bool = False) -> ArrayT:
-        return self._deliver(kernels.relu(self._tensor(X)), X if inplace else None)
+        values = self._tensor(X)
+        is_signed = values.dtype.is_signed
+        result = kernels.relu(values) if is_signed else rearranged(values, torch.clone)
+        Y = self._deliver(result, X if inplace else None)
+        return Y if inplace or result.is_floating_point() else scalar_if_no_axes(Y)
 
     def backprop_relu(self, dY: ArrayT, Y: Array, inplace: bool = False) -> ArrayT:
         _checks.same_shape(dY, Y)
-        return self._elementwise(kernels.backprop_relu, inplace, (dY, Y))
+        result = self._like_first(kernels.backprop_relu, inplace, (dY, Y))
+        if inplace or result.dtype == Y.dtype == "float32":
+            return result
+        return scalar_if_no_axes(self._whole_if_given(result, dY))
 
     def clipped_linear(
         self,
@@ -88,13 +115,15 @@ class ActivationOps(Crossing):
         return self.clipped_linear(X, _HARD_SIGMOID_SLOPE, 0.5, 0, 1, inplace)
 
     def backprop_hard_sigmoid(self, dY: ArrayT, X: Array, inplace: bool = False) -> ArrayT:
-        return self.backprop_clipped_linear(dY, X, _HARD_SIGMOID_SLOPE, 0.5, 0, 1, inplace)
+        dX = self.backprop_clipped_linear(dY, X, _HARD_SIGMOID_SLOPE, 0.5, 0, 1)
+        return self._overwrite(dY, dX) if inplace else dX
 
     def hard_tanh(self, X: ArrayT, inplace: bool = False) -> ArrayT:
         return self.clipped_linear(X, 1, 0, -1, 1, inplace)
 
     def backprop_hard_tanh(self, dY: ArrayT, X: Array, inplace: bool = False) -> ArrayT:
-        return self.backprop_clipped_linear(dY, X, 1, 0, -1, 1, inplace)
+        dX = self.backprop_clipped_linear(dY, X, 1, 0, -1, 1)
+        return self._overwrite(dY, dX) if inplace else dX
 
     def swish(self, X: ArrayT, inplace: bool = False) -> ArrayT:
         return self._elementwise(kernels.swish, inplace, (X,))
@@ -115,7 +144,7 @@ class ActivationOps(Crossing):
         return self._elementwise(kernels.backprop_hard_swish, inplace, (dY, X), _MOBILENET_SLOPE)
 
     def dish(self, X: ArrayT, inplace: bool = False) -> ArrayT:
-        return self._elementwise(kernels.dish, inplace, (X,))
+        return self._like_first(kernels.dish, inplace, (X,))
 
     def backprop_dish(self, dY: ArrayT, X: Array, inplace: bool = False) -> ArrayT:
         return self._elementwise(kernels.backprop_dish, inplace, (dY, X))
@@ -127,16 +156,17 @@ class ActivationOps(Crossing):
         return self._elementwise(kernels.backprop_gelu, inplace, (dY, X))
 
     def gelu_approx(self, X: ArrayT, inplace: bool = False) -> ArrayT:
-        return self._elementwise(kernels.gelu, inplace, (X,), "tanh")
+        return self._like_first(kernels.gelu, inplace, (X,), "tanh")
 
     def backprop_gelu_approx(self, dY: ArrayT, X: Array, inplace: bool = False) -> ArrayT:
-        return self._elementwise(kernels.backprop_gelu, inplace, (dY, X), "tanh")
+        dX = self._like_first(kernels.backprop_gelu, inplace, (dY, X), "tanh")
+        return dX if inplace else scalar_if_no_axes(dX)
 
     def mish(self, X: ArrayT, threshold: float = 20.0, inplace: bool = False) -> ArrayT:
-        return self._elementwise(kernels.mish, inplace, (X,), threshold)
+        return self._like_first(kernels.mish, inplace, (X,), threshold)
 
     def backprop_mish(
         self, dY: ArrayT, X: Array, threshold: float = 20.0, inplace: bool = False
     ) -> ArrayT:
         _checks.same_shape(dY, X)
-        return self._elementwise(kernels.backprop_mish, inplace, (dY, X), threshold)
+        return self._like_first(kernels.backprop_mish, inplace, (dY, X), threshold)

@@ -8,33 +8,42 @@ from typing import Any
 import numpy
 
 from .._bridge import Array, is_xp_array
+from .._warning import warn_caller
 from ..types import Batchable, SizedGenerator
 from ._creation import CreationOps
 
 _Size = float | Iterable[float]
+_MOST_EMPTY_BATCHES = 100_000  # A schedule may start at zero, but not stay there.
 
 
 def _batch_bounds(size: _Size, total: int) -> list[tuple[int, int]]:
     sizes: Any = itertools.repeat(size) if isinstance(size, numbers.Real) else iter(size)  # type: ignore[arg-type]
-    bounds, start = [], 0
+    bounds, start, empty = [], 0, 0
     while start < total:
         drawn = next(sizes, None)
         if drawn is None:
             raise ValueError(f"The batch sizes ran out after {start} of {total} items.")
-        if drawn < 1:
+        empty += drawn < 1
+        if drawn < 0 or empty > _MOST_EMPTY_BATCHES:
             raise ValueError(f"A batch size must be at least 1, got {drawn}.")
         bounds.append((start, start + int(drawn)))
         start += int(drawn)
+    if empty:
+        warn_caller(f"{empty} of the batch sizes are below 1, and give empty batches.")
     return bounds
 
 
-def _common_length(sequences: tuple[Any, ...]) -> int:
+def _length(*sequences: Any) -> int:
+    """The first one's, which is what thinc goes by."""
     for sequence in sequences:
         if not hasattr(sequence, "__len__"):
             raise ValueError(f"Can't batch data. Expected a sequence, got {type(sequence)}")
     lengths = [len(sequence) for sequence in sequences]
     if len(set(lengths)) > 1:
-        raise ValueError(f"Can't batch sequences of different lengths together: {lengths}")
+        warn_caller(
+            f"Batching sequences of different lengths together: {lengths}. "
+            f"Only the first {lengths[0]} items of each are used."
+        )
     return lengths[0]
 
 
@@ -62,7 +71,7 @@ class BatchingOps(CreationOps):
         With `shuffle`, each pass over the result has a new order. `buffer` batches are made at a
         time.
         """
-        total = _common_length((sequence,))
+        total = _length(sequence)
         return _batches(lambda rows: self._get_batch(sequence, rows), total, size, shuffle, buffer)
 
     def multibatch(
@@ -79,7 +88,7 @@ class BatchingOps(CreationOps):
         def take(rows: Array) -> list[Any]:
             return [self._get_batch(each, rows) for each in sequences]
 
-        return _batches(take, _common_length(sequences), size, shuffle, buffer)
+        return _batches(take, _length(*sequences), size, shuffle, buffer)
 
     def _get_batch(self, sequence: Any, indices: Array) -> Any:
         if isinstance(sequence, list | tuple):

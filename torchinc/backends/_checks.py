@@ -30,6 +30,14 @@ def broadcast(*tensors: Tensor) -> Sequence[Tensor]:
         raise _incompatible(*tensors) from None
 
 
+def broadcast_to(name: str, tensor: Tensor, expected: tuple[int, ...]) -> Tensor:
+    try:
+        return tensor.expand(expected)
+    except RuntimeError:
+        shape(name, tensor, expected)
+        raise
+
+
 def rank(name: str, array: Any, ndim: int) -> None:
     if array.ndim != ndim:
         raise ValueError(

@@ -8,9 +8,17 @@ import numpy
 import torch
 from torch import Tensor
 
-from .._bridge import Array, as_tensor, copied_tensor, copy_array, is_read_only, shared_tensor
+from .._bridge import (
+    Array,
+    as_tensor,
+    copied_tensor,
+    copy_array,
+    is_array,
+    is_read_only,
+    shared_tensor,
+)
 from .._device.array import DeviceArray
-from .._device.dtypes import cast, implied, moved
+from .._device.dtypes import NUMPY_DTYPES, cast, implied, moved
 from .._device.host import CPU, readable
 from .._threads.count import adapt_once
 from . import _checks
@@ -18,10 +26,16 @@ from . import _checks
 _USUAL_FLOATS = {torch.float32}
 
 
+def scalar_if_no_axes(array: Array) -> Any:
+    """As numpy's arithmetic gives it."""
+    return array if array.ndim else array[()]
+
+
 class Crossing:
     """Backends differ only in `xp`, `asarray`, `_device` and `_array`. These are the host's."""
 
     xp: Any = numpy
+    _is_generic = True  # thinc's base class takes some arguments that its backends refuse.
 
     @property
     def _device(self) -> torch.device:
@@ -52,6 +66,29 @@ class Crossing:
             return tensors
         common = reduce(torch.promote_types, floating or [implied("float64", self._device)])
         return [cast(tensor, common) for tensor in tensors]
+
+    def _promoted(self, *operands: Any) -> list[Tensor]:
+        """Tensors of the float type that numpy would give, for what thinc leaves to numpy.
+
+        So float32 with int64 is float64, where `_floats` keeps float32.
+        """
+        tensors = [self._tensor(operand) for operand in operands]
+        if {tensor.dtype for tensor in tensors} == _USUAL_FLOATS:
+            return tensors
+        common = self._common_type(*operands)
+        floating = common if common.is_floating_point else implied("float64", self._device)
+        return [cast(tensor, floating) for tensor in tensors]
+
+    def _common_type(self, *operands: Any) -> torch.dtype:
+        """By numpy's rules, under which a Python number gives way to an array."""
+        kinds = [x if type(x) in (int, float) else self._tensor(x).dtype for x in operands]
+        if torch.bfloat16 in kinds:  # numpy has none.
+            return reduce(torch.promote_types, (k for k in kinds if isinstance(k, torch.dtype)))
+        return implied(numpy.result_type(*(NUMPY_DTYPES.get(k, k) for k in kinds)), self._device)
+
+    def _compute(self, kernel: Callable[..., Tensor], *operands: Any, **options: Any) -> Any:
+        """`_apply`, with numpy's types: its promotion, and a scalar for a result with no axes."""
+        return scalar_if_no_axes(self._array(kernel(*self._promoted(*operands), **options)))
 
     def _ints(self, array: Any) -> Tensor:
         """Ids or keys as int64. Unsigned 64-bit keys keep their bits."""
@@ -91,6 +128,13 @@ class Crossing:
         with self._editing(into) as (target,):
             target.copy_(result)
         return into
+
+    def _overwrite(self, target: Any, result: Array) -> Array:
+        """For an `inplace` that thinc ignores, and so may come with a target that can't take it."""
+        fits = is_array(target) and not is_read_only(target) and target.shape == result.shape
+        if fits and self._tensor(target).is_floating_point():
+            return self._deliver(self._tensor(result), target)
+        return result
 
     def _editing(self, *arrays: Array) -> "_Editing":
         """A block with tensors to change in place. The changes reach arrays of any layout."""

@@ -5,10 +5,11 @@ from torch import Tensor
 
 from .._bridge import Array, shared_tensor
 from .._device.dtypes import cast
+from .._warning import warn_caller
 from ..kernels import elementwise, linear, maxout, softmax
 from ..types import ArrayT, Floats2d, Floats3d, Ints2d
 from . import _checks
-from ._crossing import Crossing
+from ._crossing import Crossing, scalar_if_no_axes
 
 
 def _left_factor(x: Tensor, y: Tensor) -> Tensor:
@@ -42,12 +43,26 @@ class DenseOps(Crossing):
     ) -> Floats2d:
         """The matrix product, of either factor transposed if asked, written to `out` if given."""
         left, right = self._floats(x, y)
+        if self._is_generic and right.ndim <= 2 and (left.ndim, right.ndim) != (2, 2):
+            left, right = (
+                t.permute(*range(t.ndim)[::-1]) if flip else t
+                for t, flip in ((left, trans1), (right, trans2))
+            )
+            return scalar_if_no_axes(self._deliver(linear.gemm(left, right), out))
         _checks.rank("x", left, 2)
         _checks.rank("y", right, 2)
         right = right.T if trans2 else right
         left = _left_factor(left.T if trans1 else left, right)
         if out is not None:
-            _checks.shape("out", out, (left.shape[0], right.shape[1]))
+            rows, columns = left.shape[0], right.shape[1]
+            corner = out[:rows, :columns] if out.ndim == 2 else out
+            _checks.shape("out", corner, (rows, columns))
+            if out.shape != corner.shape:
+                warn_caller(
+                    f"'out' is {tuple(out.shape)}: only {(rows, columns)} of it is written."
+                )
+                self._deliver(linear.gemm(left, right), corner)
+                return out
             # spaCy's parser asks for tens of megabytes this way, which a temporary would double.
             target = _direct_target(out, x, y) if left.is_cpu else None
             if target is not None and target.dtype == left.dtype:
@@ -58,9 +73,11 @@ class DenseOps(Crossing):
     def affine(self, X: Array, W: Array, b: Array) -> Floats2d:
         """`X @ W.T + b`: (rows, nI), (nO, nI), (nO,) -> (rows, nO)"""
         (inputs, weights), bias = self._floats(X, W), self._tensor(b)
-        _checks.rank("X", inputs, 2)
+        if not self._is_generic:
+            _checks.rank("X", inputs, 2)
         _checks.rank("W", weights, 2)
-        if bias.shape == weights.shape[:1] and getattr(self.gemm, "__func__", None) is _OWN_GEMM:
+        is_usual = inputs.ndim == 2 and bias.shape == weights.shape[:1]
+        if is_usual and getattr(self.gemm, "__func__", None) is _OWN_GEMM:
             inputs = _left_factor(inputs, weights.T)
             return self._array(linear.affine(inputs, weights, cast(bias, inputs.dtype)))
         # In two steps, for a bias that has to be broadcast or a user's own gemm.
@@ -72,11 +89,17 @@ class DenseOps(Crossing):
 
     def maxout(self, X: Array) -> tuple[Floats2d, Ints2d]:
         """(rows, nO, nP) -> the largest pieces and their positions, each (rows, nO)."""
-        _checks.rank("X", X, 3)
-        if X.shape[2] == 0:
+        if not self._is_generic:
+            _checks.rank("X", X, 3)
+        if X.shape[-1] == 0:
             raise ValueError(f"maxout needs at least one piece, got shape {tuple(X.shape)}.")
-        best, which = maxout.maxout(*self._floats(X))
-        return self._array(best), self._bounded(which, X.shape[2])
+        (pieces,) = self._floats(X)
+        if self._is_generic:
+            found = maxout.maxout(pieces.reshape(-1, 1, X.shape[-1]))
+            best, which = found[0].view(X.shape[:-1]), found[1].long().view(X.shape[:-1])
+        else:
+            best, which = maxout.maxout(pieces)
+        return self._array(best), self._bounded(which, X.shape[-1])
 
     def backprop_maxout(self, dY: Array, which: Array, P: int) -> Floats3d:
         """(rows, nO), (rows, nO) -> (rows, nO, P)"""
@@ -88,14 +111,17 @@ class DenseOps(Crossing):
     def softmax(
         self, x: ArrayT, *, inplace: bool = False, axis: int = -1, temperature: float = 1.0
     ) -> ArrayT:
-        (scores,) = self._floats(x)
-        return self._deliver(softmax.softmax(scores, axis, temperature), x if inplace else None)
+        Y = self._compute(softmax.softmax, x, axis=axis, temperature=temperature)
+        return self._overwrite(x, Y) if inplace else Y
 
     def backprop_softmax(
         self, Y: ArrayT, dY: Array, *, axis: int = -1, temperature: float = 1.0
     ) -> ArrayT:
-        outputs, gradient = _checks.broadcast(*self._floats(Y, dY))
-        return self._array(softmax.backprop_softmax(outputs, gradient, axis, temperature))
+        def kernel(*tensors: Tensor) -> Tensor:
+            outputs, gradient = _checks.broadcast(*tensors)
+            return softmax.backprop_softmax(outputs, gradient, axis, temperature)
+
+        return self._compute(kernel, Y, dY)
 
 
 _OWN_GEMM = DenseOps.gemm

@@ -22,6 +22,15 @@ def _checked_seed(seed: int) -> int:
     return int(seed) % 2**32  # Model ids serve as seeds, and can be larger.
 
 
+def _is_a(array: Any, ndim: int, dtype: str) -> bool:
+    """Whether it is an array or tensor of this rank and type, in either byte order."""
+    if getattr(array, "ndim", None) != ndim:
+        return False
+    if isinstance(array, Tensor):
+        return array.dtype is getattr(torch, dtype)
+    return array.dtype.type is getattr(numpy, dtype)
+
+
 class EmbeddingOps(CreationOps):
     def _keys(self, keys: Array) -> Tensor:
         if isinstance(keys, list | tuple):  # numpy would make floats of mixed large and small ints.
@@ -58,14 +67,18 @@ class EmbeddingOps(CreationOps):
     def scatter_add(self, table: Array, indices: Array, values: Array) -> Array:
         """`table[indices] += values`, in place, with repeated indices adding up.
 
-        Negative int32 indices are skipped: spaCy's parser marks missing tokens so. Those of other
-        types count from the end. A boolean mask, or a tuple of indices, picks as it does in numpy.
+        With a vector of int32 indices into a float32 matrix, negative ones are skipped: spaCy's
+        parser marks missing tokens so. Otherwise they count from the end. A boolean mask, or a
+        tuple of indices, picks as it does in numpy.
         """
         id_type = getattr(indices, "dtype", None)
         if isinstance(indices, tuple) or id_type in _MASK_TYPES:
             return self._scatter_add_to_cells(table, indices, values)
-        is_int32 = isinstance(id_type, numpy.dtype) and id_type.str in ("<i4", ">i4")
-        skip_negative = is_int32 or id_type is torch.int32
+        skip_negative = (
+            _is_a(indices, 1, "int32")
+            and _is_a(table, 2, "float32")
+            and _is_a(values, 2, "float32")
+        ) and values.shape == (len(indices), table.shape[1])
         lowest = -(2**31) if skip_negative else -len(table)
         given, has_negative = self._ids(indices, lowest, len(table), "a table")
         ids = given.flatten()

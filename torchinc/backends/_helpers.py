@@ -30,7 +30,7 @@ class _Beside(ActivationOps, RecurrentOps, TrainingOps):
 
 def sigmoid(X: Array, out: Array | None = None) -> Array:
     ops = _Beside(X)
-    return ops._deliver(activations.sigmoid(*ops._floats(X)), out)
+    return ops._overwrite(out, ops.sigmoid(X))
 
 
 def dsigmoid(Y: Array) -> Array:
@@ -42,11 +42,11 @@ def dtanh(Y: Array) -> Array:
 
 
 def gaussian_cdf(ops: Any, X: Array) -> Array:
-    return ops._apply(activations.gaussian_cdf, X)
+    return ops._compute(activations.gaussian_cdf, X)
 
 
 def gaussian_pdf(ops: Any, X: Array) -> Array:
-    return ops._apply(activations.gaussian_pdf, X)
+    return ops._compute(activations.gaussian_pdf, X)
 
 
 def lstm_forward_training(

@@ -6,6 +6,7 @@ from itertools import accumulate
 import numpy
 
 from .._bridge import Array, to_numpy
+from .._warning import warn_caller
 from ..types import DTypes, Ints1d, Padded, Shape
 from ..types._batches import running_at_each_step
 from . import _checks
@@ -35,6 +36,7 @@ class PackingOps(TypedOps):
         sizes, gap = _checks.host_lengths(lengths).tolist(), max(int(pad), 0)
         padded_sizes = [size and size + gap for size in sizes]
         _checks.rows_covered(padded_sizes, len(X))
+        X = self.asarray(X) if isinstance(X, list | tuple) else X
         return [X[end - size : end] for size, end in zip(sizes, accumulate(padded_sizes))]
 
     def insert_into(self, shape: Shape, Xs: Sequence[Array]) -> Array:
@@ -64,7 +66,10 @@ class PackingOps(TypedOps):
         """The inverse of `pad`, as views."""
         sizes = _checks.host_lengths(lengths).tolist()
         if len(sizes) > len(padded) or max(sizes, default=0) > padded.shape[1]:
-            raise IndexError(f"Lengths {sizes} don't fit an array of shape {tuple(padded.shape)}.")
+            problem = f"Lengths {sizes} don't fit an array of shape {tuple(padded.shape)}."
+            if len(sizes) > len(padded):
+                raise IndexError(problem)
+            warn_caller(f"{problem} The longer sequences are cut short.")
         return [row[:size] for row, size in zip(padded, sizes)]
 
     def list2padded(self, seqs: Sequence[Array]) -> Padded:

@@ -1,15 +1,31 @@
 """The store behind a model's parameters and gradients."""
 
+import math
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+from torch import Tensor
+
 from .._bridge import Array
+from .._warning import warn_caller
 from ..kernels.elementwise import add_
 from . import _checks
 from ._current import get_array_ops
 
 KeyT = tuple[int, str]
+
+
+def _fitted(name: str, gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A gradient of another shape than its parameter's, as thinc's optimizers would read it."""
+    # A bias's gradient often comes as (1, nO), which is no mistake.
+    if gradient.squeeze().shape == tuple(size for size in shape if size != 1):
+        return gradient.reshape(shape)
+    is_flat = gradient.numel() == math.prod(shape)
+    label = f"the gradient of {name}"
+    fitted = gradient.reshape(shape) if is_flat else _checks.broadcast_to(label, gradient, shape)
+    warn_caller(f"Expected {label} to have shape {tuple(shape)}, got {tuple(gradient.shape)}.")
+    return fitted
 
 
 class ParamServer:
@@ -69,19 +85,16 @@ class ParamServer:
         is_array = bool(getattr(held, "shape", ()))  # `set_grad(name, 0.0)` also clears a gradient.
         like: Array = held if is_array else self._params.get(key, value)
         ops = get_array_ops(like)
+        like = like if hasattr(like, "shape") else ops.asarray(like)
         increment = ops._tensor(value)
         if increment.shape != like.shape:
-            # thinc lets a bias's gradient come as (1, nO), and layers in the wild rely on it.
-            if increment.squeeze().shape != tuple(size for size in like.shape if size != 1):
-                _checks.shape(f"the gradient of {name}", increment, like.shape)
-            increment = increment.reshape(like.shape)
+            increment = _fitted(name, increment, like.shape)
         if not is_array:
             self._grads[key] = ops.xp.full(like.shape, held, dtype=ops.asarray(like).dtype.name)
         with ops._editing(self._grads[key]) as (total,):
             add_(total, increment)
 
-    def _discard(self, key: KeyT) -> None:
-        self._params.pop(key, None)
+    def _discard_grad(self, key: KeyT) -> None:
         self._grads.pop(key, None)
 
     def _renumbered(self, old_id: int, new_id: int) -> "ParamServer":

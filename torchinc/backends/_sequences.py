@@ -7,6 +7,7 @@ import numpy
 from torch import Tensor
 
 from .._bridge import Array
+from .._warning import warn_caller
 from ..kernels import segments, softmax, windows
 from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
@@ -45,14 +46,13 @@ class SequenceOps(TypedOps):
         if Xs.ndim >= 3:
             raise NotImplementedError(f"Softmax currently only supports 2d. Got: {Xs.ndim}")
         checked = self._exact_lengths(Xs, lengths)
-        assert checked is not None
-        result = softmax.softmax_sequences(self._floats(Xs)[0], checked)
-        return self._deliver(result, Xs if inplace else None)
+        Y = self._apply(softmax.softmax_sequences, Xs, lengths=checked)
+        return self._overwrite(Xs, Y) if inplace else Y
 
     def backprop_softmax_sequences(self, dY: Array, Y: Array, lengths: Array) -> Floats2d:
-        _checks.same_shape(dY, Y)
-        checked = self._exact_lengths(Y, lengths)
-        return self._apply(softmax.backprop_softmax_sequences, dY, Y, lengths=checked)
+        gradient, outputs = _checks.broadcast(*self._promoted(dY, Y))
+        checked = self._exact_lengths(outputs, lengths)
+        return self._apply(softmax.backprop_softmax_sequences, gradient, outputs, lengths=checked)
 
     def _pool(self, kernel: Callable[..., Any], X: Array, lengths: Array, allow_empty: bool) -> Any:
         _checks.rank("X", X, 2)
@@ -63,7 +63,11 @@ class SequenceOps(TypedOps):
     def _unpool(self, kernel: Callable[..., Any], dY: Array, checked: Array, **extra: Any) -> Array:
         _checks.rank("dY", dY, 2)
         if len(dY) != len(checked):
-            raise ValueError(f"Got {len(dY)} rows of gradient for {len(checked)} sequences.")
+            problem = f"Got {len(dY)} rows of gradient for {len(checked)} sequences."
+            if len(dY) < len(checked):
+                raise ValueError(problem)
+            warn_caller(f"{problem} The others are ignored.")
+            dY = dY[: len(checked)]
         rows = sum(checked.tolist())
         return self._apply(kernel, dY, lengths=self._tensor(checked), rows=rows, **extra)
 
@@ -87,6 +91,7 @@ class SequenceOps(TypedOps):
     def backprop_reduce_max(self, d_maxes: Array, which: Array, lengths: Array) -> Floats2d:
         checked = _checks.host_lengths(lengths, allow_empty=False)
         _checks.same_shape(d_maxes, which)
+        which = which[: len(checked)]
         _checks.shape("which", which, (len(checked), d_maxes.shape[-1]))
         positions = self._ints(which)
         if ((positions < 0) | (positions >= self._tensor(checked).unsqueeze(1))).any():
@@ -109,7 +114,9 @@ class SequenceOps(TypedOps):
     def reduce_first(self, X: Array, lengths: Array) -> tuple[Floats2d, Ints1d]:
         """The first rows, and the sequences' boundaries, (seqs + 1,)."""
         bounds = self._boundaries(X, lengths)
-        return self.asarray(X)[bounds[:-1]], self.asarray1i(bounds if len(lengths) else [])
+        if not len(lengths):
+            return self.alloc((0, *X.shape[1:])), self.asarray(lengths)
+        return self.asarray(X)[bounds[:-1]], self.asarray1i(bounds)
 
     def backprop_reduce_first(self, d_firsts: Array, starts_ends: Array) -> Floats2d:
         bounds = _checks.host_lengths(starts_ends)
@@ -120,7 +127,10 @@ class SequenceOps(TypedOps):
     def reduce_last(self, X: Array, lengths: Array) -> tuple[Floats2d, Ints1d]:
         """The last rows, and their positions."""
         lasts = self._boundaries(X, lengths)[1:] - 1
-        return self.asarray(X)[lasts], self.asarray(lasts)
+        if not len(lengths):
+            return self.alloc((0, *X.shape[1:])), self.asarray(lengths)
+        is_unsigned = getattr(getattr(lengths, "dtype", None), "kind", None) == "u"
+        return self.asarray(X)[lasts], self.asarray(lasts, "uint64" if is_unsigned else None)
 
     def backprop_reduce_last(self, d_lasts: Array, lasts: Array) -> Floats2d:
         positions = _checks.host_lengths(lasts)

@@ -45,17 +45,17 @@ class TrainingOps(CreationOps):
     def clip_gradient(self, gradient: Array, threshold: float) -> Array:
         """Scale the gradient down in place, so that its L2 norm is at most the threshold."""
         with self._editing(gradient) as (dW,):
-            updates.clip_([dW], updates.norms([dW]).tolist(), threshold)
+            updates.clip_([dW], updates.norms(self._floats(dW)).tolist(), threshold)
         return gradient
 
     def update_averages(
         self, ema: Array, weights: Array, t: int, max_decay: float = 0.9999
     ) -> None:
         """Move the running average towards the weights, in place, at step t."""
-        _checks.same_shape(ema, weights)
+        current = _checks.broadcast_to("weights", self._tensor(weights), ema.shape)
         with self._editing(ema) as (average,):
-            updates.update_averages_([average], [self._tensor(weights)], t, max_decay)
+            updates.update_averages_([average], [current], t, max_decay)
 
     def logloss(self, y_true: Array, y_pred: Array) -> Array:
         """The binary cross-entropy of each element."""
-        return self._apply(losses.log_loss, y_true, y_pred)
+        return self._compute(losses.log_loss, y_true, y_pred)

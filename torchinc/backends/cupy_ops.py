@@ -18,6 +18,7 @@ class CupyOps(Ops):
     """It can be imported and built without cupy, in which case `xp` is None."""
 
     name = "cupy"
+    _is_generic = False
     xp = cupy
 
     def __init__(self, device_type: DeviceTypes = "gpu", device_id: int = 0, **kwargs: Any) -> None:

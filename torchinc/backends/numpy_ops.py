@@ -30,6 +30,7 @@ has_blis = False
 @registry.ops("NumpyOps")
 class NumpyOps(Ops):
     name = "numpy"
+    _is_generic = False
 
     def __init__(
         self, device_type: DeviceTypes = "cpu", device_id: int = -1, *, use_blis: bool = True

@@ -21,6 +21,7 @@ class TorchOps(Ops):
     simulated "sim" and "sim-mps". The default is the first GPU, or else the CPU."""
 
     name = "torch"
+    _is_generic = False
     cblas = NumpyOps.cblas  # spaCy's parser takes its steps on the host, whatever the backend.
 
     def __init__(self, device: str | torch.device | None = None) -> None:

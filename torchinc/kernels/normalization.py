@@ -18,3 +18,27 @@ def backprop_layer_norm(
     return torch.ops.aten.native_layer_norm_backward(
         dY.contiguous(), X, gain.shape, mean, inverse_deviation, gain, bias, [True, True, True]
     )
+
+
+def _standardized(X: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`layer_norm` of the second axis, which is moved to the end, with no gain or bias."""
+    return layer_norm(
+        X.movedim(1, -1).contiguous(), X.new_ones(X.shape[1]), X.new_zeros(X.shape[1])
+    )
+
+
+def broadcast_layer_norm(X: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    """(rows, n, ...), standardized over n. The gain and the bias broadcast along the last axis."""
+    return torch.addcmul(bias, _standardized(X)[0].movedim(-1, 1), gain)
+
+
+def backprop_broadcast_layer_norm(
+    dY: Tensor, X: Tensor, gain: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of X, the gain and the bias."""
+    standard, *moments = _standardized(X)
+    d_standard, rows = (each.movedim(1, -1) for each in ((dY * gain).sum_to_size(X.shape), X))
+    ones = X.new_ones(X.shape[1])
+    dX = backprop_layer_norm(d_standard, rows.contiguous(), moments[0], moments[1], ones, ones)[0]
+    d_gain = (dY * standard.movedim(-1, 1)).sum_to_size(gain.shape)
+    return dX.movedim(-1, 1), d_gain, dY.sum_to_size(gain.shape)

@@ -2,12 +2,15 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from numbers import Real
 from typing import Any
 
 from .._bridge import Array, is_array, to_numpy
+from .._device.dtypes import cast
 from .._nested import convert_recursive, iterate_recursive
+from .._warning import warn_caller
 from ..backends import NumpyOps, Ops, _checks
 from ..kernels import elementwise
 from ..model import Model
@@ -25,20 +28,23 @@ def with_data(batch: Any, data: Array) -> Any:
     return Padded(data, batch.size_at_t, batch.lengths, batch.indices)
 
 
+def paired(*sequences: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    """`zip`, which warns if it leaves items out. An empty gradient is no mistake."""
+    lengths = list(map(len, sequences))
+    if 0 < min(lengths) < max(lengths):
+        warn_caller(f"Got batches of different lengths, {lengths}. The extra items are ignored.")
+    return zip(*sequences)
+
+
 def map_arrays(func: Callable[..., Array], batch: Any, *others: Any) -> Any:
     """Apply `func` to the corresponding arrays of batches of one form, and keep that form."""
-    if is_array(batch):
+    if is_array(batch) or isinstance(batch, Real):
         return func(batch, *others)
-    if isinstance(batch, Ragged):
-        result = with_data(batch, func(*(each.data for each in (batch, *others))))
-        if result.data.shape == batch.data.shape:
-            result.data_shape = batch.data_shape
-        return result
-    if isinstance(batch, Padded):
+    if isinstance(batch, Ragged | Padded):
         return with_data(batch, func(*(each.data for each in (batch, *others))))
     if not isinstance(batch, list | tuple):
         raise TypeError(f"Expected an array, a list, Ragged or Padded, got {type(batch).__name__}.")
-    items = [map_arrays(func, *group) for group in zip(batch, *others, strict=True)]
+    items = [map_arrays(func, *group) for group in paired(batch, *others)]
     return tuple(items) if isinstance(batch, tuple) else items
 
 
@@ -46,7 +52,12 @@ def add_batches(ops: Ops, first: Any, second: Any) -> Any:
     """The sum of two batches, which are left as they are."""
 
     def add(X: Array, Y: Array) -> Array:
+        if not (is_array(X) or is_array(Y)):
+            return X + Y
         left, right = ops._tensor(X), ops._tensor(Y)
+        if left.dtype is not right.dtype:
+            common = ops._common_type(X, Y)
+            left, right = cast(left, common), cast(right, common)
         try:
             return ops._array(elementwise.add(left, right))
         except RuntimeError:
@@ -134,7 +145,8 @@ def to_ragged(ops: Ops, seqs: list[Array]) -> Ragged:
 def from_list(ops: Ops, seqs: list[Array], like: Any) -> Any:
     """The sequences, in the form of another batch."""
     if isinstance(like, Ragged):
-        return to_ragged(ops, seqs)
+        is_alike = list(map(len, seqs)) == to_numpy(like.lengths).tolist()
+        return with_data(like, ops.flatten(seqs)) if is_alike else to_ragged(ops, seqs)
     return pad_like(ops, seqs, like) if isinstance(like, Padded) else seqs
 
 

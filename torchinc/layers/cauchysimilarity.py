@@ -26,7 +26,7 @@ def forward(model: Model, X1_X2: InT, is_train: bool) -> tuple[Floats1d, Callabl
     (X1, X2), W = X1_X2, model.get_param("W")
     for X in X1_X2:
         _checks.shape("CauchySimilarity's input", X, (len(X), len(W)))
-    Y = model.ops._apply(cauchy, X1, X2, W)
+    Y = model.ops._compute(cauchy, X1, X2, W)
 
     def backprop(dY: Array) -> InT:
         dX1, dX2, dW = model.ops._apply(backprop_cauchy, dY, Y, X1, X2, W)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from .._warning import warn_caller
 from ..config import registry
 from ..kernels.elementwise import multiply
 from ..model import Model
@@ -18,7 +19,8 @@ InT = TypeVar("InT", bound=ArrayXd | Sequence[ArrayXd] | Ragged | Padded)
 def Dropout(rate: float = 0.0) -> Model[InT, InT]:
     """In training, zero each value with probability `rate`, and scale up the rest."""
     if rate is not None and not 0 <= rate <= 1:
-        raise ValueError(f"A dropout rate is a probability between 0 and 1, got {rate}.")
+        effect = "nothing" if rate < 0 else "everything"
+        warn_caller(f"A dropout rate is between 0 and 1. One of {rate} drops {effect}.")
     return Model("dropout", forward, attrs={"dropout_rate": rate, "is_enabled": True})
 
 
@@ -31,7 +33,7 @@ def forward(model: Model, X: InT, is_train: bool) -> tuple[InT, Callable]:
 
 
 def _masked(model: Model, masks: Any, batch: Any) -> Any:
-    return map_arrays(partial(model.ops._apply, multiply), batch, masks)
+    return map_arrays(partial(model.ops._compute, multiply), batch, masks)
 
 
 def shared_dropout(model: Model, shape: tuple[int, ...], is_train: bool) -> Callable[[Any], Any]:

@@ -3,12 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
+from torch import Tensor
+
 from .._bridge import Array
+from .._warning import warn_caller
 from ..backends import _checks
 from ..config import registry
-from ..kernels.normalization import backprop_layer_norm, layer_norm
+from ..kernels.normalization import (
+    backprop_broadcast_layer_norm,
+    backprop_layer_norm,
+    broadcast_layer_norm,
+    layer_norm,
+)
 from ..model import Model
-from ..model._loading import expect_shapes
+from ..model._fitting import expect_shapes
 from ..types import Floats2d
 from ._dims import infer_dims
 
@@ -25,7 +33,10 @@ def LayerNorm(nI: int | None = None) -> Model[InT, InT]:
 def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
     ops, G, b = model.ops, model.get_param("G"), model.get_param("b")
     rows = X.reshape(0, len(G)) if X.shape == (0, 0) else X
-    _checks.shape("LayerNorm's input", rows, (len(rows), len(G)))
+    if rows.shape[1:] != G.shape:
+        return _broadcasting_forward(model, rows)
+    if rows.dtype != G.dtype:
+        rows = ops._compute(Tensor.contiguous, rows)  # Integers become float64.
     Y, *moments = ops._apply(layer_norm, rows, G, b)
 
     def backprop(dY: Array) -> Array:
@@ -36,6 +47,23 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
         return dX
 
     return Y, backprop
+
+
+def _broadcasting_forward(model: Model, X: Array) -> tuple[Array, Callable]:
+    """For input that isn't (batch, nI). thinc standardizes its second axis, and scales its last."""
+    ops, G, b = model.ops, model.get_param("G"), model.get_param("b")
+    problem = f"LayerNorm's input should have shape (batch, {len(G)}), got {tuple(X.shape)}."
+    if X.ndim < 2 or (X.shape[-1] != len(G) and 1 not in (X.shape[-1], len(G))):
+        raise ValueError(problem)
+    warn_caller(f"{problem} Its second axis is standardized, and the weights are broadcast.")
+
+    def backprop(dY: Array) -> Array:
+        dX, dG, db = ops._apply(backprop_broadcast_layer_norm, dY, X, G)
+        model.inc_grad("G", dG)
+        model.inc_grad("b", db)
+        return dX
+
+    return ops._compute(broadcast_layer_norm, X, G, b), backprop
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -17,6 +17,6 @@ def list2array() -> Model[InT[OutT], OutT]:
     return Model("list2array", forward)
 
 
-def forward(model: Model, Xs: list[Array2d], is_train: bool) -> tuple[Array2d, Callable]:
+def forward(model: Model, Xs: InT[OutT], is_train: bool) -> tuple[OutT, Callable]:
     lengths = list(map(len, Xs))
     return model.ops.flatten(Xs), lambda dY: model.ops.unflatten(dY, lengths)

@@ -16,5 +16,5 @@ def list2padded() -> Model[InT, OutT]:
     return Model("list2padded", forward)
 
 
-def forward(model: Model, Xs: List2d, is_train: bool) -> tuple[Padded, Callable]:
+def forward(model: Model, Xs: InT, is_train: bool) -> tuple[Padded, Callable]:
     return model.ops.list2padded(Xs), model.ops.padded2list

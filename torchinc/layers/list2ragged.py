@@ -17,5 +17,5 @@ def list2ragged() -> Model[InT, OutT]:
     return Model("list2ragged", forward)
 
 
-def forward(model: Model, Xs: ListXd, is_train: bool) -> tuple[Ragged, Callable]:
+def forward(model: Model, Xs: InT, is_train: bool) -> tuple[Ragged, Callable]:
     return to_ragged(model.ops, Xs), lambda dYr: model.ops.unflatten(dYr.dataXd, dYr.lengths)

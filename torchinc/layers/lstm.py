@@ -8,6 +8,7 @@ import numpy
 import torch
 
 from .._bridge import Array
+from .._warning import warn_caller
 from ..backends import _checks
 from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
@@ -42,7 +43,6 @@ def LSTM(
     if depth < 1:
         raise ValueError(f"LSTM depth must be at least 1, got {depth}.")
     dirs = 2 if bi else 1
-    _hidden_width(nO or 0, dirs)
     return Model(
         "lstm",
         forward,
@@ -69,7 +69,7 @@ def PyTorchLSTM(
 
 def _hidden_width(nO: int, dirs: int) -> int:
     if nO % dirs:
-        raise ValueError(f"A bidirectional LSTM needs an even nO, half for each way. Got {nO}.")
+        warn_caller(f"Each direction gives half of nO, so an nO of {nO} gives width {nO - 1}.")
     return nO // dirs
 
 

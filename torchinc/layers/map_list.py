@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..model import InT, Model, OutT
+from ._batches import paired
 from ._dims import initialize_child
 
 
@@ -16,7 +17,7 @@ def forward(model: Model, Xs: list[InT], is_train: bool) -> tuple[list[OutT], Ca
     callbacks = [callback for _, callback in results]
 
     def backprop(dYs: list[OutT]) -> list[InT]:
-        return [callback(dY) for callback, dY in zip(callbacks, dYs, strict=True)]
+        return [callback(dY) for callback, dY in paired(callbacks, dYs)]
 
     return [Y for Y, _ in results], backprop
 

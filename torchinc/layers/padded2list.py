@@ -1,7 +1,7 @@
 """A Padded as a list of arrays."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ..config import registry
 from ..model import Model
@@ -17,5 +17,5 @@ def padded2list() -> Model[InT, OutT]:
     return Model("padded2list", forward)
 
 
-def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[List2d, Callable]:
-    return model.ops.padded2list(Xp), lambda dYs: pad_like(model.ops, dYs, Xp)
+def forward(model: Model[InT, OutT], Xp: Padded, is_train: bool) -> tuple[OutT, Callable]:
+    return cast(OutT, model.ops.padded2list(Xp)), lambda dYs: pad_like(model.ops, dYs, Xp)

@@ -129,9 +129,8 @@ def convert_pytorch_default_outputs(
 
 def convert_rnn_inputs(model: Model, Xp: Padded, is_train: bool) -> tuple[ArgsKwargs, Callable]:
     X = _to_tensors(model, Xp.data)
-    steps, seqs, width = X.shape
-    if not steps * seqs:  # torch's RNNs refuse these, so they get a step whose output is dropped.
-        X = X.new_zeros(1, 1, model.maybe_get_dim("nI") or width)
+    if 0 in X.shape[:2]:  # torch's RNNs refuse these, so they get a step whose output is dropped.
+        X = X.new_zeros(1, 1, model.maybe_get_dim("nI") or X.shape[-1])
     weights = next(model.shims[0]._model.parameters(), X)
     inputs = ArgsKwargs((X.to(weights.dtype).requires_grad_(), None), {})
     return inputs, lambda d: with_data(Xp, _to_arrays(model, _cut_like(Xp, d.args[0])))

@@ -1,7 +1,7 @@
 """A Ragged as a list of arrays."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ..config import registry
 from ..model import Model
@@ -16,6 +16,7 @@ def ragged2list() -> Model[InT, OutT]:
     return Model("ragged2list", forward)
 
 
-def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[ListXd, Callable]:
+def forward(model: Model[InT, OutT], Xr: Ragged, is_train: bool) -> tuple[OutT, Callable]:
     ops, lengths = model.ops, Xr.lengths
-    return ops.unflatten(Xr.dataXd, lengths), lambda dYs: Ragged(ops.flatten(dYs), lengths)
+    seqs = cast(OutT, ops.unflatten(Xr.dataXd, lengths))
+    return seqs, lambda dYs: Ragged(ops.flatten(dYs), lengths)

@@ -23,12 +23,15 @@ def with_flatten(layer: Model[InnerInT[ItemT], InnerOutT]) -> Model[InT[ItemT], 
 
 def forward(
     model: Model, Xnest: Sequence[Sequence[Any]], is_train: bool
-) -> tuple[ListXd, Callable]:
+) -> tuple[list[InnerOutT], Callable]:
     ops, cut = model.ops, cutter(Xnest)
     Y, backprop = model.layers[0](joined(Xnest), is_train)
     return cut(ops.asarray(Y)), lambda dYs: cut(ops.asarray(backprop(ops.flatten(dYs))))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
-    inputs, outputs = None if X is None else joined(X), None if Y is None else model.ops.flatten(Y)
+    inputs, outputs = (
+        None if X is None else joined(X),
+        None if Y is None else model.ops.flatten([*map(model.ops.asarray, Y)]),
+    )
     model.layers[0].initialize(inputs, outputs)

@@ -20,7 +20,7 @@ def with_reshape(layer: Model[OutT, OutT]) -> Model[InT, InT]:
     return Model(f"with_reshape({layer.name})", forward, init=init, dims=dims, layers=[layer])
 
 
-def forward(model: Model, X: Array3d, is_train: bool) -> tuple[Array3d, Callable]:
+def forward(model: Model, X: InT, is_train: bool) -> tuple[InT, Callable]:
     leading = X.shape[:-1]
     return through(model.layers[0], X, is_train, as_rows, lambda Y: Y.reshape(*leading, Y.shape[1]))
 

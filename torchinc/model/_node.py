@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 from .._bridge import Array
+from .._warning import warn_caller
 from ..backends import Ops, ParamServer
 from ..shims import Shim
 
@@ -115,27 +116,28 @@ class Node(Generic[_ModelT]):
     def has_param(self, name: str) -> bool | None:
         return _is_set(self._has_params, name)
 
-    def _check_param_name(self, name: str) -> None:
-        if name not in self._has_params:
-            raise KeyError(f"Unknown param: '{name}' for model '{self.name}'.")
-
     def get_param(self, name: str) -> Array:
         """The parameter itself, not a copy."""
         if not self._has_params.get(name):
-            self._check_param_name(name)
-            raise KeyError(
-                f"Parameter '{name}' for model '{self.name}' has not been allocated yet. "
-                "Initialize the model, or load its weights."
-            )
+            if name not in self._has_params:
+                raise KeyError(f"Unknown param: '{name}' for model '{self.name}'.")
+            parameter = f"Parameter '{name}' for model '{self.name}'"
+            if not self._params.has_param(self.id, name):
+                advice = "Initialize the model, or load its weights."
+                raise KeyError(f"{parameter} has not been allocated yet. {advice}")
+            warn_caller(f"{parameter} is unset, and won't be saved. Using its last value.")
         return self._params.get_param(self.id, name)
 
     def maybe_get_param(self, name: str) -> Array | None:
         return self.get_param(name) if self._has_params.get(name) else None
 
     def set_param(self, name: str, value: Array | None) -> None:
-        """Set a parameter, declaring it if it is new. None unsets it, and drops its gradient."""
+        """Set a parameter, declaring it if it is new. None unsets it, and drops its gradient.
+
+        As in thinc, `get_param` can still give the last value of an unset parameter.
+        """
         if value is None:
-            self._params._discard((self.id, name))
+            self._params._discard_grad((self.id, name))
         else:
             self._params.set_param(self.id, name, value)
         self._has_params[name] = None if value is None else True
@@ -158,7 +160,8 @@ class Node(Generic[_ModelT]):
         self._params.set_grad(self.id, name, value)
 
     def inc_grad(self, name: str, value: Array) -> None:
-        self._check_param_name(name)
+        if name not in self._has_params:
+            warn_caller(f"Model '{self.name}' has no parameter '{name}' to use this gradient.")
         self._params.inc_grad(self.id, name, value)
 
     @property

@@ -1,5 +1,7 @@
 """Annotations that name an array's rank and kind of number, and check them at run time."""
 
+from collections.abc import Sized
+from contextvars import ContextVar
 from typing import Any, ClassVar, TypeVar
 
 from pydantic_core import core_schema
@@ -8,6 +10,8 @@ from .._bridge import is_xp_array
 from ._members import ArrayMembers, RowT
 
 _DTYPES = {"f": ("float32",), "i": ("int32", "int64", "uint32", "uint64")}
+# While this is set, an annotation takes anything that has a length.
+ANY_ARRAY_FITS = ContextVar("ANY_ARRAY_FITS", default=False)
 
 
 def validate_array(obj: Any, ndim: int | None = None, dtype: str | None = None) -> Any:
@@ -31,9 +35,12 @@ class _Array(ArrayMembers[RowT]):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source_type: Any, handler: Any) -> core_schema.CoreSchema:
-        return core_schema.no_info_plain_validator_function(
-            lambda value: validate_array(value, cls._rank, cls._kind)
-        )
+        def validate(value: Any) -> Any:
+            if ANY_ARRAY_FITS.get() and isinstance(value, Sized):
+                return value
+            return validate_array(value, cls._rank, cls._kind)
+
+        return core_schema.no_info_plain_validator_function(validate)
 
 
 class _Floats(_Array[RowT]):
