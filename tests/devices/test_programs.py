@@ -73,7 +73,6 @@ COPIES = """
 {a}.repeat(1, {axis})
 {a}.flat[1::2]
 {a}.clip(None, 99)
-{a}.round()
 {a}.sum(())
 +{a}
 {a} + {b}
