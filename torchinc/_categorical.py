@@ -4,9 +4,11 @@ from ._bridge import Array
 from ._warning import warn_caller
 from .backends import _checks, get_array_ops
 from .kernels.losses import one_hot
+from .kernels.memory import raising_memory_error
 from .kernels.tables import wrap_ids
 
 
+@raising_memory_error
 def to_categorical(
     Y: Array, n_classes: int | None = None, *, label_smoothing: float = 0.0
 ) -> Array:

@@ -17,6 +17,7 @@ from ._categorical import to_categorical
 from .backends import get_array_ops
 from .config import registry
 from .kernels import elementwise, losses
+from .kernels.memory import raising_memory_error
 from .types import Floats2d, Ints1d
 
 __all__ = [
@@ -168,6 +169,7 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
             )
         return self._name_to_i[name]
 
+    @raising_memory_error
     def get_grad(self, guesses: Array, truths: Any) -> Array:
         target, mask = self.convert_truths(truths, guesses)
         _check_shapes("CategoricalCrossentropy loss", guesses, target)

@@ -17,6 +17,7 @@ from ._schedule import Schedule, as_schedule
 from .backends import Ops, get_array_ops
 from .config import registry
 from .kernels import updates
+from .kernels.memory import raising_memory_error
 from .types import Generator
 
 __all__ = ["Adam", "RAdam", "SGD", "Optimizer", "ADAM_DEFAULTS", "SGD_DEFAULTS"]
@@ -163,6 +164,7 @@ class Optimizer:
         """
         return self._update_all([(key, weights, gradient)], lr_scale)[0]
 
+    @raising_memory_error
     def _update_all(
         self, parameters: Sequence[Parameter], lr_scale: float = 1.0
     ) -> list[tuple[Array, Array]]:

@@ -6,6 +6,7 @@ from .._bridge import Array, as_tensor, writable_tensor
 from .._device.dtypes import moved
 from .._device.naming import find_device
 from .._threads.count import adapt_once
+from ..kernels.modes import ordinary_mode
 from ._current import get_current_ops, ops_on_device
 from ._devices import get_torch_default_device
 from .numpy_ops import NumpyOps
@@ -21,7 +22,8 @@ def xp2torch(
     """
     adapt_once()
     target = get_torch_default_device() if device is None else find_device(device)
-    return moved(writable_tensor(xp_tensor), target).detach().requires_grad_(requires_grad)
+    with ordinary_mode():
+        return moved(writable_tensor(xp_tensor), target).detach().requires_grad_(requires_grad)
 
 
 def torch2xp(torch_tensor: torch.Tensor, *, ops: Ops | None = None) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from types import FunctionType
 from typing import Any
 
 import numpy
@@ -21,6 +22,7 @@ from .._device.array import DeviceArray
 from .._device.dtypes import NUMPY_DTYPES, cast, implied, moved
 from .._device.host import CPU, readable
 from .._threads.count import adapt_once
+from ..kernels.memory import raising_memory_error
 from . import _checks
 
 _USUAL_FLOATS = {torch.float32}
@@ -36,6 +38,13 @@ class Crossing:
 
     xp: Any = numpy
     _is_generic = True  # thinc's base class takes some arguments that its backends refuse.
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith(f"{__package__}."):
+            for name, member in list(vars(cls).items()):
+                if isinstance(member, FunctionType) and name[0] != "_":
+                    setattr(cls, name, raising_memory_error(member))
 
     @property
     def _device(self) -> torch.device:
@@ -86,6 +95,7 @@ class Crossing:
             return reduce(torch.promote_types, (k for k in kinds if isinstance(k, torch.dtype)))
         return implied(numpy.result_type(*(NUMPY_DTYPES.get(k, k) for k in kinds)), self._device)
 
+    @raising_memory_error
     def _compute(self, kernel: Callable[..., Tensor], *operands: Any, **options: Any) -> Any:
         """`_apply`, with numpy's types: its promotion, and a scalar for a result with no axes."""
         return scalar_if_no_axes(self._array(kernel(*self._promoted(*operands), **options)))
@@ -116,6 +126,7 @@ class Crossing:
             array._note_bound(size)
         return array
 
+    @raising_memory_error
     def _apply(self, kernel: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
         """Run a kernel on arrays of numbers. Gives an array, or a tuple of them."""
         result = kernel(*self._floats(*arrays), **options)

@@ -10,6 +10,7 @@ from torch import Tensor
 from .._bridge import Array
 from .._warning import warn_caller
 from ..kernels.elementwise import add_
+from ..kernels.memory import raising_memory_error
 from . import _checks
 from ._current import get_array_ops
 
@@ -75,6 +76,7 @@ class ParamServer:
         else:
             self.proxy.set_grad(model_id, name, value)
 
+    @raising_memory_error
     def inc_grad(self, model_id: int, name: str, value: Array) -> None:
         """Add to the gradient, which takes the shape and dtype of its parameter."""
         if self.proxy is not None:

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .onednn import generating_code
+
 # thinc's sigmoid and sequence softmax saturate here, and trained weights have come to expect it.
 SATURATION = 20
 INV_SQRT2 = 1 / math.sqrt(2)
@@ -91,10 +93,12 @@ def backprop_dish(dY: Tensor, X: Tensor) -> Tensor:
     return torch.sub(ratio, ratio**3, alpha=0.5).add_(0.5).mul_(dY)
 
 
+@generating_code
 def gelu(X: Tensor, approximate: str = "none") -> Tensor:
     return F.gelu(X, approximate=approximate)
 
 
+@generating_code
 def backprop_gelu(dY: Tensor, X: Tensor, approximate: str = "none") -> Tensor:
     return torch.ops.aten.gelu_backward(dY, X, approximate=approximate)
 

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .._threads.gate import between_forks
+from . import onednn
 from .one_core import CACHED_VALUES, on_one_core
-from .precision import ignoring_autocast
+from .precision import ignoring_autocast, narrows_float32
 from .windows import seq2col
 
 # oneDNN's convolutions run up to twice as fast as torch's matrix product on CPUs that MKL is not
@@ -14,7 +14,6 @@ from .windows import seq2col
 # rows are rounded up to few distinct counts, and small products don't go that way.
 _ROW_MULTIPLE = 256
 _MIN_WEIGHTS = 4096
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 @ignoring_autocast
@@ -31,9 +30,12 @@ def _is_skinny(*sides: int) -> bool:
     return shortest <= 64 and middle * longest <= CACHED_VALUES
 
 
-@ignoring_autocast
 def gemm_(out: Tensor, X: Tensor, Y: Tensor) -> None:
-    torch.mm(X, Y, out=out)
+    """On the host. Autocast leaves alone an operator that is given `out`."""
+    if narrows_float32():
+        out.copy_(gemm(X, Y))
+    else:
+        torch.mm(X, Y, out=out)
 
 
 @ignoring_autocast
@@ -44,7 +46,7 @@ def affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tensor:
         and W.numel() >= _MIN_WEIGHTS
         and X.dtype == torch.float32
         and X.is_cpu
-        and _HAS_ONEDNN
+        and onednn.is_enabled()
     ):
         return _affine_as_convolution(X, W, b, window)
     return F.linear(seq2col(X, window) if window else X, W, b)
@@ -59,7 +61,7 @@ def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tens
     return affine(dY, mirrored, None, window), gemm(dY.T, seq2col(X, window)), dY.sum(0)
 
 
-@between_forks()
+@onednn.generating_code
 def _affine_as_convolution(X: Tensor, W: Tensor, b: Tensor | None, window: int) -> Tensor:
     rows, width = X.shape
     extra_rows = -rows % _ROW_MULTIPLE

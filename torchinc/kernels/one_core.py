@@ -21,10 +21,15 @@ def on_one_core(kernel: Callable[..., _Result], *tensors: torch.Tensor) -> _Resu
     threads = torch.get_num_threads()
     if threads == 1 or set_openmp_threads is None or swap_mkl_threads is None:
         return kernel(*tensors)
-    set_openmp_threads(1)
-    mkl_threads = swap_mkl_threads(1)
     try:
-        return kernel(*tensors)
-    finally:
-        swap_mkl_threads(mkl_threads)
+        try:
+            set_openmp_threads(1)
+            swap_mkl_threads(1)
+            return kernel(*tensors)
+        finally:
+            swap_mkl_threads(threads)
+            set_openmp_threads(threads)
+    except BaseException:  # An interrupt may have landed among the two calls above.
+        swap_mkl_threads(threads)
         set_openmp_threads(threads)
+        raise

@@ -1,24 +1,54 @@
-"""Keeping kernels at the precision of their input."""
+"""Keeping kernels at the precision of their input, whatever the caller has told torch."""
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+# Few CPUs have TF32, and people allow it for their GPU's sake.
+_HAS_TF32 = getattr(torch.cpu, "_is_amx_fp16_supported", bool)()
+_NARROW = {"bf16", "medium", *(("tf32", "high") if _HAS_TF32 else ())}
+_get_precision = getattr(torch._C, "_get_fp32_precision_getter", None)  # From torch 2.9.
+
+
+def narrows_float32() -> bool:
+    """Whether the process lets the CPU multiply float32 matrices with fewer bits."""
+    if _get_precision is None:
+        return torch.get_float32_matmul_precision() in _NARROW
+    return (
+        _get_precision("mkldnn", "matmul") in _NARROW or _get_precision("mkldnn", "conv") in _NARROW
+    )
+
+
+def _recast(values: Any, old: torch.dtype, new: torch.dtype) -> Any:
+    return tree_map_only(Tensor, lambda each: each.to(new) if each.dtype is old else each, values)
 
 
 def ignoring_autocast(kernel: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """For kernels with matrix products, which a caller's `torch.autocast` block would narrow."""
+    """For kernels with matrix products, which write to no argument.
+
+    A caller's `torch.autocast` block or `set_float32_matmul_precision` would narrow them.
+    """
 
     @functools.wraps(kernel)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        device = "cpu" if args[0].is_cpu else args[0].device.type  # type: ignore[attr-defined]
+        first: Any = args[0]
+        if first.is_cpu and first.dtype is torch.float32 and narrows_float32():
+            # Other threads share that setting, so it has to stay. float64 is exempt from it.
+            wide = kernel(*_recast(args, torch.float32, torch.float64), **kwargs)
+            return _recast(wide, torch.float64, torch.float32)
+        device = "cpu" if first.is_cpu else first.device.type
         if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
             return kernel(*args, **kwargs)
-        with torch.autocast(device, enabled=False):
+        try:
+            torch.set_autocast_enabled(device, False)
             return kernel(*args, **kwargs)
+        finally:
+            torch.set_autocast_enabled(device, True)
 
     return run

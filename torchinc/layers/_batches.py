@@ -13,6 +13,7 @@ from .._nested import convert_recursive, iterate_recursive
 from .._warning import warn_caller
 from ..backends import NumpyOps, Ops, _checks
 from ..kernels import elementwise
+from ..kernels.memory import raising_memory_error
 from ..model import Model
 from ..types import Padded, Ragged
 
@@ -48,6 +49,7 @@ def map_arrays(func: Callable[..., Array], batch: Any, *others: Any) -> Any:
     return tuple(items) if isinstance(batch, tuple) else items
 
 
+@raising_memory_error
 def add_batches(ops: Ops, first: Any, second: Any) -> Any:
     """The sum of two batches, which are left as they are."""
 

@@ -13,6 +13,7 @@ from ..backends import _checks
 from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
 from ..kernels.lstm import weight_shapes
+from ..kernels.modes import ordinary_mode
 from ..model import Model
 from ..types import Padded
 from ._batches import with_data
@@ -60,7 +61,14 @@ def PyTorchLSTM(
     """A wrapped `torch.nn.LSTM`. As in thinc, its backward direction reads the padding."""
     if depth == 0:
         return noop()
-    module = torch.nn.LSTM(nI, nO // 2 if bi else nO, depth, dropout=dropout, bidirectional=bi)
+    options: Any = {
+        "dropout": dropout,
+        "bidirectional": bi,
+        "device": "cpu",
+        "dtype": torch.float32,
+    }
+    with ordinary_mode():
+        module = torch.nn.LSTM(nI, nO // 2 if bi else nO, depth, **options)
     layer = PyTorchRNNWrapper(module)
     for name, size in ("nO", nO), ("nI", nI):
         layer.set_dim(name, size)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar
@@ -10,9 +11,11 @@ from typing import Any, Generic, TypeVar
 from .. import _files, _identity, _incidental
 from .._bridge import Array
 from .._pipelines import shims_of
+from .._undoing import Swap, swapped
 from .._validation import DATA_VALIDATION, validate_fwd_input_output
 from ..backends import NumpyOps, Ops, ParamServer, get_current_ops
 from ..backends._devices import gpu_ops
+from ..kernels.memory import check_memory, raising_memory_error
 from ..optimizers import _update_parameters
 from ..shims import Shim
 from . import _graph, _loading, _saving
@@ -95,12 +98,18 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
 
     def __call__(self, X: InT, is_train: bool) -> tuple[OutT, Callable]:
         """The output, and a callback that takes its gradient and gives the input's."""
-        return self._func(self, X, is_train=is_train)
+        try:
+            return self._func(self, X, is_train=is_train)
+        except RuntimeError as error:
+            check_memory(error)
+            raise
 
+    @raising_memory_error
     def begin_update(self, X: InT) -> tuple[OutT, Callable[[OutT], InT]]:
         """Call the model in training mode. The callback adds to the weights' gradients."""
         return self._func(self, X, is_train=True)
 
+    @raising_memory_error
     def predict(self, X: InT) -> OutT:
         return self._func(self, X, is_train=False)[0]
 
@@ -125,17 +134,31 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
     @contextmanager
     def use_params(self, params: Mapping[tuple[int, str], Array]) -> Iterator[None]:
         """Use other weights within the block, such as `optimizer.averages`."""
-        with ExitStack() as undo:
-            for name in self.param_names:
-                # A deep copy also answers to its original's keys, as it does in thinc.
-                keys = ((id_, name) for id_ in (self.id, *getattr(self, "_former_ids", ())))
-                if key := next(filter(params.__contains__, keys), None):
-                    undo.callback(self.set_param, name, self.get_param(name))
-                    self.set_param(name, params[key])
-            parts: list[Model | Shim] = [*self.layers, *self.shims]
-            for part in parts:
-                undo.enter_context(part.use_params(params))
+        # One list for the whole tree, so that an interrupt can't leave a part of it unrestored.
+        swaps, own_ways, seen = self._swaps(params), [], {id(self)}
+        parts: list[Any] = [*self.layers, *self.shims]
+        for part in parts:
+            if id(part) in seen:
+                continue
+            seen.add(id(part))
+            if type(part).use_params in _SWAPPING:
+                swaps += part._swaps(params)
+                parts += [*part.layers, *part.shims] if isinstance(part, Model) else []
+            else:
+                own_ways.append(part)
+        with swapped(swaps), ExitStack() as others:
+            for part in own_ways:
+                others.enter_context(part.use_params(params))
             yield
+
+    def _swaps(self, params: Mapping[tuple[int, str], Array]) -> list[Swap]:
+        swaps = []
+        for name in self.param_names:
+            # A deep copy also answers to its original's keys, as it does in thinc.
+            keys = ((id_, name) for id_ in (self.id, *getattr(self, "_former_ids", ())))
+            if key := next(filter(params.__contains__, keys), None):
+                swaps.append(Swap(partial(self.set_param, name), params[key], self.get_param(name)))
+        return swaps
 
     def replace_callbacks(self, forward: Callable, *, init: Callable | None = None) -> None:
         self._func, self.init = forward, init
@@ -217,5 +240,7 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
         path = _files.as_path(path)
         return path.is_file() and self.can_from_bytes(_files.read_bytes(path), strict=strict)
 
+
+_SWAPPING = Model.use_params, Shim.use_params
 
 _incidental.serve(__name__)

@@ -1,13 +1,13 @@
 """What the TensorFlow and MXNet shims share."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy
 
 from .._bridge import Array, to_numpy
+from .._undoing import Swap
 from .shim import Shim
 
 
@@ -23,26 +23,19 @@ class FlatShim(Shim):
     def _set_weights(self, weights: Sequence[Array]) -> None:
         raise NotImplementedError
 
-    def _set_flat_weights(self, flat: Array, like: Sequence[Array]) -> None:
-        parts = numpy.split(to_numpy(flat), list(accumulate(each.size for each in like[:-1])))
-        self._set_weights(
-            [new.reshape(old.shape).astype(old.dtype) for new, old in zip(parts, like)]
-        )
-
     def _update(self, optimizer: Any, gradients: Sequence[Array]) -> None:
         if weights := self._get_weights():
             vectors = (numpy.concatenate(arrays, axis=None) for arrays in (weights, gradients))
-            self._set_flat_weights(optimizer((self.id, self._key_name), *vectors)[0], weights)
+            updated = optimizer((self.id, self._key_name), *vectors)[0]
+            self._set_weights(_split_like(updated, weights))
 
-    @contextmanager
-    def use_params(self, params: Any) -> Iterator[None]:
-        """Use other weights within the block, such as `optimizer.averages`."""
+    def _swaps(self, params: Any) -> list[Swap]:
         if (flat := params.get((self.id, self._key_name))) is None:
-            yield
-            return
+            return []
         originals = self._get_weights()
-        try:
-            self._set_flat_weights(flat, originals)
-            yield
-        finally:
-            self._set_weights(originals)
+        return [Swap(self._set_weights, _split_like(flat, originals), originals)]
+
+
+def _split_like(flat: Array, like: Sequence[Array]) -> list[Array]:
+    parts = numpy.split(to_numpy(flat), list(accumulate(each.size for each in like[:-1])))
+    return [new.reshape(old.shape).astype(old.dtype) for new, old in zip(parts, like)]

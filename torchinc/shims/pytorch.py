@@ -1,9 +1,10 @@
 """A shim for torch modules."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import srsly
@@ -13,10 +14,12 @@ from .._bridge import copy_array, is_torch_array
 from .._decoding import check_archive, pack, refusing, unpack
 from .._device.naming import find_device
 from .._nested import convert_recursive, iterate_recursive
+from .._undoing import Swap, swapped
 from .._warning import warn_caller
 from ..backends import use_pytorch_for_gpu_memory
 from ..backends._conversion import torch2xp, xp2torch
 from ..backends._devices import get_torch_default_device, gpu_ops
+from ..kernels.modes import ordinary_mode
 from ..optimizers import _update_parameters
 from ..types import ArgsKwargs
 from .pytorch_grad_scaler import PyTorchGradScaler
@@ -70,6 +73,10 @@ def _host_copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if torch.nn.parameter.is_lazy(tensor) else tensor.to("cpu", copy=True)
 
 
+def _without_gradients() -> AbstractContextManager[None]:
+    return swapped([Swap(torch._C._set_grad_enabled, False, torch.is_grad_enabled())])
+
+
 class PyTorchShim(Shim):
     """Runs a torch module on ArgsKwargs of tensors, and trains it with torchinc's optimizers.
 
@@ -101,7 +108,8 @@ class PyTorchShim(Shim):
     def _move(self, device: torch.device) -> None:
         self._grad_scaler.to_(device)
         if self._model is not None:
-            self._model.to(device)
+            with ordinary_mode():
+                self._model.to(device)
 
     @property
     def device(self) -> torch.device:
@@ -132,20 +140,21 @@ class PyTorchShim(Shim):
 
     def predict(self, inputs: ArgsKwargs) -> Any:
         """The module's output in evaluation mode. Its mode is put back afterwards."""
-        with self._evaluating(), torch.no_grad(), self._autocast():
+        with self._evaluating(), _without_gradients(), self._autocast():
             return self._model(*inputs.args, **inputs.kwargs)
 
-    @contextmanager
-    def _evaluating(self) -> Iterator[None]:
+    def _evaluating(self) -> AbstractContextManager[None]:
         modes = [(module, module.training) for module in self._model.modules()]
-        self._model.eval()
-        try:
-            yield
-        finally:
-            # Parents come first, and set their children too. Modules may override `train`.
-            for module, training in modes:
-                if module.training != training:
-                    module.train(training)
+        return swapped([Swap(self._set_modes, None, modes)])
+
+    def _set_modes(self, modes: list[tuple[Any, bool]] | None) -> None:
+        """None stands for evaluation mode throughout."""
+        if modes is None:
+            self._model.eval()
+        # Parents come first, and set their children too. Modules may override `train`.
+        for module, training in modes or ():
+            if module.training != training:
+                module.train(training)
 
     def begin_update(self, inputs: ArgsKwargs) -> tuple[Any, Callable[..., Any]]:
         """The module's output in training mode, and a callback that takes the arguments of
@@ -154,7 +163,7 @@ class PyTorchShim(Shim):
         return self._recorded(inputs)
 
     def _recorded(self, inputs: ArgsKwargs) -> tuple[Any, Callable[..., Any]]:
-        with self._autocast():
+        with ordinary_mode(), self._autocast():
             outputs = self._model(*inputs.args, **inputs.kwargs)
 
         def backprop(grads: ArgsKwargs) -> ArgsKwargs:
@@ -162,10 +171,13 @@ class PyTorchShim(Shim):
                 grads = ArgsKwargs(grads.args, {**grads.kwargs, "retain_graph": True})
                 for tensor in iterate_recursive(is_torch_array, inputs):
                     tensor.grad = None
-            if self._grad_scaler._enabled:
-                self._scaled_backward(grads, inputs)
-            else:
-                torch.autograd.backward(*grads.args, **grads.kwargs)
+            in_threads = torch._C._is_multithreading_enabled()  # Which `ordinary_mode` turns on.
+            with ordinary_mode():
+                torch._C._set_multithreading_enabled(in_threads)
+                if self._grad_scaler._enabled:
+                    self._scaled_backward(grads, inputs)
+                else:
+                    torch.autograd.backward(*grads.args, **grads.kwargs)
             return convert_recursive(is_torch_array, lambda tensor: tensor.grad, inputs)
 
         return outputs, backprop
@@ -202,23 +214,16 @@ class PyTorchShim(Shim):
             gradient.zero_()
         self._grad_scaler.update()
 
-    @contextmanager
-    def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:
-        """Use other weights within the block, keyed as the optimizer keys them: (id, name)."""
-        originals = []
-        try:
-            for name, parameter in (
-                self._model.named_parameters() if self._model is not None else ()
-            ):
-                value = params.get((self.id, name), params.get(f"pytorch_{self.id}_{name}"))
-                if value is not None:
+    def _swaps(self, params: Mapping[Any, Any]) -> list[Swap]:
+        swaps = []
+        for name, parameter in self._model.named_parameters() if self._model is not None else ():
+            value = params.get((self.id, name), params.get(f"pytorch_{self.id}_{name}"))
+            if value is not None:
+                with ordinary_mode():
                     replacement = xp2torch(value, device=parameter.device).view_as(parameter)
-                    originals.append((parameter, parameter.data))
-                    parameter.data = replacement.to(parameter.dtype)
-            yield
-        finally:
-            for parameter, data in originals:
-                parameter.data = data
+                    replacement = replacement.to(parameter.dtype)
+                swaps.append(Swap(partial(setattr, parameter, "data"), replacement, parameter.data))
+        return swaps
 
     def to_bytes(self) -> bytes:
         return self._dump("state", self._serialize_model(self._model))
@@ -235,7 +240,8 @@ class PyTorchShim(Shim):
         if not isinstance(message, dict) or not {"config", field} <= message.keys():
             raise ValueError(f"These are not the bytes of a {type(self).__name__}.")
         device = get_torch_default_device() if self._model is None else self.device
-        self._model = deserialize(self._model, message[field], device)
+        with ordinary_mode():
+            self._model = deserialize(self._model, message[field], device)
         self.cfg = message["config"]
         self._grad_scaler.to_(device)
         return self

@@ -27,11 +27,11 @@ class PyTorchGradScaler:
     ) -> None:
         self._enabled = enabled
         self._found_inf = False
-        self._scale = torch.tensor([init_scale], dtype=torch.float32)
+        self._scale = torch.tensor([init_scale], dtype=torch.float32, device="cpu")
         self._backoff_factor = backoff_factor
         self._growth_factor = growth_factor
         self._growth_interval = growth_interval
-        self._growth_tracker = torch.zeros(1, dtype=torch.int32)
+        self._growth_tracker = torch.zeros(1, dtype=torch.int32, device="cpu")
 
     @property
     def found_inf(self) -> bool:

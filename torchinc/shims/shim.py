@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import _files, _identity
+from .._undoing import Swap, swapped
+from ..kernels.modes import ordinary_mode
 
 
 class MismatchedWeights(ValueError, RuntimeError):
@@ -48,11 +50,17 @@ class Shim:
 
     @contextmanager
     def use_params(self, params: Any) -> Iterator[None]:
-        yield
+        """Use other weights within the block, keyed as the optimizer keys them."""
+        with swapped(self._swaps(params)):
+            yield
+
+    def _swaps(self, params: Any) -> list[Swap]:
+        return []
 
     def copy(self) -> Any:
         """An independent shim, with an id of its own."""
-        return copy.deepcopy(self)
+        with ordinary_mode():
+            return copy.deepcopy(self)
 
     def to_device(self, device_type: str, device_id: int) -> None:
         raise NotImplementedError

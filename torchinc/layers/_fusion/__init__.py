@@ -16,6 +16,8 @@ import torch
 
 from ..._bridge import is_array
 from ...backends import _checks
+from ...kernels.memory import raising_memory_error
+from ...kernels.modes import inference_mode
 from ...model import Model
 from ...types import Ragged
 from .._batches import as_array
@@ -75,15 +77,15 @@ class _Block:
         ops, data = self.layers[0].ops, X.dataXd if (ragged := isinstance(X, Ragged)) else X
         tape: steps.Tape | None = [] if is_train else None
         run, cross = (steps.run_on_ids, ops._ints) if self._takes_ids else (steps.run, ops._tensor)
-        # This spares each operator some bookkeeping, but gives tensors that refuse later edits.
-        # numpy arrays made from them don't.
-        with torch.inference_mode() if ops.xp is numpy else nullcontext():
+        # numpy arrays made from inference tensors can still be edited.
+        with inference_mode() if ops.xp is numpy else nullcontext():
             Y = run(self._steps, cross(data), tape)
         output_shape = Y.shape
 
         def like_input(array: Any) -> Any:
             return Ragged(array, X.lengths) if ragged else array
 
+        @raising_memory_error
         def backprop(recorded: steps.Tape, dY: Any) -> Any:
             gradient = ops._tensor(as_array(ops, dY))
             _checks.shape("dY", gradient, output_shape)
