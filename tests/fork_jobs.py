@@ -75,6 +75,13 @@ def threads_started():
     return len(set(os.listdir("/proc/self/task")) - before)
 
 
+def shares_out_work():
+    predict()
+    in_all, in_this_thread = time.process_time(), time.thread_time()
+    predict()
+    return time.process_time() - in_all > 1.05 * (time.thread_time() - in_this_thread)
+
+
 def choose(threads):
     import torch
 
@@ -172,15 +179,15 @@ def children_of_a_warm_parent(how):
             lambda: by_call(2, lambda: in_thread(predict))
         ),
         "child sets the variable": lambda: child(lambda: by_variable(2)),
-        "child has workers": lambda: child(lambda: by_variable(2, threads_started)),
+        "child has workers": lambda: child(lambda: by_variable(2, shares_out_work)),
         "parent called": lambda: child(lambda: by_call(3, lambda: warm(lambda: child(predict)))),
         "parent set the variable": lambda: child(
             lambda: by_variable(2, lambda: warm(lambda: child(predict)))
         ),
-        "from a thread": lambda: in_thread(lambda: warm(lambda: [child(predict), child(two)])),
-        "beside a busy thread": lambda: while_another_thread_computes(
-            lambda: [child(predict), child(two)]
+        "child changes the variable": lambda: child(
+            lambda: by_variable(1, lambda: warm(lambda: child(lambda: by_variable(2))))
         ),
+        "from a thread": lambda: in_thread(lambda: warm(lambda: [child(predict), child(two)])),
         "grandchildren": lambda: child(lambda: warm(lambda: [child(predict), child(two)])),
     }
 
@@ -239,6 +246,10 @@ def warm_parent():
         results[name] = forked(partial(limited, **limits), "c")
     results["choice of the default"] = forked(
         lambda: by_call(results["parent"], lambda: forked(predict)), "c"
+    )
+    # Not from C, where Python itself can hang if the other thread was waiting for the GIL.
+    results["busy"] = while_another_thread_computes(
+        lambda: [forked(predict), forked(partial(by_call, 2))]
     )
     results["compiling"] = forked(while_another_thread_compiles)
     results["one core"] = forked(one_core)

@@ -48,16 +48,20 @@ def warm():
         ("child calls later", 2),
         ("child calls, then starts a thread", 2),
         ("child sets the variable", 2),
-        ("child has workers", 1),
+        ("child has workers", True),
+        ("child changes the variable", 2),
         ("parent called", 3),
         ("parent set the variable", 2),
         ("from a thread", [1, 2]),
-        ("beside a busy thread", [1, 2]),
         ("grandchildren", [1, 2]),
     ],
 )
 def test_child_of_a_warm_parent_answers_on_one_thread_or_as_chosen(warm, how, case, threads):
     assert warm[f"{how}: {case}"] == threads
+
+
+def test_fork_while_another_thread_computes(warm):
+    assert warm["busy"] == [1, 2]
 
 
 def test_fork_waits_for_a_thread_that_is_compiling():

@@ -27,7 +27,8 @@ class _Limit(NamedTuple):
 
 class _ThisThread(threading.local):
     computed_in: int | None = None  # A process id.
-    limit: _Limit | None = None
+    adapted_to: tuple[int, _Limit | None] | None = None  # A process id, and its limit.
+    default: int | None = None  # The count then, unless that was the user's.
 
 
 _this_thread = _ThisThread()
@@ -44,13 +45,19 @@ def adapt() -> None:
     """Fit the calling thread, and those that start later, to this process."""
     pool.guard()
     limit = _limit()
-    if limit is None or limit == _this_thread.limit:
-        return  # Any change to the count since the last time is the user's.
-    _this_thread.limit, threads = limit, torch.get_num_threads()
-    # A worker may ask for more than we gave it. Any other lower count is not ours to raise.
-    asks_for_more = limit.is_requested and limit.threads > threads == _our_default
-    if (limit.threads < threads or asks_for_more) and not _was_set_by_user():
-        _set_default(limit.threads)
+    if _this_thread.adapted_to == (os.getpid(), limit):
+        return  # Any change to the count since then is the user's.
+    _this_thread.adapted_to = os.getpid(), limit
+    threads = torch.get_num_threads()
+    if limit is not None and limit.threads != threads:
+        # A worker may ask for more than it was given. Any other lower count is not ours to raise.
+        may_raise = limit.is_requested and threads in (_our_default, _this_thread.default)
+        if (limit.threads < threads or may_raise) and not _was_set_by_user():
+            _set_default(limit.threads)
+    if not _this_thread_has_users_count():
+        _this_thread.default = torch.get_num_threads()
+    elif _HAS_SEPARATE_DEFAULT and not native.is_gnu_openmp:
+        torch.set_num_threads(_own_mkl_threads())  # Other runtimes forget their count at a fork.
 
 
 def explanation() -> str:
@@ -97,13 +104,18 @@ def _set_default(threads: int) -> None:
 
 
 def _was_set_by_user() -> bool:
-    """Whether `torch.set_num_threads` has been called. torch doesn't say."""
-    if not _HAS_SEPARATE_DEFAULT:
-        # Both counts start as the number of cores, so a choice of just that number goes unseen.
-        return torch.get_num_threads() != (_our_default or torch.get_num_interop_threads())
-    if not _own_mkl_threads():
-        native.init_torch_threads()  # The call may have been made in another thread.
-    return bool(_own_mkl_threads())
+    """Whether `torch.set_num_threads` has been called, in any thread. torch doesn't say."""
+    if _HAS_SEPARATE_DEFAULT and not _own_mkl_threads():
+        native.init_torch_threads()
+    return _this_thread_has_users_count()
+
+
+def _this_thread_has_users_count() -> bool:
+    if _HAS_SEPARATE_DEFAULT:
+        return bool(_own_mkl_threads())
+    # Both of torch's counts start as the number of cores, so a choice of that number goes unseen.
+    default = _our_default or torch.get_num_interop_threads()
+    return torch.get_num_threads() not in (default, _this_thread.default)
 
 
 def _own_mkl_threads() -> int:
