@@ -1,6 +1,6 @@
 """Annotations that name an array's rank and kind of number, and check them at run time."""
 
-from collections.abc import Sized
+from collections.abc import Callable, Iterator, Sized
 from contextvars import ContextVar
 from typing import Any, ClassVar, TypeVar
 
@@ -41,6 +41,11 @@ class _Array(ArrayMembers[RowT]):
             return validate_array(value, cls._rank, cls._kind)
 
         return core_schema.no_info_plain_validator_function(validate)
+
+    @classmethod
+    def __get_validators__(cls) -> Iterator[Callable[[Any], Any]]:
+        """For pydantic's first interface, through which confection 0.1 checks arguments."""
+        yield lambda value: validate_array(value, cls._rank, cls._kind)
 
 
 class _Floats(_Array[RowT]):
