@@ -12,12 +12,19 @@ from .about import __version__
 
 __all__ = ["__version__", "install", "registry"]
 
+_SUBMODULES = (
+    "api backends compat config extra initializers layers loss model mypy optimizers schedules "
+    "shims types util"
+)
+
 _threads.guard_forks()
 
 
 def __getattr__(name: str) -> Any:
     if name == "registry":
         return importlib.import_module("torchinc.config").registry
-    if name in ("compat", "config", "types"):  # A plain `import thinc` loads these too.
+    if name == "numpy":  # thinc happens to import it.
+        return importlib.import_module(name)
+    if name in _SUBMODULES.split():  # Programs count on spaCy's having imported these.
         return importlib.import_module(f"torchinc.{name}")
     raise AttributeError(f"module 'torchinc' has no attribute {name!r}")
