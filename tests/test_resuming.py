@@ -187,11 +187,11 @@ factory = "ner"
 
 [components.ner.model]
 @architectures = "spacy.TransitionBasedParser.v2"
-state_type = "ner"
-extra_state_tokens = false
 hidden_width = 4
-maxout_pieces = 2
 use_upper = true
+maxout_pieces = 1
+extra_state_tokens = false
+state_type = "ner"
 tok2vec = {"@architectures": "spacy.Tok2VecListener.v1", "width": 4, "upstream": "*"}
 """
 
