@@ -78,9 +78,24 @@ class _Attach(torch.autograd.Function):
         # This raises if a source has changed in place, or the graph has been freed.
         _ = ctx.saved_tensors
         gradients = ctx.run_backward(d_outputs)
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
-            ctx.run_backward = None  # Or a loss that is kept would keep every activation.
+        _release_with_graph(ctx)
         return None, None, *gradients
+
+
+def _release_with_graph(ctx: Any) -> None:
+    """Drop the callback unless the graph is retained, or a kept loss would keep each activation."""
+    keeps_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", None)
+
+    def release_if_freed() -> None:
+        try:
+            _ = ctx.saved_tensors
+        except RuntimeError:
+            ctx.run_backward = None
+
+    if keeps_graph is None:  # torch 2.4 shows it only once the pass is over.
+        torch.autograd.Variable._execution_engine.queue_callback(release_if_freed)
+    elif not keeps_graph():
+        ctx.run_backward = None
 
 
 def _names(module: torch.nn.Module) -> list[str]:
