@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from helpers import missing, run
 
-# These train for hundreds of steps, or fail on stock thinc too.
+# The others train for many steps, or test a tree decoder that has no use for thinc.
 SELECTED = "not overfit and not mismatch and not mst and not incomplete"
 PASS_ON_THINC = 37
 
