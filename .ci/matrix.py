@@ -18,7 +18,7 @@ from upstream import LEFT_OUT, PASS_ON_THINC
 
 import torchinc
 import torchinc.api
-from torchinc._hook import COMPILED_MODULES
+from torchinc._startup.hook import COMPILED_MODULES
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "tests"))

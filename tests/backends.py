@@ -4,7 +4,7 @@ import os
 
 import numpy
 
-from torchinc._bridge import is_array
+from torchinc._arrays.bridge import is_array
 from torchinc.api import CupyOps, NumpyOps, Padded, TorchOps, get_array_module, to_numpy
 from torchinc.compat import has_cupy_gpu
 from torchinc.layers.with_cpu import moved_to

@@ -6,7 +6,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from torchinc import _hook
+from torchinc._startup import hook
 from torchinc.api import fix_random_seed
 
 # These need libraries of their own: see `make test-plugins` and `make test-servers`.
@@ -25,7 +25,7 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     config.pluginmanager.import_plugin("simulator_skips")  # As a plugin, it reaches examples/ too.
-    if _hook.is_active() or os.environ.get("TORCHINC_DEVICE"):
+    if hook.is_active() or os.environ.get("TORCHINC_DEVICE"):
         raise pytest.UsageError("These tests compare with stock thinc: unset TORCHINC[_DEVICE].")
 
 

@@ -221,7 +221,7 @@ def one_core():
 
 def limited(quota=None, cpus=None, chosen=None):
     """The count and its reason, as if this were a process of its own in a container."""
-    from torchinc._threads import count, process
+    from torchinc._startup.threads import count, process
 
     process.is_forked, count._cpu_quota = lambda: False, lambda: quota
     if cpus:

@@ -6,7 +6,7 @@ nothing has to be marked, and no other failure is hidden.
 
 import pytest
 
-from torchinc.testing._simulator import IS_AVAILABLE, NEEDS_NEWER_TORCH
+from torchinc._arrays.simulator import IS_AVAILABLE, NEEDS_NEWER_TORCH
 
 
 def is_refusal(error):

@@ -12,8 +12,8 @@ from layer_cases import CASES, build, randomize
 from numpy.testing import assert_allclose
 
 from torchinc import api, compat
-from torchinc._nested import convert_recursive
 from torchinc.layers.resizable import resize_linear_weighted, resize_model
+from torchinc.types._nested import convert_recursive
 
 
 def mapped(func, batch):

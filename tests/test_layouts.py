@@ -14,8 +14,8 @@ from layouts import LAYOUTS
 from numpy.testing import assert_allclose
 
 from torchinc import api
-from torchinc._nested import convert_recursive
 from torchinc.types import SizedGenerator
+from torchinc.types._nested import convert_recursive
 
 OPS = api.NumpyOps()
 TOLERANCES = {"float16": 0.05, "float32": 1e-5, "float64": 1e-5}

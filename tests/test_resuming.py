@@ -16,7 +16,7 @@ from spacy.training import Example
 from tiny_project import make_docs, write_docs, write_project
 from training_jobs import contents, saved_models, warm_process
 
-from torchinc._spacy_training import fingerprints, output
+from torchinc._spacy.training import fingerprints, output
 from torchinc.checkpoint._format import VERSION
 
 TRAIN = "config.cfg", "--code", "code.py", "--output", "out"

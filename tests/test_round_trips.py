@@ -10,7 +10,8 @@ import thinc.api
 import torch
 from helpers import assert_same, rand
 
-from torchinc import _decoding, api
+from torchinc import api
+from torchinc._storage import decoding
 from torchinc.checkpoint import load_checkpoint, save_checkpoint
 
 DTYPES = [*"?bBhHiIlLefdFD", ">f4", ">c8", "U3", "S3", "i4,f4"]
@@ -61,7 +62,7 @@ def test_attributes_load(name, value):
 
 
 def test_only_a_table_of_almost_nothing_is_past_the_limit(monkeypatch):
-    monkeypatch.setattr(_decoding, "MAX_CONTAINERS", 100)
+    monkeypatch.setattr(decoding, "MAX_CONTAINERS", 100)
     table = [[1000 + row, row] for row in range(1000)]
     assert holder().from_bytes(holder(attrs={"x": table}).to_bytes()).attrs["x"] == table
     for model in holder(attrs={"x": [[]] * 1000}), holder(params={"W": [[]] * 1000}):
@@ -184,7 +185,7 @@ def test_loading_in_threads_leaves_the_garbage_collector_as_it_was(loaders, is_c
 
 
 @pytest.mark.parametrize(
-    "step", ["torchinc._decoding._loads", "torch.load", "torch.nn.Module.load_state_dict"]
+    "step", ["torchinc._storage.decoding._loads", "torch.load", "torch.nn.Module.load_state_dict"]
 )
 @pytest.mark.parametrize("library", [numpy, torch])
 def test_a_lack_of_memory_is_not_taken_for_damage(loaders, monkeypatch, step, library):

@@ -10,7 +10,7 @@ import pytest
 import torch
 from helpers import run
 
-from torchinc._threads.quota import cpu_quota
+from torchinc._startup.threads.quota import cpu_quota
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The jobs read Linux's /proc.")
 needs_mkl = pytest.mark.skipif(

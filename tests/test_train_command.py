@@ -8,7 +8,7 @@ from helpers import ROOT, run_code
 from ranks import finish, ranks
 from training_jobs import contents, saved_models, warm_process
 
-from torchinc._spacy_training.batches import balanced
+from torchinc._spacy.training.batches import balanced
 
 MAKE_PROJECT = """
 import spacy

@@ -129,7 +129,7 @@ def run_job(folder, code, environment, log):
 if __name__ == "__main__":
     import spacy.cli
 
-    import torchinc._spacy_training  # noqa: F401
+    import torchinc._spacy.training  # noqa: F401
 
     spacy.blank("xx")  # This fills spaCy's registries.
     gc.freeze()

@@ -6,8 +6,8 @@ With TORCHINC=1 every Python process imports this module at start-up, so it load
 import importlib
 from typing import Any
 
-from . import _threads
-from ._hook import install
+from ._startup import moved, threads
+from ._startup.hook import install
 from .about import __version__
 
 __all__ = ["__version__", "install", "registry"]
@@ -17,7 +17,8 @@ _SUBMODULES = (
     "shims types util"
 )
 
-_threads.guard_forks()
+moved.install()
+threads.guard_forks()
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from packaging.version import Version
 
-from . import _incidental
+from ._startup import incidental
 
 
 def _optional(name: str) -> Any:
@@ -79,4 +79,4 @@ assert_tensorflow_installed, assert_mxnet_installed = enable_tensorflow, enable_
 __all__ = ["cupy", "cupyx", "torch", "tensorflow", "mxnet", "h5py", "os_signpost"]
 
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

@@ -9,9 +9,10 @@ import catalogue
 import confection
 from confection import VARIABLE_RE, ConfigValidationError, Promise
 
-from . import _files, _hook, _incidental
-from ._comments import find_comments
-from ._warning import warn_caller
+from ._plumbing.warning import warn_caller
+from ._startup import hook, incidental
+from ._storage import files
+from ._storage.comments import find_comments
 
 __all__ = ["Config", "registry", "ConfigValidationError", "Promise", "VARIABLE_RE"]
 
@@ -64,7 +65,7 @@ class Config(confection.Config, metaclass=_ConfigType):
         interpolate: bool = True,
         overrides: Mapping[str, Any] = MappingProxyType({}),
     ) -> Any:
-        text = _files.decode_text(bytes_data, "The config")
+        text = files.decode_text(bytes_data, "The config")
         return self.from_str(text, interpolate=interpolate, overrides=dict(overrides))
 
     def from_disk(
@@ -74,11 +75,11 @@ class Config(confection.Config, metaclass=_ConfigType):
         interpolate: bool = True,
         overrides: Mapping[str, Any] = MappingProxyType({}),
     ) -> Any:
-        text = _files.decode_text(_files.read_bytes(path), str(path)).removeprefix("\ufeff")
+        text = files.decode_text(files.read_bytes(path), str(path)).removeprefix("\ufeff")
         return self._from_text(text, str(path), interpolate=interpolate, overrides=dict(overrides))
 
     def to_disk(self, path: str | Path, *, interpolate: bool = True) -> None:
-        _files.write_bytes(path, self.to_bytes(interpolate=interpolate))
+        files.write_bytes(path, self.to_bytes(interpolate=interpolate))
 
 
 class _Registry(catalogue.Registry):
@@ -87,7 +88,7 @@ class _Registry(catalogue.Registry):
 
     def __init__(self, name: str, entry_points: bool = True) -> None:
         super().__init__(
-            ("thinc" if _hook.is_active() else "torchinc", name), entry_points=entry_points
+            ("thinc" if hook.is_active() else "torchinc", name), entry_points=entry_points
         )
         self.entry_point_namespace = f"thinc_{name}"
 
@@ -100,7 +101,7 @@ class _Registry(catalogue.Registry):
         # layers runs on either library, and shouldn't come to require torchinc.
         found = super().find(name)
         module = str(found["module"])
-        if _hook.is_active() and module.startswith("torchinc."):
+        if hook.is_active() and module.startswith("torchinc."):
             found["module"] = "thinc" + module.removeprefix("torchinc")
         return found
 
@@ -141,4 +142,4 @@ class registry(confection.registry):
         return Config(super().fill(config, overrides=dict(overrides), **options))
 
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

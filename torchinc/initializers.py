@@ -4,14 +4,15 @@ They are drawn on the host from numpy's global generator, so that one seed gives
 on every backend, and the same as thinc's. Fan-out and fan-in are the shape's first two axes.
 """
 
+import functools
 import math
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy
 
-from . import _incidental
-from ._bridge import Array
-from ._partial import partial
+from ._arrays.bridge import Array
+from ._startup import incidental
 from .backends import Ops
 from .config import registry
 from .types import Shape
@@ -29,6 +30,14 @@ __all__ = [
 ]
 
 _Initializer = Callable[..., Array]
+PartialT = TypeVar("PartialT")
+
+
+def partial(func: Callable[..., PartialT], *args: Any, **kwargs: Any) -> Callable[..., PartialT]:
+    """`functools.partial`, with the function's docstring."""
+    bound = functools.partial(func, *args, **kwargs)
+    bound.__doc__ = func.__doc__
+    return bound
 
 
 def zero_init(ops: Ops, shape: Shape) -> Array:
@@ -106,4 +115,4 @@ def configure_normal_init(*, mean: float = 0) -> _Initializer:
     return partial(normal_init, mean=mean)
 
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

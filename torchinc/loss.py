@@ -11,10 +11,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy
 
-from . import _incidental
-from ._bridge import Array, to_numpy
-from ._categorical import to_categorical
+from ._arrays.bridge import Array, to_numpy
+from ._startup import incidental
 from .backends import get_array_ops
+from .backends._boundary import boundary
+from .backends._categorical import to_categorical
 from .config import registry
 from .kernels import elementwise, losses
 from .kernels.memory import raising_memory_error
@@ -60,7 +61,7 @@ class _SquaredGradientLoss(Loss):
         return self._get_loss_from_grad(self.get_grad(guesses, truths))
 
     def _get_loss_from_grad(self, gradient: Any) -> float:
-        total = get_array_ops(gradient)._compute(losses.sum_of_squares, gradient)
+        total = boundary(get_array_ops(gradient)).compute(losses.sum_of_squares, gradient)
         return total.astype("int64") if _is_whole(gradient) else total
 
 
@@ -174,13 +175,15 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
         target, mask = self.convert_truths(truths, guesses)
         _check_shapes("CategoricalCrossentropy loss", guesses, target)
         ops = get_array_ops(guesses)
-        tensors = [*ops._promoted(guesses, target), ops._tensor(mask)]
+        tensors = [*boundary(ops).promoted(guesses, target), boundary(ops).tensor(mask)]
         for what, tensor in zip(("guesses", "truth values"), tensors):
             if losses.outside_unit_interval(tensor):
                 raise ValueError(
                     f"Cannot calculate CategoricalCrossentropy loss with {what} outside [0, 1]."
                 )
-        return ops._array(losses.difference(*tensors, over=_divisor(self.normalize, guesses)))
+        return boundary(ops).array(
+            losses.difference(*tensors, over=_divisor(self.normalize, guesses))
+        )
 
 
 class SequenceCategoricalCrossentropy(_SquaredGradientLoss):
@@ -213,7 +216,10 @@ class SequenceCategoricalCrossentropy(_SquaredGradientLoss):
         gradients = [self.cc.get_grad(*pair) for pair in zip(guesses, truths)]
         if not self.normalize:
             return gradients
-        return [get_array_ops(d)._apply(elementwise.divide, d, by=len(guesses)) for d in gradients]
+        return [
+            boundary(get_array_ops(d)).call(elementwise.divide, d, by=len(guesses))
+            for d in gradients
+        ]
 
     def _get_loss_from_grad(self, gradient: Sequence[Array]) -> float:
         return sum(map(self.cc._get_loss_from_grad, gradient), 0.0)
@@ -228,8 +234,10 @@ class L2Distance(_SquaredGradientLoss):
     def get_grad(self, guesses: Array, truths: Array) -> Array:
         _check_shapes("L2 distance", guesses, truths)
         ops, over = get_array_ops(guesses), _divisor(self.normalize, guesses)
-        gradient = ops._compute(losses.difference, guesses, truths, over=over)
-        return gradient if self.normalize else ops._whole_if_given(gradient, guesses, truths)
+        gradient = boundary(ops).compute(losses.difference, guesses, truths, over=over)
+        return (
+            gradient if self.normalize else boundary(ops).whole_if_given(gradient, guesses, truths)
+        )
 
 
 class CosineDistance(Loss):
@@ -242,12 +250,12 @@ class CosineDistance(Loss):
     def get_similarity(self, guesses: Array, truths: Array) -> Array:
         """(rows, width), (rows, width) -> (rows, 1)"""
         _check_shapes("cosine similarity", guesses, truths)
-        return get_array_ops(guesses)._compute(losses.cosine_similarity, guesses, truths)
+        return boundary(get_array_ops(guesses)).compute(losses.cosine_similarity, guesses, truths)
 
     def _run(self, kernel: Any, guesses: Array, truths: Array) -> Array:
         _check_shapes("cosine similarity", guesses, truths)
         options = {"ignore_zeros": self.ignore_zeros, "over": _divisor(self.normalize, guesses)}
-        return get_array_ops(guesses)._compute(kernel, guesses, truths, **options)
+        return boundary(get_array_ops(guesses)).compute(kernel, guesses, truths, **options)
 
     def get_grad(self, guesses: Array, truths: Array) -> Array:
         return self._run(losses.backprop_cosine_distance, guesses, truths)
@@ -327,4 +335,4 @@ def configure_CosineDistance(
     return CosineDistance(normalize=normalize, ignore_zeros=ignore_zeros)
 
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

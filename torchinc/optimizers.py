@@ -5,19 +5,20 @@ import numbers
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy
 from torch import Tensor
 
-from . import _identity, _incidental
-from ._bridge import Array, is_read_only
-from ._schedule import Schedule, as_schedule
-from .backends import Ops, get_array_ops
+from ._arrays.bridge import Array
+from ._startup import incidental
+from .backends import _identity, get_array_ops
+from .backends._boundary import HOST
 from .config import registry
 from .kernels import updates
 from .kernels.memory import raising_memory_error
+from .schedules import Schedule, as_schedule
 from .types import Generator
 
 __all__ = ["Adam", "RAdam", "SGD", "Optimizer", "ADAM_DEFAULTS", "SGD_DEFAULTS"]
@@ -171,36 +172,50 @@ class Optimizer:
         """Everything is checked before anything changes."""
         if self.b1 <= 0 < self.b2 and not self.use_radam:
             raise NotImplementedError("Adam needs beta1 > 0. For plain SGD, set beta2 to 0 too.")
-        results, groups, uses = [], defaultdict(list), Counter[Any]()
-        by_key = any(schedule._takes_extras() for schedule in self._schedules().values())
-        with ExitStack() as edits:
-            for key, *arrays in parameters:
-                weights, gradient = (a.copy() if is_read_only(a) else a for a in arrays)
-                results.append((weights, gradient))
-                if 0 not in gradient.shape:
-                    entry = self._entry(key, weights, gradient, edits)
-                    # Tied weights go in separate groups, as a device updates a group all at once.
-                    uses[place := entry.W.data_ptr() or id(weights)] += 1
-                    kind = entry.W.device, entry.W.dtype, entry.dW.dtype, by_key and key
-                    groups[kind, self.nr_update.get(key, 0) + 1, uses[place]].append(entry)
-            for (_, step, _), entries in groups.items():
-                if by_key:
-                    self._reread_schedules(entries[0].key)
-                self._update(entries, step, float(self.learn_rate * lr_scale))
+        results = [(weights, gradient) for _, weights, gradient in parameters]
+        places = [place for place, (_, gradient) in enumerate(results) if 0 not in gradient.shape]
+        keys = [parameters[place][0] for place in places]
+        arrays = [array for place in places for array in self._arrays_of(*parameters[place])]
+        size = len(arrays) // max(len(places), 1)
+
+        def step(*tensors: Tensor) -> None:
+            entries = [
+                _entry(key, *tensors[i * size : (i + 1) * size]) for i, key in enumerate(keys)
+            ]
+            self._update_in_groups(entries, lr_scale)
+
+        kept = iter(HOST.update(arrays, step))
+        for place, key in zip(places, keys):
+            results[place] = next(kept), next(kept)
+            for table in self._tables():
+                table[key] = next(kept)
         return results
 
-    def _entry(self, key: KeyT, weights: Array, gradient: Array, edits: ExitStack) -> _Entry:
+    def _tables(self) -> list[dict[KeyT, Array]]:
+        """Both moments if they are used, then the averages if those are."""
+        moments = [self.mom1, self.mom2] if self._has_moments else []
+        return moments if self.averages is None else [*moments, self.averages]
+
+    def _arrays_of(self, key: KeyT, weights: Array, gradient: Array) -> list[Array]:
+        """The weights, the gradient, and the parameter's entry in each table."""
         if math.prod(weights.shape) != math.prod(gradient.shape):
             shapes = f"{tuple(weights.shape)} and {tuple(gradient.shape)}"
             raise ValueError(f"The weights and gradient of {key} have different shapes: {shapes}")
-        ops, size = get_array_ops(weights), math.prod(weights.shape)
-        W, given = edits.enter_context(ops._editing(weights, gradient))
-        tables: list[Any] = [(self.mom1, (size,)), (self.mom2, (size,))] * self._has_moments
-        if self.averages is not None:
-            tables.append((self.averages, tuple(W.shape)))
-        state = [_state(ops, table, key, W, shape) for table, shape in tables]
-        tensors = [each.view(W.shape) for each in edits.enter_context(ops._editing(*state))]
-        return _Entry(key, W, given.reshape(W.shape).to(W.device), given, tensors)
+        state = (_state(table, key, weights, table is self.averages) for table in self._tables())
+        return [weights, gradient, *state]
+
+    def _update_in_groups(self, entries: list[_Entry], lr_scale: float) -> None:
+        groups, uses = defaultdict(list), Counter[Any]()
+        by_key = any(schedule._takes_extras() for schedule in self._schedules().values())
+        for entry in entries:
+            # Tied weights go in separate groups, as a device updates a group all at once.
+            uses[place := entry.W.data_ptr() or id(entry.W)] += 1
+            kind = entry.W.device, entry.W.dtype, entry.dW.dtype, by_key and entry.key
+            groups[kind, self.nr_update.get(entry.key, 0) + 1, uses[place]].append(entry)
+        for (_, step, _), group in groups.items():
+            if by_key:
+                self._reread_schedules(group[0].key)
+            self._update(group, step, float(self.learn_rate * lr_scale))
 
     @property
     def _has_moments(self) -> bool:
@@ -280,19 +295,23 @@ def _update_parameters(optimizer: Callable, parameters: Sequence[Parameter]) -> 
     return [optimizer(*parameter)[0] for parameter in parameters]
 
 
-def _state(
-    ops: Ops, table: dict[KeyT, Array], key: KeyT, W: Tensor, shape: tuple[int, ...]
-) -> Array:
+def _entry(key: KeyT, W: Tensor, given: Tensor, *state: Tensor) -> _Entry:
+    dW = given.reshape(W.shape).to(W.device)
+    return _Entry(key, W, dW, given, [each.view(W.shape) for each in state])
+
+
+def _state(table: dict[KeyT, Array], key: KeyT, weights: Array, is_shaped: bool) -> Array:
     """A parameter's entry in one of the optimizer's tables, which starts as zeros."""
+    ops, size = get_array_ops(weights), math.prod(weights.shape)
     if key not in table:
-        table[key] = ops.alloc(shape, dtype="float64" if W.element_size() == 8 else "float32")
-    elif table[key].size != W.numel():
+        dtype: Any = "float64" if weights.dtype.itemsize == 8 else "float32"
+        table[key] = ops.alloc(tuple(weights.shape) if is_shaped else (size,), dtype=dtype)
+    elif table[key].size != size:
         raise ValueError(
             f"The optimizer's state for {key} has {table[key].size} values, but the parameter now "
-            f"has {W.numel()}. A parameter that changes size needs a new optimizer."
+            f"has {size}. A parameter that changes size needs a new optimizer."
         )
-    table[key] = ops.asarray(table[key])  # The model may have moved to another device.
-    return table[key]
+    return ops.asarray(table[key])  # The model may have moved to another device.
 
 
 def _rectification(beta2: float, step: int) -> float | None:
@@ -348,4 +367,4 @@ def SGD(
     return Optimizer(**locals(), beta1=0.0, beta2=0.0)
 
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

@@ -1,7 +1,6 @@
 """thinc's utilities, gathered from the modules that they belong to."""
 
-from . import _incidental
-from ._bridge import (
+from ._arrays.bridge import (
     copy_array,
     get_array_module,
     is_cupy_array,
@@ -13,19 +12,9 @@ from ._bridge import (
     is_xp_array,
     to_numpy,
 )
-from ._categorical import to_categorical
-from ._files import make_tempfile
-from ._nested import convert_recursive, get_width, iterate_recursive
-from ._partial import PartialT, partial
-from ._ranges import use_nvtx_range
-from ._seeding import fix_random_seed
-from ._validation import (
-    DATA_VALIDATION,
-    ArrayInfo,
-    DataValidationError,
-    data_validation,
-    validate_fwd_input_output,
-)
+from ._startup import incidental
+from ._storage.files import make_tempfile
+from .backends._categorical import to_categorical
 from .backends._conversion import torch2xp, xp2torch
 from .backends._devices import (
     get_torch_default_device,
@@ -45,6 +34,7 @@ from .backends._foreign import (
     xp2mxnet,
     xp2tensorflow,
 )
+from .backends._seeding import fix_random_seed
 from .compat import (
     assert_mxnet_installed,
     assert_pytorch_installed,
@@ -57,6 +47,16 @@ from .compat import (
     has_torch_cuda_gpu,
     has_torch_mps,
     torch,
+)
+from .initializers import PartialT, partial
+from .model._ranges import use_nvtx_range
+from .types._nested import convert_recursive, get_width, iterate_recursive
+from .types._validation import (
+    DATA_VALIDATION,
+    ArrayInfo,
+    DataValidationError,
+    data_validation,
+    validate_fwd_input_output,
 )
 
 __all__ = [
@@ -114,4 +114,4 @@ __all__ = [
 ]
 
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

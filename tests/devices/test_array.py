@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from torchinc._device.ufunc_objects import UFUNC_NAMES
+from torchinc._arrays.ufunc_objects import UFUNC_NAMES
 from torchinc.api import TorchOps, get_array_module, to_numpy
 from torchinc.backends import get_array_ops
 from torchinc.types import Floats2d

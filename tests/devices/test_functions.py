@@ -11,7 +11,7 @@ from backends import has_float64
 from beside_numpy import Twins, sample
 from test_programs import default_dtype
 
-from torchinc._device.functions import FORMS
+from torchinc._arrays.functions import FORMS
 
 ROUNDS = int(os.environ.get("TEST_ROUNDS", "4"))
 SHAPES = [(), (0,), (1,), (5,), (3, 3), (2, 4), (4, 2), (3, 1), (0, 3), (2, 3, 2), (2, 2, 2)]

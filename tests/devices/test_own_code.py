@@ -9,7 +9,7 @@ from layer_cases import CASES, build
 from test_layouts import METHODS, arguments
 
 from torchinc import api
-from torchinc._device import round_trip
+from torchinc._arrays import round_trip
 from torchinc.layers.with_cpu import moved_to
 
 pytestmark = pytest.mark.filterwarnings(f"error:{HOST_WARNING}")

@@ -5,15 +5,17 @@ import importlib.util
 import os
 from argparse import ArgumentParser
 
-from .. import _hook
+from .._startup import hook
 
 NO_START_UP_FILE = "torchinc.pth is missing, so TORCHINC=1 has no effect: reinstall with pip"
 
 
 def choose_device(name: str, parser: ArgumentParser) -> None:
     """Make this the default device, here and in child processes."""
+    from .._arrays.lookup import find_device
+
     try:
-        importlib.import_module("torchinc._device.naming").find_device(name)
+        find_device(name)
     except ValueError as error:
         parser.error(str(error))
     os.environ["TORCHINC_DEVICE"] = name
@@ -23,4 +25,4 @@ def prepare_spacy(parser: ArgumentParser) -> None:
     """Make sure that spaCy can be imported, and will run on torchinc."""
     if importlib.util.find_spec("spacy") is None:
         parser.error("this command needs spaCy: pip install spacy")
-    _hook.install()
+    hook.install()

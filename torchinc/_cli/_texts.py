@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .._files import decode_text
+from .._storage.files import decode_text
 
 _JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .. import _files
+from .._storage import files
 from ._environment import choose_device, prepare_spacy
 from ._texts import read_texts
 
@@ -23,7 +23,8 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
         parser.exit(1, f"{parser.prog}: error: {error}\n")
     size = options.batch_size or nlp.batch_size
     _annotate(nlp, texts[:size], size, "Warming up")
-    profile = importlib.import_module("torchinc.profiling").profile
+    from ..profiling import profile
+
     with profile(nlp, each_node=options.each_node) as report:
         words = _annotate(nlp, texts, size, "Profiling")
     speed = f"{report.wall_time:.2f} s, {words / report.wall_time:,.0f} words a second"
@@ -90,4 +91,4 @@ def _save_trace(tracing: Any, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "trace.json.gz" if path.suffix == ".gz" else "trace.json")
         tracing.export_chrome_trace(str(draft))
-        _files.write_bytes(path, draft.read_bytes())
+        files.write_bytes(path, draft.read_bytes())

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from argparse import ArgumentParser
 
-from .. import _hook
+from .._startup import hook
 from ._environment import NO_START_UP_FILE, choose_device
 
 
@@ -23,7 +23,7 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
         parser.error(
             f"there is no script {arguments[0]!r}. To run a module, put -m before its name"
         )
-    if not _hook.reaches_child_processes():
+    if not hook.reaches_child_processes():
         parser.error(NO_START_UP_FILE)
     command, environment = [sys.executable, *arguments], {**os.environ, "TORCHINC": "1"}
     if os.name == "nt":  # Where exec would return to the shell at once.

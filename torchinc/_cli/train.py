@@ -33,8 +33,9 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
     if not options.timeout > 0:
         parser.error(f"--timeout has to be above zero, got {options.timeout}")
     prepare_spacy(parser)
+    from .._spacy import patches
+
     # spaCy reads its own arguments, and then calls its `train`, which is where we come in.
-    patches = importlib.import_module("torchinc._spacy_training.patches")
     train = partial(_train, parser, options.resume, options.timeout)
     with patches.wrapped(train=train):
         importlib.import_module("spacy.cli").app(["train", *for_spacy], prog_name="torchinc")
@@ -51,8 +52,9 @@ def _train(
     use_gpu: int,
     **options: Any,
 ) -> None:
-    distributed = importlib.import_module("torchinc.distributed")
-    training = importlib.import_module("torchinc._spacy_training")
+    from .. import distributed
+    from .._spacy import training
+
     if resume and output_path is None:
         parser.error("--resume needs --output, the folder that has the checkpoint")
     try:

@@ -6,41 +6,35 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._bridge import Array
-from .._device.dtypes import NUMPY_DTYPES, cast, rearranged
+from .._arrays.bridge import Array
+from .._arrays.dtypes import cast, rearranged
 from ..kernels import activations as kernels
 from ..types import ArrayT
 from . import _checks
-from ._crossing import Crossing, scalar_if_no_axes
+from ._base import BaseOps
+from ._boundary import scalar_if_no_axes
 
 _HARD_SIGMOID_SLOPE = 0.2
 _MOBILENET_SLOPE = 1 / 6
 
 
-class ActivationOps(Crossing):
+class ActivationOps(BaseOps):
     def _elementwise(
         self, kernel: Callable[..., Tensor], inplace: bool, arrays: tuple[Array, ...], *options: Any
     ) -> Array:
-        result = kernel(*_checks.broadcast(*self._promoted(*arrays)), *options)
-        Y = self._deliver(result, arrays[0] if inplace else None)
+        result = kernel(*_checks.broadcast(*self._boundary.promoted(*arrays)), *options)
+        Y = self._boundary.deliver(result, arrays[0] if inplace else None)
         return Y if inplace else scalar_if_no_axes(Y)
 
     def _like_first(
         self, kernel: Callable[..., Tensor], inplace: bool, arrays: tuple[Array, ...], *options: Any
     ) -> Array:
         """For those whose result thinc gives as an array of the first argument's float type."""
-        result = kernel(*_checks.broadcast(*self._promoted(*arrays)), *options)
-        given = self._tensor(arrays[0]) if result.dtype is not torch.float32 else result
+        result = kernel(*_checks.broadcast(*self._boundary.promoted(*arrays)), *options)
+        given = self._boundary.tensor(arrays[0]) if result.dtype is not torch.float32 else result
         if given.is_floating_point():
             result = cast(result, given.dtype)
-        return self._deliver(result, arrays[0] if inplace else None)
-
-    def _whole_if_given(self, result: Array, *arrays: Array) -> Array:
-        """For those that take whole numbers to whole numbers, which thinc leaves as integers."""
-        if result.dtype.char != "d":
-            return result
-        common = self._common_type(*arrays)
-        return result if common.is_floating_point else result.astype(NUMPY_DTYPES[common])
+        return self._boundary.deliver(result, arrays[0] if inplace else None)
 
     def sigmoid(self, X: ArrayT, *, inplace: bool = False) -> ArrayT:
         """The logistic function, of X clipped to ±20."""
@@ -55,19 +49,19 @@ class ActivationOps(Crossing):
 
     def dtanh(self, Y: ArrayT, *, inplace: bool = False) -> ArrayT:
         result = self._elementwise(kernels.dtanh, inplace, (Y,))
-        return Y if inplace else self._whole_if_given(result, Y)
+        return Y if inplace else self._boundary.whole_if_given(result, Y)
 
     def erf(self, X: ArrayT) -> ArrayT:
-        return self._compute(kernels.erf, X)
+        return self._boundary.compute(kernels.erf, X)
 
     def sechsq(self, X: ArrayT) -> ArrayT:
-        return self._compute(kernels.sechsq, X)
+        return self._boundary.compute(kernels.sechsq, X)
 
     def relu(self, X: ArrayT, inplace: bool = False) -> ArrayT:
-        values = self._tensor(X)
+        values = self._boundary.tensor(X)
         is_signed = values.dtype.is_signed
         result = kernels.relu(values) if is_signed else rearranged(values, torch.clone)
-        Y = self._deliver(result, X if inplace else None)
+        Y = self._boundary.deliver(result, X if inplace else None)
         return Y if inplace or result.is_floating_point() else scalar_if_no_axes(Y)
 
     def backprop_relu(self, dY: ArrayT, Y: Array, inplace: bool = False) -> ArrayT:
@@ -75,7 +69,7 @@ class ActivationOps(Crossing):
         result = self._like_first(kernels.backprop_relu, inplace, (dY, Y))
         if inplace or result.dtype == Y.dtype == "float32":
             return result
-        return scalar_if_no_axes(self._whole_if_given(result, dY))
+        return scalar_if_no_axes(self._boundary.whole_if_given(result, dY))
 
     def clipped_linear(
         self,
@@ -116,14 +110,14 @@ class ActivationOps(Crossing):
 
     def backprop_hard_sigmoid(self, dY: ArrayT, X: Array, inplace: bool = False) -> ArrayT:
         dX = self.backprop_clipped_linear(dY, X, _HARD_SIGMOID_SLOPE, 0.5, 0, 1)
-        return self._overwrite(dY, dX) if inplace else dX
+        return self._boundary.overwrite(dY, dX) if inplace else dX
 
     def hard_tanh(self, X: ArrayT, inplace: bool = False) -> ArrayT:
         return self.clipped_linear(X, 1, 0, -1, 1, inplace)
 
     def backprop_hard_tanh(self, dY: ArrayT, X: Array, inplace: bool = False) -> ArrayT:
         dX = self.backprop_clipped_linear(dY, X, 1, 0, -1, 1)
-        return self._overwrite(dY, dX) if inplace else dX
+        return self._boundary.overwrite(dY, dX) if inplace else dX
 
     def swish(self, X: ArrayT, inplace: bool = False) -> ArrayT:
         return self._elementwise(kernels.swish, inplace, (X,))

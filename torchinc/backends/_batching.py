@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy
 
-from .._bridge import Array, is_xp_array
-from .._warning import warn_caller
+from .._arrays.bridge import Array, is_xp_array
+from .._plumbing.warning import warn_caller
 from ..types import Batchable, SizedGenerator
 from ._creation import CreationOps
 

@@ -7,7 +7,7 @@ import numpy
 import torch
 from torch import Tensor
 
-from .._bridge import Array, to_numpy
+from .._arrays.bridge import Array, to_numpy
 
 
 def _incompatible(*arrays: Any) -> ValueError:

@@ -2,15 +2,16 @@
 
 import torch
 
-from .._bridge import Array, as_tensor, writable_tensor
-from .._device.dtypes import moved
-from .._device.naming import find_device
-from .._threads.count import adapt_once
+from .._arrays.bridge import Array, as_tensor, writable_tensor
+from .._arrays.dtypes import moved
+from .._arrays.lookup import find_device
+from .._startup.threads.count import adapt_once
 from ..kernels.modes import ordinary_mode
-from ._current import get_current_ops, ops_on_device
+from ._current import get_current_ops
 from ._devices import get_torch_default_device
 from .numpy_ops import NumpyOps
 from .ops import Ops
+from .torch_ops import ops_on_device
 
 
 def xp2torch(
@@ -30,6 +31,6 @@ def torch2xp(torch_tensor: torch.Tensor, *, ops: Ops | None = None) -> Array:
     """The tensor as an array of `ops`, or of a backend on its device, ideally the current."""
     if ops is None:
         ops, tensor = get_current_ops(), as_tensor(torch_tensor)
-        if ops._device != tensor.device:
+        if ops._boundary.device != tensor.device:
             ops = NumpyOps() if tensor.is_cpu else ops_on_device(tensor.device)
     return ops.asarray(torch_tensor)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy
 
-from .._bridge import Array, get_array_module, has_dlpack, is_xp_array, to_numpy
+from .._arrays.bridge import Array, get_array_module, has_dlpack, is_xp_array, to_numpy
 from ..types import DTypes, Shape
-from ._crossing import Crossing
+from ._base import BaseOps
 
 
-class CreationOps(Crossing):
+class CreationOps(BaseOps):
     def to_numpy(self, data: Any, *, byte_order: Any = None) -> Array:
         """The array on the host, in the given byte order ("<", ">" or "=") if there is one."""
         array = to_numpy(data)

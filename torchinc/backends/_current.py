@@ -1,6 +1,5 @@
 """Finding backends, and choosing the one that new models get."""
 
-import functools
 import os
 import threading
 from collections.abc import Iterator
@@ -8,10 +7,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from .._bridge import Array, is_cupy_array, is_torch_array
-from .._device.array import DeviceArray
+from .._arrays.bridge import Array
 from ..config import registry
-from .cupy_ops import CupyOps
+from ._kinds import backend_of
 from .numpy_ops import NumpyOps
 from .ops import Ops
 from .torch_ops import TorchOps
@@ -26,7 +24,6 @@ class _Choice(threading.local):
 
 
 _choice = _Choice()
-ops_on_device = functools.cache(TorchOps)
 
 
 def get_ops(name: str, **kwargs: Any) -> Ops:
@@ -40,9 +37,7 @@ def get_ops(name: str, **kwargs: Any) -> Ops:
 
 def get_array_ops(arr: Array) -> Ops:
     """The backend that an array belongs to."""
-    if isinstance(arr, DeviceArray) or is_torch_array(arr):
-        return ops_on_device(arr.device)
-    return CupyOps() if is_cupy_array(arr) else NumpyOps()
+    return backend_of(arr) or NumpyOps()
 
 
 def get_current_ops() -> Ops:

@@ -3,13 +3,14 @@
 import numpy
 from torch import Tensor
 
-from .._bridge import Array, shared_tensor
-from .._device.dtypes import cast
-from .._warning import warn_caller
+from .._arrays.bridge import Array, shared_tensor
+from .._arrays.dtypes import cast
+from .._plumbing.warning import warn_caller
 from ..kernels import elementwise, linear, maxout, softmax
 from ..types import ArrayT, Floats2d, Floats3d, Ints2d
 from . import _checks
-from ._crossing import Crossing, scalar_if_no_axes
+from ._base import BaseOps
+from ._boundary import scalar_if_no_axes
 
 
 def _left_factor(x: Tensor, y: Tensor) -> Tensor:
@@ -32,7 +33,7 @@ def _direct_target(out: Array, *inputs: Array) -> Tensor | None:
     return shared_tensor(out) if out.flags.c_contiguous and not overlaps else None
 
 
-class DenseOps(Crossing):
+class DenseOps(BaseOps):
     def gemm(
         self,
         x: Array,
@@ -42,13 +43,13 @@ class DenseOps(Crossing):
         trans2: bool = False,
     ) -> Floats2d:
         """The matrix product, of either factor transposed if asked, written to `out` if given."""
-        left, right = self._floats(x, y)
+        left, right = self._boundary.floats(x, y)
         if self._is_generic and right.ndim <= 2 and (left.ndim, right.ndim) != (2, 2):
             left, right = (
                 t.permute(*range(t.ndim)[::-1]) if flip else t
                 for t, flip in ((left, trans1), (right, trans2))
             )
-            return scalar_if_no_axes(self._deliver(linear.gemm(left, right), out))
+            return scalar_if_no_axes(self._boundary.deliver(linear.gemm(left, right), out))
         _checks.rank("x", left, 2)
         _checks.rank("y", right, 2)
         right = right.T if trans2 else right
@@ -61,28 +62,28 @@ class DenseOps(Crossing):
                 warn_caller(
                     f"'out' is {tuple(out.shape)}: only {(rows, columns)} of it is written."
                 )
-                self._deliver(linear.gemm(left, right), corner)
+                self._boundary.deliver(linear.gemm(left, right), corner)
                 return out
             # spaCy's parser asks for tens of megabytes this way, which a temporary would double.
             target = _direct_target(out, x, y) if left.is_cpu else None
             if target is not None and target.dtype == left.dtype:
                 linear.gemm_(target, left, right)
                 return out
-        return self._deliver(linear.gemm(left, right), out)
+        return self._boundary.deliver(linear.gemm(left, right), out)
 
     def affine(self, X: Array, W: Array, b: Array) -> Floats2d:
         """`X @ W.T + b`: (rows, nI), (nO, nI), (nO,) -> (rows, nO)"""
-        (inputs, weights), bias = self._floats(X, W), self._tensor(b)
+        (inputs, weights), bias = self._boundary.floats(X, W), self._boundary.tensor(b)
         if not self._is_generic:
             _checks.rank("X", inputs, 2)
         _checks.rank("W", weights, 2)
         is_usual = inputs.ndim == 2 and bias.shape == weights.shape[:1]
         if is_usual and getattr(self.gemm, "__func__", None) is _OWN_GEMM:
             inputs = _left_factor(inputs, weights.T)
-            return self._array(linear.affine(inputs, weights, cast(bias, inputs.dtype)))
+            return self._boundary.array(linear.affine(inputs, weights, cast(bias, inputs.dtype)))
         # In two steps, for a bias that has to be broadcast or a user's own gemm.
         Y = self.gemm(X, W, trans2=True)
-        with self._editing(Y) as (product,):
+        with self._boundary.editing(Y) as (product,):
             _checks.shape("b", _checks.broadcast(product, bias)[1], product.shape)
             elementwise.add_(product, bias.to(product.device))
         return Y
@@ -93,26 +94,26 @@ class DenseOps(Crossing):
             _checks.rank("X", X, 3)
         if X.shape[-1] == 0:
             raise ValueError(f"maxout needs at least one piece, got shape {tuple(X.shape)}.")
-        (pieces,) = self._floats(X)
+        (pieces,) = self._boundary.floats(X)
         if self._is_generic:
             found = maxout.maxout(pieces.reshape(-1, 1, X.shape[-1]))
             best, which = found[0].view(X.shape[:-1]), found[1].long().view(X.shape[:-1])
         else:
             best, which = maxout.maxout(pieces)
-        return self._array(best), self._bounded(which, X.shape[-1])
+        return self._boundary.array(best), self._boundary.array(which, X.shape[-1])
 
     def backprop_maxout(self, dY: Array, which: Array, P: int) -> Floats3d:
         """(rows, nO), (rows, nO) -> (rows, nO, P)"""
         _checks.rank("dY", dY, 2)
         _checks.same_shape(dY, which)
-        positions, _ = self._ids(which, 0, P, "maxout")
-        return self._apply(maxout.backprop_maxout, dY, which=positions, pieces=P)
+        positions, _ = self._boundary.checked_ids(which, 0, P, "maxout")
+        return self._boundary.call(maxout.backprop_maxout, dY, which=positions, pieces=P)
 
     def softmax(
         self, x: ArrayT, *, inplace: bool = False, axis: int = -1, temperature: float = 1.0
     ) -> ArrayT:
-        Y = self._compute(softmax.softmax, x, axis=axis, temperature=temperature)
-        return self._overwrite(x, Y) if inplace else Y
+        Y = self._boundary.compute(softmax.softmax, x, axis=axis, temperature=temperature)
+        return self._boundary.overwrite(x, Y) if inplace else Y
 
     def backprop_softmax(
         self, Y: ArrayT, dY: Array, *, axis: int = -1, temperature: float = 1.0
@@ -121,7 +122,7 @@ class DenseOps(Crossing):
             outputs, gradient = _checks.broadcast(*tensors)
             return softmax.backprop_softmax(outputs, gradient, axis, temperature)
 
-        return self._compute(kernel, Y, dY)
+        return self._boundary.compute(kernel, Y, dY)
 
 
 _OWN_GEMM = DenseOps.gemm

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .. import compat
-from .._device.naming import SIMULATED
+from .._arrays.naming import SIMULATED
 from ._cupy_allocators import cupy_pytorch_allocator, cupy_tensorflow_allocator
 from ._current import get_current_ops, get_ops, set_current_ops
 from .cupy_ops import CupyOps
@@ -73,7 +73,7 @@ def set_active_gpu(gpu_id: int) -> torch.device:
 
 def get_torch_default_device() -> torch.device:
     """The current backend's device, where wrapped PyTorch modules go."""
-    return get_current_ops()._device
+    return get_current_ops()._boundary.device
 
 
 def set_gpu_allocator(allocator: str) -> None:

@@ -7,7 +7,7 @@ import numpy
 import torch
 from torch import Tensor
 
-from .._bridge import Array, is_array
+from .._arrays.bridge import Array, is_array
 from ..kernels import hashing, positions, tables
 from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
@@ -32,22 +32,18 @@ def _is_a(array: Any, ndim: int, dtype: str) -> bool:
 
 
 class EmbeddingOps(CreationOps):
-    def _keys(self, keys: Array) -> Tensor:
-        if isinstance(keys, list | tuple):  # numpy would make floats of mixed large and small ints.
-            keys = self.asarray(keys, dtype="uint64")
-        _checks.rank("keys", keys, 1)
-        return self._ints(keys)
-
     def hash(self, ids: Array, seed: int) -> Ints2d:
         """(count,) 64-bit keys -> (count, 4) uint32: the words of each key's MurmurHash3."""
-        words = hashing.hash_words(self._keys(ids), _checked_seed(seed))
-        return self._array(words.int()).view("uint32")
+        words = hashing.hash_words(self._boundary.keys(ids), _checked_seed(seed))
+        return self._boundary.array(words.int()).view("uint32")
 
     def ngrams(self, n: int, keys: Array) -> Ints1d:
         """(count,) keys -> (count - n + 1,) uint64: a hash of each run of n keys."""
         if not 1 <= n <= len(keys):
             return self.alloc((0,), dtype="uint64")
-        return self._array(hashing.ngrams(self._keys(keys), int(n))).view("uint64")
+        return self._boundary.array(hashing.ngrams(self._boundary.keys(keys), int(n))).view(
+            "uint64"
+        )
 
     def position_encode(
         self, N: int, D: int, period: int = 10000, out: Array | None = None
@@ -55,14 +51,16 @@ class EmbeddingOps(CreationOps):
         """(N, D): alternating sines and cosines of each position."""
         if out is not None:
             _checks.shape("out", out, (N, D))
-        return self._deliver(positions.position_encode(N, D, period, self._device), out)
+        return self._boundary.deliver(
+            positions.position_encode(N, D, period, self._boundary.device), out
+        )
 
     def gather_add(self, table: Array, indices: Array) -> Floats2d:
         """(nV, nO), (rows, k) -> (rows, nO): the sum of the k table rows that each row names."""
-        ids, _ = self._ids(indices, 0, len(table), "a table")
+        ids, _ = self._boundary.checked_ids(indices, 0, len(table), "a table")
         _checks.rank("table", table, 2)
         _checks.rank("indices", ids, 2)
-        return self._apply(tables.gather_add, table, ids=ids)
+        return self._boundary.call(tables.gather_add, table, ids=ids)
 
     def scatter_add(self, table: Array, indices: Array, values: Array) -> Array:
         """`table[indices] += values`, in place, with repeated indices adding up.
@@ -80,10 +78,10 @@ class EmbeddingOps(CreationOps):
             and _is_a(values, 2, "float32")
         ) and values.shape == (len(indices), table.shape[1])
         lowest = -(2**31) if skip_negative else -len(table)
-        given, has_negative = self._ids(indices, lowest, len(table), "a table")
+        given, has_negative = self._boundary.checked_ids(indices, lowest, len(table), "a table")
         ids = given.flatten()
-        with self._editing(table) as (target,):
-            rows = _one_row_each(self._tensor(values), given.shape, target.shape[1:])
+        with self._boundary.editing(table) as (target,):
+            rows = _one_row_each(self._boundary.tensor(values), given.shape, target.shape[1:])
             if rows.dtype is not target.dtype or not (rows.is_cpu and target.is_cpu):
                 rows, ids = rows.to(target), ids.to(target.device)
             if has_negative and skip_negative:
@@ -98,7 +96,7 @@ class EmbeddingOps(CreationOps):
         items = index if isinstance(index, tuple) else (index,)
         key = tuple(self.asarray(item) if is_array(item) else item for item in items)
         cells = self.xp.arange(math.prod(table.shape)).reshape(table.shape)[key]
-        with self._editing(table) as (target,):
+        with self._boundary.editing(table) as (target,):
             flat = target.reshape(-1)  # A copy, if the table is strided.
             self.scatter_add(flat, self.asarray(cells), values)
             target.copy_(flat.view(target.shape))

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from .. import compat
-from .._bridge import Array, to_numpy
+from .._arrays.bridge import Array, to_numpy
 from .ops import Ops
 
 

@@ -5,8 +5,8 @@ from itertools import accumulate
 
 import numpy
 
-from .._bridge import Array, to_numpy
-from .._warning import warn_caller
+from .._arrays.bridge import Array, to_numpy
+from .._plumbing.warning import warn_caller
 from ..types import DTypes, Ints1d, Padded, Shape
 from ..types._batches import running_at_each_step
 from . import _checks

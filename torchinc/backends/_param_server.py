@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
-from .._bridge import Array
-from .._warning import warn_caller
+from .._arrays.bridge import Array
+from .._plumbing.warning import warn_caller
 from ..kernels.elementwise import add_
 from ..kernels.memory import raising_memory_error
 from . import _checks
@@ -88,13 +88,14 @@ class ParamServer:
         like: Array = held if is_array else self._params.get(key, value)
         ops = get_array_ops(like)
         like = like if hasattr(like, "shape") else ops.asarray(like)
-        increment = ops._tensor(value)
+        increment = ops._boundary.tensor(value)
         if increment.shape != like.shape:
             increment = _fitted(name, increment, like.shape)
         if not is_array:
             self._grads[key] = ops.xp.full(like.shape, held, dtype=ops.asarray(like).dtype.name)
-        with ops._editing(self._grads[key]) as (total,):
-            add_(total, increment)
+        (self._grads[key],) = ops._boundary.update(
+            [self._grads[key]], lambda dW: add_(dW, increment)
+        )
 
     def _discard_grad(self, key: KeyT) -> None:
         self._grads.pop(key, None)

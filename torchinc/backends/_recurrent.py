@@ -2,11 +2,11 @@
 
 import math
 
-from .._bridge import Array
+from .._arrays.bridge import Array
 from ..kernels import lstm
 from ..types import Floats1d, Floats2d
 from . import _checks
-from ._crossing import Crossing
+from ._base import BaseOps
 
 
 def _step_sizes(size_at_t: Array, rows: int) -> list[int]:
@@ -17,7 +17,7 @@ def _step_sizes(size_at_t: Array, rows: int) -> list[int]:
     return sizes.tolist() or [0]
 
 
-class RecurrentOps(Crossing):
+class RecurrentOps(BaseOps):
     def lstm_forward_training(
         self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Array
     ) -> tuple[Floats2d, tuple[Array, ...]]:
@@ -37,10 +37,12 @@ class RecurrentOps(Crossing):
                 f"An LSTM over input of width {X.shape[1]} needs {needed} weights, but these have "
                 f"shape {tuple(params.shape)}. Is the input as wide as the layer's nI?"
             )
-        (weights,) = self._floats(params)
-        hiddens, cells, inputs = (self._tensor(array).to(weights.dtype) for array in (C0, H0, X))
+        (weights,) = self._boundary.floats(params)
+        hiddens, cells, inputs = (
+            self._boundary.tensor(array).to(weights.dtype) for array in (C0, H0, X)
+        )
         Y, state = lstm.lstm(weights, hiddens, cells, inputs, _step_sizes(size_at_t, len(X)))
-        return self._array(Y), tuple(map(self._array, state))
+        return self._boundary.array(Y), tuple(map(self._boundary.array, state))
 
     def lstm_forward_inference(
         self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Array
@@ -51,9 +53,11 @@ class RecurrentOps(Crossing):
         self, dY: Array, lengths: Array, params: Array, fwd_state: tuple[Array, ...]
     ) -> tuple[Floats2d, Floats1d]:
         """The gradients of X and of the parameters. `lengths` is the forward pass's `size_at_t`."""
-        state = lstm.State(*map(self._tensor, fwd_state))
+        state = lstm.State(*map(self._boundary.tensor, fwd_state))
         _, dirs, rows, nH = state.hiddens.shape
         _checks.shape("dY", dY, (rows, dirs * nH))
-        d_output, weights = (self._tensor(array).to(state.X.dtype) for array in (dY, params))
+        d_output, weights = (
+            self._boundary.tensor(array).to(state.X.dtype) for array in (dY, params)
+        )
         dX, d_params = lstm.backprop_lstm(d_output, weights, state, _step_sizes(lengths, rows))
-        return self._array(dX), self._array(d_params)
+        return self._boundary.array(dX), self._boundary.array(d_params)

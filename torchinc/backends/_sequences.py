@@ -6,8 +6,8 @@ from typing import Any
 import numpy
 from torch import Tensor
 
-from .._bridge import Array
-from .._warning import warn_caller
+from .._arrays.bridge import Array
+from .._plumbing.warning import warn_caller
 from ..kernels import segments, softmax, windows
 from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
@@ -24,20 +24,20 @@ class SequenceOps(TypedOps):
             return None
         checked = _checks.host_lengths(lengths)
         _checks.rows_covered(checked, len(X), exactly=True, error=ValueError)
-        return self._tensor(checked)
+        return self._boundary.tensor(checked)
 
     def seq2col(self, seq: Array, nW: int, *, lengths: Array | None = None) -> Floats2d:
         """Join each row with the nW rows on either side: -> (rows, (2 * nW + 1) * width)."""
         checked = self._exact_lengths(seq, lengths)
         if nW < 0:
             raise ValueError(f"The window size must be >= 0, got {nW}.")
-        return self._array(windows.seq2col(self._tensor(seq), nW, checked))
+        return self._boundary.array(windows.seq2col(self._boundary.tensor(seq), nW, checked))
 
     def backprop_seq2col(self, dY: Array, nW: int, *, lengths: Array | None = None) -> Floats2d:
         checked = self._exact_lengths(dY, lengths)
         if nW < 0 or dY.shape[1] % (2 * nW + 1):
             raise ValueError(f"Width {dY.shape[1]} is not that of a window of size {nW}.")
-        return self._apply(windows.backprop_seq2col, dY, window=nW, lengths=checked)
+        return self._boundary.call(windows.backprop_seq2col, dY, window=nW, lengths=checked)
 
     def softmax_sequences(
         self, Xs: Array, lengths: Array, *, inplace: bool = False, axis: int = -1
@@ -46,19 +46,21 @@ class SequenceOps(TypedOps):
         if Xs.ndim >= 3:
             raise NotImplementedError(f"Softmax currently only supports 2d. Got: {Xs.ndim}")
         checked = self._exact_lengths(Xs, lengths)
-        Y = self._apply(softmax.softmax_sequences, Xs, lengths=checked)
-        return self._overwrite(Xs, Y) if inplace else Y
+        Y = self._boundary.call(softmax.softmax_sequences, Xs, lengths=checked)
+        return self._boundary.overwrite(Xs, Y) if inplace else Y
 
     def backprop_softmax_sequences(self, dY: Array, Y: Array, lengths: Array) -> Floats2d:
-        gradient, outputs = _checks.broadcast(*self._promoted(dY, Y))
+        gradient, outputs = _checks.broadcast(*self._boundary.promoted(dY, Y))
         checked = self._exact_lengths(outputs, lengths)
-        return self._apply(softmax.backprop_softmax_sequences, gradient, outputs, lengths=checked)
+        return self._boundary.call(
+            softmax.backprop_softmax_sequences, gradient, outputs, lengths=checked
+        )
 
     def _pool(self, kernel: Callable[..., Any], X: Array, lengths: Array, allow_empty: bool) -> Any:
         _checks.rank("X", X, 2)
         checked = _checks.host_lengths(lengths, allow_empty=allow_empty)
         rows = _checks.rows_covered(checked, len(X))
-        return self._apply(kernel, X[:rows], lengths=self._tensor(checked))
+        return self._boundary.call(kernel, X[:rows], lengths=self._boundary.tensor(checked))
 
     def _unpool(self, kernel: Callable[..., Any], dY: Array, checked: Array, **extra: Any) -> Array:
         _checks.rank("dY", dY, 2)
@@ -69,7 +71,9 @@ class SequenceOps(TypedOps):
             warn_caller(f"{problem} The others are ignored.")
             dY = dY[: len(checked)]
         rows = sum(checked.tolist())
-        return self._apply(kernel, dY, lengths=self._tensor(checked), rows=rows, **extra)
+        return self._boundary.call(
+            kernel, dY, lengths=self._boundary.tensor(checked), rows=rows, **extra
+        )
 
     def reduce_sum(self, X: Array, lengths: Array) -> Floats2d:
         return self._pool(segments.reduce_sum, X, lengths, allow_empty=True)
@@ -93,8 +97,8 @@ class SequenceOps(TypedOps):
         _checks.same_shape(d_maxes, which)
         which = which[: len(checked)]
         _checks.shape("which", which, (len(checked), d_maxes.shape[-1]))
-        positions = self._ints(which)
-        if ((positions < 0) | (positions >= self._tensor(checked).unsqueeze(1))).any():
+        positions = self._boundary.ints(which)
+        if ((positions < 0) | (positions >= self._boundary.tensor(checked).unsqueeze(1))).any():
             raise IndexError("'which' holds a position that is out of bounds for its sequence")
         return self._unpool(segments.backprop_reduce_max, d_maxes, checked, which=positions)
 

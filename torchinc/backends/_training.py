@@ -2,7 +2,7 @@
 
 import numpy
 
-from .._bridge import Array
+from .._arrays.bridge import Array
 from ..kernels import dropout, losses, updates
 from ..types import Shape
 from . import _checks
@@ -18,7 +18,9 @@ class TrainingOps(CreationOps):
             return self.alloc(shape)
         # Drawing the seed from numpy's stream lets `numpy.random.seed` alone repeat a run.
         seed = int(numpy.random.random() * 2**53)
-        return self._array(dropout.dropout_mask(shape, float(drop), seed, self._device))
+        return self._boundary.array(
+            dropout.dropout_mask(shape, float(drop), seed, self._boundary.device)
+        )
 
     def adam(
         self,
@@ -35,7 +37,7 @@ class TrainingOps(CreationOps):
         """One step in place, which clears the gradient. `learn_rate` includes bias correction."""
         arrays = weights, gradient, mom1, mom2
         _checks.same_shape(*arrays)
-        with self._editing(*arrays) as (W, dW, first, second):
+        with self._boundary.editing(*arrays) as (W, dW, first, second):
             # `mod_rate` scales the root in the denominator.
             settings = (beta1, beta2), eps / mod_rate, learn_rate / mod_rate
             updates.adam_([W], [dW], [first], [second], *settings)
@@ -44,18 +46,18 @@ class TrainingOps(CreationOps):
 
     def clip_gradient(self, gradient: Array, threshold: float) -> Array:
         """Scale the gradient down in place, so that its L2 norm is at most the threshold."""
-        with self._editing(gradient) as (dW,):
-            updates.clip_([dW], updates.norms(self._floats(dW)).tolist(), threshold)
+        with self._boundary.editing(gradient) as (dW,):
+            updates.clip_([dW], updates.norms(self._boundary.floats(dW)).tolist(), threshold)
         return gradient
 
     def update_averages(
         self, ema: Array, weights: Array, t: int, max_decay: float = 0.9999
     ) -> None:
         """Move the running average towards the weights, in place, at step t."""
-        current = _checks.broadcast_to("weights", self._tensor(weights), ema.shape)
-        with self._editing(ema) as (average,):
+        current = _checks.broadcast_to("weights", self._boundary.tensor(weights), ema.shape)
+        with self._boundary.editing(ema) as (average,):
             updates.update_averages_([average], [current], t, max_decay)
 
     def logloss(self, y_true: Array, y_pred: Array) -> Array:
         """The binary cross-entropy of each element."""
-        return self._compute(losses.log_loss, y_true, y_pred)
+        return self._boundary.compute(losses.log_loss, y_true, y_pred)

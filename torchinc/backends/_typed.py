@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._bridge import Array
+from .._arrays.bridge import Array
 from ..types import (
     Array1d,
     Array2d,

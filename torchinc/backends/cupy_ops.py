@@ -4,10 +4,12 @@ from typing import Any
 
 import torch
 
-from .._bridge import Array, has_dlpack, is_cupy_array, to_numpy, writable_tensor
+from .._arrays.bridge import Array, has_dlpack, is_cupy_array, to_numpy, writable_tensor
 from ..compat import cupy
 from ..config import registry
 from ..types import DeviceTypes, DTypes
+from ._boundary import Boundary
+from ._kinds import register_backend
 from .ops import Ops
 
 adam_kernel = None  # As in thinc without cupy. `Ops.adam` runs in torch.
@@ -25,17 +27,14 @@ class CupyOps(Ops):
         super().__init__(device_type, device_id)
 
     @property
-    def _device(self) -> torch.device:
-        return torch.device("cuda", _require_cupy().cuda.Device().id)
-
-    def _array(self, tensor: torch.Tensor) -> Array:
+    def _boundary(self) -> Boundary:
         # cupy tells torch its current stream, which torch makes wait for the kernel.
-        return _require_cupy().from_dlpack(tensor)
+        return Boundary(torch.device("cuda", _require_cupy().cuda.Device().id), cupy.from_dlpack)
 
     def asarray(self, data: Any, dtype: DTypes | None = None) -> Array:
         if has_dlpack(data) and not is_cupy_array(data):
             tensor = writable_tensor(data)
-            data = self._array(tensor) if tensor.is_cuda else to_numpy(tensor)
+            data = self._boundary.array(tensor) if tensor.is_cuda else to_numpy(tensor)
         return _require_cupy().asarray(data, dtype=dtype)
 
 
@@ -43,3 +42,7 @@ def _require_cupy() -> Any:
     if cupy is None:
         raise ImportError("CupyOps needs cupy. Install the build for your CUDA, e.g. cupy-cuda13x.")
     return cupy
+
+
+if cupy is not None:
+    register_backend(cupy.ndarray, lambda array: CupyOps())

@@ -1,5 +1,5 @@
 """The compiled vector types that spaCy's parser links against, from the installed thinc."""
 
-from .._hook import forward_to_compiled
+from .._startup.hook import forward_to_compiled
 
 forward_to_compiled(__name__)

@@ -1,16 +1,20 @@
 """The backend for any torch device."""
 
+import functools
 from typing import Any
 
 import numpy
 import torch
 
-from .._bridge import Array, has_dlpack, writable_tensor
-from .._device.array import DeviceArray
-from .._device.namespace import namespace_for
-from .._device.naming import available_devices, find_device, name_of
+from .._arrays.array import DeviceArray
+from .._arrays.bridge import Array, has_dlpack, writable_tensor
+from .._arrays.lookup import available_devices, find_device
+from .._arrays.namespace import namespace_for
+from .._arrays.naming import name_of
 from ..config import registry
 from ..types import DTypes
+from ._boundary import Boundary, on_device
+from ._kinds import register_backend
 from .numpy_ops import NumpyOps
 from .ops import Ops
 
@@ -39,16 +43,18 @@ class TorchOps(Ops):
         return _restore, (type(self), name_of(self.device), state)
 
     @property
-    def _device(self) -> torch.device:
-        return self.device
-
-    def _array(self, tensor: torch.Tensor) -> Array:
-        return DeviceArray(tensor)
+    def _boundary(self) -> Boundary:
+        return on_device(self.device)
 
     def asarray(self, data: Any, dtype: DTypes | None = None) -> Array:
         if has_dlpack(data) and not isinstance(data, DeviceArray):
             data = writable_tensor(data)
         return self.xp.asarray(data, dtype)
+
+
+ops_on_device = functools.cache(TorchOps)
+for _kind in DeviceArray, torch.Tensor:
+    register_backend(_kind, lambda array: ops_on_device(array.device))
 
 
 def _restore(cls: type[TorchOps], device: str, state: dict[str, Any]) -> Ops:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from .. import _files
+from .._storage import files
 from ..optimizers import Optimizer
 from ._snapshot import dumps, loads
 
@@ -18,7 +18,7 @@ def save_checkpoint(
     model: a Model or a spaCy pipeline.
     extra: anything of your own that msgpack can hold, such as your place in the data.
     """
-    _files.write_bytes(path, dumps(model, optimizer, extra))
+    files.write_bytes(path, dumps(model, optimizer, extra))
 
 
 def load_checkpoint(path: str | Path, model: Any, optimizer: Optimizer) -> Any:
@@ -26,4 +26,4 @@ def load_checkpoint(path: str | Path, model: Any, optimizer: Optimizer) -> Any:
 
     A damaged or mismatched checkpoint is a ValueError, and changes nothing.
     """
-    return loads(_files.read_bytes(path), model, optimizer, str(path))
+    return loads(files.read_bytes(path), model, optimizer, str(path))

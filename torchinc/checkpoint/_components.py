@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from .._pipelines import is_pipeline
-from .._warning import warn_caller
+from .._plumbing.warning import warn_caller
+from ..model._collect import is_pipeline
 from ..model._loading import back_up_node
 
 _KEPT_ELSEWHERE = ["vocab", "model", "kb"]

@@ -4,9 +4,9 @@ import hashlib
 import re
 from typing import Any
 
-from .._bridge import is_array, to_numpy
-from .._decoding import pack, unpack
-from .._nested import convert_recursive
+from .._arrays.bridge import is_array, to_numpy
+from .._storage.decoding import pack, unpack
+from ..types._nested import convert_recursive
 
 # 2 adds "components", and more to what `torchinc train` keeps in "extra".
 VERSION = 2

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from .._bridge import as_tensor
-from .._pipelines import labels_of, models_of, nodes_of, shims_of
+from .._arrays.bridge import as_tensor
 from ..model import _loading
+from ..model._collect import labels_of, models_of, nodes_of, shims_of
 from ..shims import PyTorchShim
 
 

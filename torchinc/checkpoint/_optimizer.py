@@ -4,7 +4,7 @@ import copy
 from contextlib import ExitStack
 from typing import Any
 
-from .._bridge import is_xp_array
+from .._arrays.bridge import is_xp_array
 from ..backends import NumpyOps
 from ..optimizers import Optimizer
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from .._decoding import refusing
-from .._pipelines import nodes_of, shims_of
-from .._seeding import get_random_state, set_random_state
+from .._storage.decoding import refusing
+from ..backends._seeding import get_random_state, set_random_state
+from ..model._collect import nodes_of, shims_of
 from ..optimizers import Optimizer
 from . import _components, _format, _models, _optimizer
 

@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from ..backends import get_current_ops
+from ..backends._boundary import boundary
 from ..backends._devices import require_gpu
 
 
@@ -33,7 +34,7 @@ def init(*, gpu_id: int = -1, timeout: float = 1800) -> None:
         is on CUDA already, the default is its GPU.
     timeout: the seconds to wait for a rank that has gone silent, before raising.
     """
-    device = get_current_ops()._device
+    device = boundary(get_current_ops()).device
     if gpu_id < 0 and device.type == "cuda":
         gpu_id = device.index
     if _is_joined():
@@ -41,7 +42,7 @@ def init(*, gpu_id: int = -1, timeout: float = 1800) -> None:
     if gpu_id >= 0:
         require_gpu(gpu_id + int(os.environ.get("LOCAL_RANK", 0)))
     if "WORLD_SIZE" in os.environ:
-        backend = "nccl" if get_current_ops()._device.type == "cuda" else "gloo"
+        backend = "nccl" if boundary(get_current_ops()).device.type == "cuda" else "gloo"
         dist.init_process_group(backend, timeout=timedelta(seconds=timeout))
         atexit.register(_leave)
 

@@ -9,9 +9,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .._bridge import as_tensor
-from .._pipelines import labels_of, nodes_of, shims_of
+from .._arrays.bridge import as_tensor
+from ..backends._boundary import boundary
 from ..kernels import elementwise
+from ..model._collect import labels_of, nodes_of, shims_of
 from ..shims import PyTorchShim
 from ._group import combined, communicating, wire_device, world_size
 
@@ -28,8 +29,10 @@ class _NodeParameter:
         return as_tensor(held) if getattr(held, "shape", ()) else None
 
     def set_weights(self, values: Tensor) -> None:
-        with self.node.ops._editing(self.node.get_param(self.name)) as (weights,):
-            weights.copy_(values)
+        held = self.node.get_param(self.name)
+        (kept,) = boundary(self.node.ops).update([held], lambda weights: weights.copy_(values))
+        if kept is not held:
+            self.node.set_param(self.name, kept)
 
     def set_gradient(self, values: Tensor) -> None:
         self.node.set_grad(self.name, self.node.ops.asarray(values))

@@ -1,3 +1,3 @@
-from .. import _incidental
+from .._startup import incidental
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

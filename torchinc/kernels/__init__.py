@@ -4,6 +4,6 @@ Kernels take device and dtype from their input and trust their arguments, which 
 Only those whose names end in an underscore write to an argument. The package is internal.
 """
 
-from .._threads import count
+from .._startup.threads import count
 
 count.adapt()

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import torch
 
-from .._threads.native import set_openmp_threads, swap_mkl_threads
+from .._startup.threads.native import set_openmp_threads, swap_mkl_threads
 
 CACHED_VALUES = 2**19
 _Result = TypeVar("_Result")

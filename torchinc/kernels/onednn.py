@@ -7,7 +7,7 @@ from typing import ParamSpec, TypeVar
 
 import torch
 
-from .._threads.gate import between_forks
+from .._startup.threads.gate import between_forks
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")

@@ -1,6 +1,6 @@
 """Layers, and the combinators that build networks from them."""
 
-from .. import _incidental
+from .._startup import incidental
 from . import _fusion_patterns  # noqa: F401  Importing it fills the table that `chain` consults.
 from .add import add
 from .array_getitem import array_getitem
@@ -157,4 +157,4 @@ __all__ = [
 ]
 
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

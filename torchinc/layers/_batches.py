@@ -7,15 +7,16 @@ from functools import reduce
 from numbers import Real
 from typing import Any
 
-from .._bridge import Array, is_array, to_numpy
-from .._device.dtypes import cast
-from .._nested import convert_recursive, iterate_recursive
-from .._warning import warn_caller
+from .._arrays.bridge import Array, is_array, to_numpy
+from .._arrays.dtypes import cast
+from .._plumbing.warning import warn_caller
 from ..backends import NumpyOps, Ops, _checks
+from ..backends._boundary import boundary
 from ..kernels import elementwise
 from ..kernels.memory import raising_memory_error
 from ..model import Model
 from ..types import Padded, Ragged
+from ..types._nested import convert_recursive, iterate_recursive
 
 _Converter = Callable[[Array], Any]
 
@@ -56,12 +57,12 @@ def add_batches(ops: Ops, first: Any, second: Any) -> Any:
     def add(X: Array, Y: Array) -> Array:
         if not (is_array(X) or is_array(Y)):
             return X + Y
-        left, right = ops._tensor(X), ops._tensor(Y)
+        left, right = boundary(ops).tensor(X), boundary(ops).tensor(Y)
         if left.dtype is not right.dtype:
-            common = ops._common_type(X, Y)
+            common = boundary(ops).common_type(X, Y)
             left, right = cast(left, common), cast(right, common)
         try:
-            return ops._array(elementwise.add(left, right))
+            return boundary(ops).array(elementwise.add(left, right))
         except RuntimeError:
             _checks.same_shape(left, right)
             raise

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .._bridge import Array
+from .._arrays.bridge import Array
 from ..model import Model
 from .chain import chain
 from .dropout import Dropout

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._nested import get_width
 from ..model import Model
+from ..types._nested import get_width
 
 
 def infer_dims(model: Model, X: Any, Y: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..backends._boundary import boundary
 from ..kernels import activations, elementwise, hashing, maxout, tables
 from ..kernels.linear import affine, backprop_affine
 from ..kernels.normalization import backprop_layer_norm, layer_norm
@@ -32,7 +33,7 @@ _ALL_ROWS = slice(0, None), slice(None)
 
 def _inc_grads(node: Model, **gradients: Tensor) -> None:
     for name, gradient in gradients.items():
-        node.inc_grad(name, node.ops._array(gradient))
+        node.inc_grad(name, boundary(node.ops).array(gradient))
 
 
 def _chain(plan: Plan, node: Model) -> None:
@@ -46,7 +47,7 @@ def _with_array(plan: Plan, node: Model) -> None:
 
 def _dropped(node: Model, shape: tuple[int, ...], X: Tensor, tape: Tape) -> Tensor:
     """The masks are those that the layers would draw on their own, in the same order."""
-    mask = node.ops._tensor(node.ops.get_dropout_mask(shape, node.attrs["dropout_rate"]))
+    mask = boundary(node.ops).tensor(node.ops.get_dropout_mask(shape, node.attrs["dropout_rate"]))
     tape.append(partial(elementwise.multiply, mask))
     return elementwise.multiply(mask, X)
 
@@ -178,7 +179,7 @@ def _hash_embeds(plan: Plan, node: Model) -> None:
     require(plan.takes_ids and not plan.window and node.layers)
     columns, seeds, weights, nodes = zip(*[_hashed_column(plan, child) for child in node.layers])
     sizes, widths = zip(*[E.shape for E in weights])
-    picked, seed, size = plan.ops._tensor([columns, seeds, sizes]).unbind()
+    picked, seed, size = boundary(plan.ops).tensor([columns, seeds, sizes]).unbind()
 
     def run(ids: Tensor, tape: Tape | None) -> Tensor:
         words = hashing.hash_words(ids.T.index_select(0, picked), seed.view(-1, 1))

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from .._bridge import Array
-from .._validation import check_gradient_shape
+from .._arrays.bridge import Array
 from ..model import Model
 from ..types import Ragged
+from ..types._validation import check_gradient_shape
 
 
 def pooled(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from .._bridge import Array
+from .._arrays.bridge import Array
 from ..model import Model
 from ..types import ArrayXd, FloatsXd, IntsXd
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._bridge import Array
+from .._arrays.bridge import Array
 from ..backends import _checks, get_array_ops
+from ..backends._boundary import boundary
 from ..config import registry
 from ..kernels.similarity import backprop_cauchy, backprop_closeness, cauchy, closeness
 from ..model import Model
@@ -26,10 +27,10 @@ def forward(model: Model, X1_X2: InT, is_train: bool) -> tuple[Floats1d, Callabl
     (X1, X2), W = X1_X2, model.get_param("W")
     for X in X1_X2:
         _checks.shape("CauchySimilarity's input", X, (len(X), len(W)))
-    Y = model.ops._compute(cauchy, X1, X2, W)
+    Y = boundary(model.ops).compute(cauchy, X1, X2, W)
 
     def backprop(dY: Array) -> InT:
-        dX1, dX2, dW = model.ops._apply(backprop_cauchy, dY, Y, X1, X2, W)
+        dX1, dX2, dW = boundary(model.ops).call(backprop_cauchy, dY, Y, X1, X2, W)
         model.inc_grad("W", dW)
         return dX1, dX2
 
@@ -44,5 +45,5 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
 def inverse(total: Array) -> tuple[Array, Callable]:
     """`1 / (1 + total)`, and its callback."""
     ops = get_array_ops(total)
-    Y = ops._apply(closeness, total)
-    return Y, lambda dY: ops._apply(backprop_closeness, dY, Y)
+    Y = boundary(ops).call(closeness, total)
+    return Y, lambda dY: boundary(ops).call(backprop_closeness, dY, Y)

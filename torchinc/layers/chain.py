@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from .._nested import get_width
 from ..config import registry
 from ..model import Model
+from ..types._nested import get_width
 from . import _fusion
 from ._dims import inherit_dims, output_sample
 from ._fusion.steps import play_back

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
 
-from .._bridge import Array
+from .._arrays.bridge import Array
 from ..config import registry
 from ..model import InT, Model, OutT
 from ..types import Padded, Ragged

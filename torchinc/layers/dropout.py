@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from .._warning import warn_caller
+from .._plumbing.warning import warn_caller
+from ..backends._boundary import boundary
 from ..config import registry
 from ..kernels.elementwise import multiply
 from ..model import Model
@@ -33,7 +34,7 @@ def forward(model: Model, X: InT, is_train: bool) -> tuple[InT, Callable]:
 
 
 def _masked(model: Model, masks: Any, batch: Any) -> Any:
-    return map_arrays(partial(model.ops._compute, multiply), batch, masks)
+    return map_arrays(partial(boundary(model.ops).compute, multiply), batch, masks)
 
 
 def shared_dropout(model: Model, shape: tuple[int, ...], is_train: bool) -> Callable[[Any], Any]:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from .._bridge import Array
+from .._arrays.bridge import Array
+from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import uniform_init
 from ..kernels.tables import gather, wrap_ids
@@ -53,10 +54,15 @@ def with_dropout_and_column(table: Model, dropout: float | None, column: int | N
 
 def forward(model: Model, ids: Ints1d, is_train: bool) -> tuple[Floats2d, Callable]:
     ops, E = model.ops, model.get_param("E")
-    rows, has_negative = ops._ids(ids, -len(E), len(E), "an embedding table")
+    rows, has_negative = boundary(ops).checked_ids(ids, -len(E), len(E), "an embedding table")
     if has_negative:
         rows = wrap_ids(rows, len(E))
-    return embedded(model, ops._apply(gather, E, ids=rows), [ops._bounded(rows, len(E))], is_train)
+    return embedded(
+        model,
+        boundary(ops).call(gather, E, ids=rows),
+        [boundary(ops).array(rows, len(E))],
+        is_train,
+    )
 
 
 def embedded(model: Model, Y: Array, rows: list[Array], is_train: bool) -> tuple[Array, Callable]:

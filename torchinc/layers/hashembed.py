@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._identity import ID_RANGE
+from ..backends._boundary import boundary
+from ..backends._identity import ID_RANGE
 from ..config import registry
 from ..initializers import uniform_init
 from ..kernels.hashing import to_rows
@@ -44,9 +45,11 @@ def forward(model: Model, ids: Ints1d, is_train: bool) -> tuple[Floats2d, Callab
     ops, E = model.ops, model.get_param("E")
     keys = ops.as_contig(ids, dtype="uint64")
     words = ops.hash(keys if len(keys) else keys.reshape(0), model.attrs["seed"])
-    rows = to_rows(ops._ints(words), len(E))
-    Y = ops.gather_add(E, ops._bounded(rows, len(E)))
-    return embed.embedded(model, Y, [ops._bounded(ids, len(E)) for ids in rows.unbind(1)], is_train)
+    rows = to_rows(boundary(ops).ints(words), len(E))
+    Y = ops.gather_add(E, boundary(ops).array(rows, len(E)))
+    return embed.embedded(
+        model, Y, [boundary(ops).array(ids, len(E)) for ids in rows.unbind(1)], is_train
+    )
 
 
 def init(initializer: Callable, model: Model, X: Any = None, Y: Any = None) -> None:

@@ -5,9 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
-from .._bridge import Array
-from .._warning import warn_caller
+from .._arrays.bridge import Array
+from .._plumbing.warning import warn_caller
 from ..backends import _checks
+from ..backends._boundary import boundary
 from ..config import registry
 from ..kernels.normalization import (
     backprop_broadcast_layer_norm,
@@ -36,12 +37,12 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
     if rows.shape[1:] != G.shape:
         return _broadcasting_forward(model, rows)
     if rows.dtype != G.dtype:
-        rows = ops._compute(Tensor.contiguous, rows)  # Integers become float64.
-    Y, *moments = ops._apply(layer_norm, rows, G, b)
+        rows = boundary(ops).compute(Tensor.contiguous, rows)  # Integers become float64.
+    Y, *moments = boundary(ops).call(layer_norm, rows, G, b)
 
     def backprop(dY: Array) -> Array:
         _checks.same_shape(dY, rows)
-        dX, dG, db = ops._apply(backprop_layer_norm, dY, rows, *moments, G, b)
+        dX, dG, db = boundary(ops).call(backprop_layer_norm, dY, rows, *moments, G, b)
         model.inc_grad("G", dG)
         model.inc_grad("b", db)
         return dX
@@ -58,12 +59,12 @@ def _broadcasting_forward(model: Model, X: Array) -> tuple[Array, Callable]:
     warn_caller(f"{problem} Its second axis is standardized, and the weights are broadcast.")
 
     def backprop(dY: Array) -> Array:
-        dX, dG, db = ops._apply(backprop_broadcast_layer_norm, dY, X, G)
+        dX, dG, db = boundary(ops).call(backprop_broadcast_layer_norm, dY, X, G)
         model.inc_grad("G", dG)
         model.inc_grad("b", db)
         return dX
 
-    return ops._compute(broadcast_layer_norm, X, G, b), backprop
+    return boundary(ops).compute(broadcast_layer_norm, X, G, b), backprop
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._bridge import Array
+from .._arrays.bridge import Array
 from ..backends import _checks
+from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
 from ..kernels.elementwise import sum_rows
@@ -79,7 +80,7 @@ def affine(model: Model, X: Array) -> tuple[Array, Callable]:
 
     def backprop(dY: Array) -> Array:
         _checks.shape("dY", dY, output_shape)
-        model.inc_grad("b", ops._apply(sum_rows, dY).reshape(b.shape))
+        model.inc_grad("b", boundary(ops).call(sum_rows, dY).reshape(b.shape))
         model.inc_grad("W", ops.gemm(dY, X, trans1=True).reshape(W.shape))
         return ops.gemm(dY, matrix)
 

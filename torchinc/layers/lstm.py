@@ -7,8 +7,8 @@ from typing import Any
 import numpy
 import torch
 
-from .._bridge import Array
-from .._warning import warn_caller
+from .._arrays.bridge import Array
+from .._plumbing.warning import warn_caller
 from ..backends import _checks
 from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._bridge import is_array
-from .._nested import convert_recursive, iterate_recursive
+from .._arrays.bridge import is_array
 from ..backends._foreign import is_mxnet_array, mxnet2xp, xp2mxnet
 from ..config import registry
 from ..model import Model
 from ..shims import MXNetShim
 from ..types import ArgsKwargs
+from ..types._nested import convert_recursive, iterate_recursive
 from . import _wrapping
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._bridge import Array
+from .._arrays.bridge import Array
+from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import uniform_init
 from ..kernels.elementwise import add, multiply
@@ -36,13 +37,13 @@ def attend(
     weights = ops.softmax_sequences(ops.gemm(keys, query), lengths)
 
     def backprop(dYr: Ragged) -> Ragged:
-        dX, d_weights = ops._apply(backprop_weighting, dYr.dataXd, X, weights)
+        dX, d_weights = boundary(ops).call(backprop_weighting, dYr.dataXd, X, weights)
         d_scores = ops.backprop_softmax_sequences(d_weights, weights, lengths)
         model.inc_grad("Q", ops.gemm(keys, d_scores, trans1=True).reshape(-1))
         through_keys = backprop_keys(ops.gemm(d_scores, query, trans2=True))
-        return Ragged(ops._apply(add, dX, through_keys), lengths)
+        return Ragged(boundary(ops).call(add, dX, through_keys), lengths)
 
-    return Ragged(ops._apply(multiply, X, weights), lengths), backprop
+    return Ragged(boundary(ops).call(multiply, X, weights), lengths), backprop
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

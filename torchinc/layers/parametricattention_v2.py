@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._nested import get_width
 from ..config import registry
 from ..model import Model
 from ..types import Floats2d, Ragged
+from ..types._nested import get_width
 from . import parametricattention
 from ._dims import initialize_child
 from .noop import noop

@@ -6,7 +6,7 @@ from typing import Any
 
 import srsly
 
-from .._decoding import unpack
+from .._storage.decoding import unpack
 from ..config import registry
 from ..model import Model, deserialize_attr, serialize_attr
 from ..types import Ints1d, Ints2d

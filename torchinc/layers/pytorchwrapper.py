@@ -13,14 +13,14 @@ from typing import Any
 
 import torch
 
-from .._bridge import Array, is_array, is_torch_array
-from .._nested import convert_recursive, iterate_recursive
+from .._arrays.bridge import Array, is_array, is_torch_array
 from ..backends._conversion import xp2torch
 from ..config import registry
 from ..model import Model
 from ..shims import PyTorchGradScaler, PyTorchShim
 from ..shims.pytorch import UNDER_AUTOGRAD
 from ..types import ArgsKwargs, Padded
+from ..types._nested import convert_recursive, iterate_recursive
 from . import _wrapping
 from ._batches import with_data
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from .._bridge import Array, is_array, to_numpy
+from .._arrays.bridge import Array, is_array, to_numpy
 from ..config import registry
 from ..model import Model
 from ..types import DTypes, Ints1d, Ints2d

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._bridge import Array
-from .._validation import check_gradient_shape
+from .._arrays.bridge import Array
+from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import zero_init
 from ..kernels.elementwise import divide
 from ..model import Model
 from ..model._fitting import expect_shapes
 from ..types import Floats2d
+from ..types._validation import check_gradient_shape
 from . import linear
 
 InT = Floats2d
@@ -65,7 +66,7 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
     def backprop(dY: Array) -> Array:
         check_gradient_shape(shape, dY)
         if temperature != 1:
-            dY = model.ops._apply(divide, dY, by=temperature)
+            dY = boundary(model.ops).call(divide, dY, by=temperature)
         return backprop_affine(dY)
 
     return model.ops.softmax(scores, temperature=temperature), backprop

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._bridge import Array
+from .._arrays.bridge import Array
 from ..backends import _checks
+from ..backends._boundary import boundary
 from ..config import registry
 from ..kernels import sparse
 from ..kernels.elementwise import sum_rows
@@ -40,18 +41,20 @@ def forward(model: Model, keys_values_lengths: InT, is_train: bool) -> tuple[Arr
     classes, length = model.get_dim("nO"), model.get_dim("length")
     _checks.shape("W", W, (classes * length,))
     overlapping = model.attrs["v1_indexing"]
-    positions = sparse.weight_positions(ops._keys(keys[:used]), classes, length, overlapping)
-    layout = {"positions": positions, "lengths": ops._tensor(sizes)}
+    positions = sparse.weight_positions(
+        boundary(ops).keys(keys[:used]), classes, length, overlapping
+    )
+    layout = {"positions": positions, "lengths": boundary(ops).tensor(sizes)}
     amounts = ops.asarray(values[:used], dtype=W.dtype)  # Cheaper than widening the weights.
 
     def backprop(dY: Array) -> InT:
         _checks.shape("dY", dY, (len(sizes), classes))
-        dW = ops._apply(sparse.backprop_sparse_linear, dY, amounts, size=len(W), **layout)
+        dW = boundary(ops).call(sparse.backprop_sparse_linear, dY, amounts, size=len(W), **layout)
         model.inc_grad("W", dW)
-        model.inc_grad("b", ops._apply(sum_rows, dY))
+        model.inc_grad("b", boundary(ops).call(sum_rows, dY))
         return keys, values, lengths
 
-    return ops._apply(sparse.sparse_linear, amounts, W, b, **layout), backprop
+    return boundary(ops).call(sparse.sparse_linear, amounts, W, b, **layout), backprop
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -7,12 +7,12 @@ from functools import partial, wraps
 from typing import Any, TypeVar
 
 from .. import compat
-from .._bridge import is_array
-from .._nested import convert_recursive
+from .._arrays.bridge import is_array
 from ..backends._foreign import is_tensorflow_array, tensorflow2xp, xp2tensorflow
 from ..model import InT, Model, OutT
 from ..shims import TensorFlowShim, keras_model_fns, maybe_handshake_model
 from ..types import ArgsKwargs, ArrayXd
+from ..types._nested import convert_recursive
 from ._wrapping import as_arguments
 
 InFunc = TypeVar("InFunc", bound=type)

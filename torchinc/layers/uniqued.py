@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._bridge import Array
+from .._arrays.bridge import Array
+from ..backends._boundary import boundary
 from ..config import registry
 from ..kernels.elementwise import divide
 from ..kernels.tables import distinct
@@ -27,9 +28,9 @@ def forward(model: Model, X: Ints2d, is_train: bool) -> tuple[Floats2d, Callable
     rows = ops.asarray(X)
     if rows.size < 2:
         return layer(X, is_train)
-    keys = ops._tensor(rows[:, model.attrs["column"]])
+    keys = boundary(ops).tensor(rows[:, model.attrs["column"]])
     first, group, sizes = map(
-        ops._array, distinct(keys if keys.is_floating_point() else keys.long())
+        boundary(ops).array, distinct(keys if keys.is_floating_point() else keys.long())
     )
     Y, backprop_layer = layer(rows[first], is_train)
     shape = Y.shape
@@ -38,8 +39,8 @@ def forward(model: Model, X: Ints2d, is_train: bool) -> tuple[Floats2d, Callable
         d_distinct = ops.alloc(shape)
         ops.scatter_add(d_distinct, group, dY)
         dX = backprop_layer(d_distinct)
-        shares = ops._tensor(sizes).view(-1, *[1] * (dX.ndim - 1))
-        return ops._apply(divide, dX, by=shares)[group]
+        shares = boundary(ops).tensor(sizes).view(-1, *[1] * (dX.ndim - 1))
+        return boundary(ops).call(divide, dX, by=shares)[group]
 
     return Y[group], backprop
 

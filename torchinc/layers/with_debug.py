@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..model import Model
-from ._instrument import ModelT, instrument
+from ..model._observers import ModelT, instrument
 
 
 def do_nothing(*args: Any, **kwargs: Any) -> None:

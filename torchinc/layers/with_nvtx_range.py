@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._ranges import close_range, is_anyone_listening, open_range
 from ..model import Model
-from ._instrument import ModelT, Observer
+from ..model._observers import ModelT, Observer
+from ..model._ranges import close_range, is_anyone_listening, open_range
 
 
 def with_nvtx_range(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from .._bridge import is_array
+from .._arrays.bridge import is_array
 from ..backends import Ops
 from ..config import registry
 from ..model import Model

@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import compat
 from ..model import Model
-from ._instrument import ModelT, instrument
+from ..model._observers import ModelT, instrument
 
 
 def with_signpost_interval(layer: ModelT, signposter: Any, name: str | None = None) -> ModelT:

@@ -8,18 +8,19 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
-from .. import _files, _identity, _incidental
-from .._bridge import Array
-from .._pipelines import shims_of
-from .._undoing import Swap, swapped
-from .._validation import DATA_VALIDATION, validate_fwd_input_output
-from ..backends import NumpyOps, Ops, ParamServer, get_current_ops
+from .._arrays.bridge import Array
+from .._plumbing.undoing import Swap, swapped
+from .._startup import incidental
+from .._storage import files
+from ..backends import NumpyOps, Ops, ParamServer, _identity, get_current_ops
 from ..backends._devices import gpu_ops
 from ..kernels.memory import check_memory, raising_memory_error
 from ..optimizers import _update_parameters
 from ..shims import Shim
+from ..types._validation import DATA_VALIDATION, validate_fwd_input_output
 from . import _graph, _loading, _saving
 from ._attrs import deserialize_attr, serialize_attr
+from ._collect import shims_of
 from ._graph import change_attr_values, set_dropout_rate, wrap_model_recursive
 from ._node import Node
 from ._operators import Operators, context_operators
@@ -213,7 +214,7 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
 
     def to_disk(self, path: Path | str) -> None:
         """Write `to_bytes` to a file. If that fails, any old file is left as it was."""
-        _files.write_bytes(path, self.to_bytes())
+        files.write_bytes(path, self.to_bytes())
 
     def from_dict(self: SelfT, msg: dict[str, Any]) -> SelfT:
         """Load into a model of the same architecture, or raise ValueError and change nothing."""
@@ -224,7 +225,7 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
         return self.from_dict(_loading.decode(bytes_data))
 
     def from_disk(self: SelfT, path: Path | str) -> SelfT:
-        return self.from_bytes(_files.read_bytes(path))
+        return self.from_bytes(files.read_bytes(path))
 
     def can_from_dict(self, msg: dict[str, Any], *, strict: bool = True) -> bool:
         """Whether the data fits. With `strict`, names and attributes have to match too."""
@@ -237,10 +238,10 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
             return False
 
     def can_from_disk(self, path: Path | str, *, strict: bool = True) -> bool:
-        path = _files.as_path(path)
-        return path.is_file() and self.can_from_bytes(_files.read_bytes(path), strict=strict)
+        path = files.as_path(path)
+        return path.is_file() and self.can_from_bytes(files.read_bytes(path), strict=strict)
 
 
 _SWAPPING = Model.use_params, Shim.use_params
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

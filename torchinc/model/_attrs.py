@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import singledispatch
 from typing import Any
 
-from .._decoding import pack, unpack
+from .._storage.decoding import pack, unpack
 
 
 @singledispatch

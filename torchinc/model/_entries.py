@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from .._bridge import to_numpy
-from .._decoding import MAX_DIMENSION
-from .._nested import convert_recursive
+from .._arrays.bridge import to_numpy
+from .._storage.decoding import MAX_DIMENSION
+from ..types._nested import convert_recursive
 
 
 class Entry(NamedTuple):

@@ -4,8 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from .. import _identity
-from ..backends import ParamServer
+from ..backends import ParamServer, _identity
 from ._node import Node
 
 _NodeT = TypeVar("_NodeT", bound=Node)

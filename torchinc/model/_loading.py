@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from typing import Any
 
-from .._decoding import refusing, unpack
-from .._warning import warn_caller
+from .._plumbing.warning import warn_caller
+from .._storage.decoding import refusing, unpack
 from ..shims import Shim
 from ..shims.shim import MismatchedWeights
 from . import _entries, _fitting

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
-from .._bridge import Array
-from .._warning import warn_caller
+from .._arrays.bridge import Array
+from .._plumbing.warning import warn_caller
 from ..backends import Ops, ParamServer
 from ..shims import Shim
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import srsly
 
-from .._bridge import is_xp_array
-from .._decoding import pack
-from .._nested import convert_recursive
+from .._arrays.bridge import is_xp_array
+from .._storage.decoding import pack
+from ..types._nested import convert_recursive
 from . import _entries, _fitting
 from ._attrs import saved_attrs
 from ._node import Node

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._bridge import as_tensor, is_torch_array, writable_tensor
+from .._arrays.bridge import as_tensor, is_torch_array, writable_tensor
 from ..layers._batches import data_in, map_data
 from ..model import Model
 from ..shims.pytorch import UNDER_AUTOGRAD

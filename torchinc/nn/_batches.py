@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .._bridge import is_array
+from .._arrays.bridge import is_array
 from ..layers._batches import map_data
 from ..types import ArgsKwargs, Padded, Ragged
 

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._bridge import Array, as_tensor, shared_tensor, writable_tensor
-from .._pipelines import nodes_of
+from .._arrays.bridge import Array, as_tensor, shared_tensor, writable_tensor
 from ..backends import NumpyOps, TorchOps
+from ..backends._boundary import boundary
 from ..model import Model
+from ..model._collect import nodes_of
 from ..shims import PyTorchShim
 from . import _autograd
 
@@ -95,11 +96,11 @@ class ModelModule(torch.nn.Module):
     def _apply(self, fn: Callable, recurse: bool = True) -> Any:
         """What `.to()`, `.cuda()`, `.double()` and `.share_memory()` come down to."""
         self._follow_changes()
-        moved = fn(torch.empty(0, device=self.model.ops._device))
+        moved = fn(torch.empty(0, device=boundary(self.model.ops).device))
         if moved.dtype == torch.bfloat16:
             raise TypeError("A model's weights can't be bfloat16, which numpy has no type for.")
         super()._apply(fn, recurse)
-        if moved.device != self.model.ops._device:
+        if moved.device != boundary(self.model.ops).device:
             # Without converting the weights, which `_follow_changes` takes from the parameters.
             ops = NumpyOps() if moved.is_cpu else TorchOps(moved.device)
             for node in self.model.walk():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from .._pipelines import is_pipeline, nodes_of
+from ..model._collect import is_pipeline, nodes_of
 from ._components import watch_components
 from ._devices import DeviceMeter
 from ._layers import watch_layers

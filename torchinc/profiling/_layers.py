@@ -9,8 +9,8 @@ from inspect import unwrap
 from operator import itemgetter
 from typing import Any
 
-from ..layers._instrument import Observer
 from ..model import Model
+from ..model._observers import Observer
 from ._recorder import Recorder
 
 _LONGEST_NAME = 32

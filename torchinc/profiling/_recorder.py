@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
-from .._ranges import OpenRange, close_range, open_range
+from ..model._ranges import OpenRange, close_range, open_range
 from ._devices import DeviceMeter
 from ._rows import Cost, Row
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from .. import _files
+from .._storage import files
 from ._chart import page
 from ._rows import Row
 
@@ -33,7 +33,7 @@ class Report:
         """One self-contained page with an icicle chart. It is also written to `path`, if given."""
         html = page(self.root, self.slowest_layer, title)
         if path is not None:
-            _files.write_bytes(path, html.encode("utf8", "replace"))
+            files.write_bytes(path, html.encode("utf8", "replace"))
         return html
 
     def __str__(self) -> str:

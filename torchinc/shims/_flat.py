@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy
 
-from .._bridge import Array, to_numpy
-from .._undoing import Swap
+from .._arrays.bridge import Array, to_numpy
+from .._plumbing.undoing import Swap
 from .shim import Shim
 
 

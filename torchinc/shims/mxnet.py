@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import compat
-from .._bridge import Array
-from .._decoding import pack, refusing, unpack
-from .._nested import convert_recursive
+from .._arrays.bridge import Array
+from .._storage.decoding import pack, refusing, unpack
 from ..backends._foreign import is_mxnet_array, xp2mxnet
 from ..types import ArgsKwargs
+from ..types._nested import convert_recursive
 from ._flat import FlatShim
 from .shim import check_device_type
 

@@ -10,18 +10,19 @@ from typing import Any
 import srsly
 import torch
 
-from .._bridge import copy_array, is_torch_array
-from .._decoding import check_archive, pack, refusing, unpack
-from .._device.naming import find_device
-from .._nested import convert_recursive, iterate_recursive
-from .._undoing import Swap, swapped
-from .._warning import warn_caller
+from .._arrays.bridge import copy_array, is_torch_array
+from .._arrays.lookup import find_device
+from .._plumbing.undoing import Swap, swapped
+from .._plumbing.warning import warn_caller
+from .._storage.decoding import check_archive, pack, refusing, unpack
 from ..backends import use_pytorch_for_gpu_memory
+from ..backends._boundary import boundary
 from ..backends._conversion import torch2xp, xp2torch
 from ..backends._devices import get_torch_default_device, gpu_ops
 from ..kernels.modes import ordinary_mode
 from ..optimizers import _update_parameters
 from ..types import ArgsKwargs
+from ..types._nested import convert_recursive, iterate_recursive
 from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import MismatchedWeights, Shim, check_device_type
 
@@ -122,10 +123,13 @@ class PyTorchShim(Shim):
         self._move(gpu_ops(device_id).device if device_type == "gpu" else torch.device("cpu"))
 
     def _to_ops(self, ops: Any) -> None:
-        if ops._device.type in ("cpu", "cuda"):  # Through the method that subclasses override.
+        if boundary(ops).device.type in (
+            "cpu",
+            "cuda",
+        ):  # Through the method that subclasses override.
             super()._to_ops(ops)
         else:
-            self._move(ops._device)
+            self._move(boundary(ops).device)
 
     def _autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast("cuda") if self._mixed_precision else nullcontext()

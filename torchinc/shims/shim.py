@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .. import _files, _identity
-from .._undoing import Swap, swapped
+from .._plumbing.undoing import Swap, swapped
+from .._storage import files
+from ..backends import _identity
 from ..kernels.modes import ordinary_mode
 
 
@@ -75,10 +76,10 @@ class Shim:
         raise NotImplementedError
 
     def to_disk(self, path: str | Path) -> None:
-        _files.write_bytes(path, self.to_bytes())
+        files.write_bytes(path, self.to_bytes())
 
     def from_disk(self, path: str | Path) -> "Shim":
-        return self.from_bytes(_files.read_bytes(path))
+        return self.from_bytes(files.read_bytes(path))
 
     def __getstate__(self) -> dict[str, Any]:
         return _identity.get_state(self)

@@ -9,18 +9,19 @@ from typing import Any
 
 import catalogue
 
-from .. import _hook, compat
-from .._bridge import Array, to_numpy
-from .._decoding import refusing
-from .._nested import convert_recursive, iterate_recursive
+from .. import compat
+from .._arrays.bridge import Array, to_numpy
+from .._startup import hook
+from .._storage.decoding import refusing
 from ..backends._foreign import is_tensorflow_array
 from ..types import ArgsKwargs
+from ..types._nested import convert_recursive, iterate_recursive
 from ._flat import FlatShim
 from .shim import check_device_type
 
 # A constructor for each class that `keras_subclass` has named.
 keras_model_fns = catalogue.Registry(
-    ("thinc" if _hook.is_active() else "torchinc", "keras"), entry_points=True
+    ("thinc" if hook.is_active() else "torchinc", "keras"), entry_points=True
 )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.jit._serialization import load, save  # From torch 2.16, `torch.jit` lacks them.
 
-from .._decoding import check_archive, refusing
+from .._storage.decoding import check_archive, refusing
 from .pytorch import PyTorchShim
 from .pytorch_grad_scaler import PyTorchGradScaler
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy
 import torch
 
-from .._bridge import Array, to_numpy
-from .._device.array import DeviceArray
+from .._arrays.array import DeviceArray
+from .._arrays.bridge import Array, to_numpy
 from ..backends import get_current_ops, use_ops
+from ..backends._boundary import boundary
 from ..layers._batches import data_in
 from ..layers.with_cpu import moved_to
 from ..model import Model, set_dropout_rate
@@ -25,7 +26,7 @@ def assert_same_on(
         with use_ops("numpy"):
             expected = _results(model, X)
         with use_ops("torch", device=device):
-            actual, home = _results(model, X), get_current_ops()._device
+            actual, home = _results(model, X), boundary(get_current_ops()).device
     if list(actual) != list(expected):
         raise AssertionError(f"On '{device}' there are {list(actual)}, not {list(expected)}.")
     for label, array in actual.items():

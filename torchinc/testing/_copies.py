@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy
 import torch
 
-from .._bridge import Array, to_numpy
-from .._seeding import get_random_state, set_random_state
+from .._arrays.bridge import Array, to_numpy
 from ..backends import Ops
+from ..backends._seeding import get_random_state, set_random_state
 from ..layers._batches import map_data
 from ..model import Model
 from ..shims import PyTorchShim

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy
 
-from .._bridge import Array, to_numpy
-from .._seeding import fix_random_seed
+from .._arrays.bridge import Array, to_numpy
 from ..backends import get_current_ops, use_ops
+from ..backends._seeding import fix_random_seed
 from ..layers._batches import data_in
 from ..layers.with_cpu import moved_to
 from ..model import Model

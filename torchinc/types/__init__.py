@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .. import _bridge, _incidental
+from .._arrays import bridge
+from .._startup import incidental
 from ._aliases import (
     Batchable,
     Decorator,
@@ -113,7 +114,7 @@ __all__ = [
 
 def get_array_module(obj: Any) -> Any:
     """`util.get_array_module`, whose argument has another name here in thinc."""
-    return _bridge.get_array_module(obj)
+    return bridge.get_array_module(obj)
 
 
-_incidental.serve(__name__)
+incidental.serve(__name__)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic_core import core_schema
 
-from .._bridge import is_xp_array
+from .._arrays.bridge import is_xp_array
 from ._members import ArrayMembers, RowT
 
 _DTYPES = {"f": ("float32",), "i": ("int32", "int64", "uint32", "uint64")}

@@ -8,8 +8,8 @@ from typing import Any
 import numpy
 from pydantic_core import core_schema
 
-from .._bridge import Array, get_array_module, to_numpy
-from .._hook import stock_module
+from .._arrays.bridge import Array, get_array_module, to_numpy
+from .._startup.hook import stock_module
 from ._arrays import Array2d, Array3d, ArrayXd, Ints1d
 
 _Index = int | numpy.integer | slice | list[int] | numpy.ndarray

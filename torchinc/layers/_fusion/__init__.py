@@ -14,14 +14,15 @@ from typing import Any
 import numpy
 import torch
 
-from ..._bridge import is_array
+from ..._arrays.bridge import is_array
 from ...backends import _checks
+from ...backends._boundary import boundary
 from ...kernels.memory import raising_memory_error
 from ...kernels.modes import inference_mode
 from ...model import Model
+from ...model._observers import Observer
 from ...types import Ragged
 from .._batches import as_array
-from .._instrument import Observer
 from . import steps
 from .plan import PATTERNS, TAKE_RAGGED, NotFusable, Plan, is_stock, require
 
@@ -76,7 +77,11 @@ class _Block:
     def __call__(self, X: Any, is_train: bool) -> tuple[Any, Callable]:
         ops, data = self.layers[0].ops, X.dataXd if (ragged := isinstance(X, Ragged)) else X
         tape: steps.Tape | None = [] if is_train else None
-        run, cross = (steps.run_on_ids, ops._ints) if self._takes_ids else (steps.run, ops._tensor)
+        run, cross = (
+            (steps.run_on_ids, boundary(ops).ints)
+            if self._takes_ids
+            else (steps.run, boundary(ops).tensor)
+        )
         # numpy arrays made from inference tensors can still be edited.
         with inference_mode() if ops.xp is numpy else nullcontext():
             Y = run(self._steps, cross(data), tape)
@@ -87,15 +92,15 @@ class _Block:
 
         @raising_memory_error
         def backprop(recorded: steps.Tape, dY: Any) -> Any:
-            gradient = ops._tensor(as_array(ops, dY))
+            gradient = boundary(ops).tensor(as_array(ops, dY))
             _checks.shape("dY", gradient, output_shape)
             dX = steps.play_back(recorded, gradient.float())
             if self._takes_ids:
                 return like_input(ops.alloc(data.shape, dtype=ops.asarray(data).dtype))
-            return like_input(ops._array(dX))
+            return like_input(boundary(ops).array(dX))
 
         callback = partial(_recompute, self.layers, X) if tape is None else partial(backprop, tape)
-        return like_input(ops._array(Y)), callback
+        return like_input(boundary(ops).array(Y)), callback
 
 
 def _recompute(layers: Sequence[Model], X: Any, dY: Any) -> Any:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ...backends import Ops
+from ...backends._boundary import boundary
 from ...model import Model
-from .._instrument import Observer
+from ...model._observers import Observer
 from .steps import Step
 
 # Both are keyed by the `id()` of a forward function, since a user's may not be hashable. The second
@@ -66,7 +67,10 @@ class Plan:
         if type(node) is not Model:
             raise NotFusable
         if node.ops is not self.ops:
-            require(type(node.ops) is type(self.ops) and node.ops._device == self.ops._device)
+            require(
+                type(node.ops) is type(self.ops)
+                and boundary(node.ops).device == boundary(self.ops).device
+            )
             require(vars(node.ops).keys().isdisjoint(_BYPASSED))
         forward = node._func
         while isinstance(forward, Observer):
@@ -76,7 +80,7 @@ class Plan:
 
     def param(self, node: Model, name: str) -> Tensor:
         try:
-            tensor = self.ops._tensor(node.get_param(name))
+            tensor = boundary(self.ops).tensor(node.get_param(name))
         except KeyError:
             raise NotFusable from None
         if tensor.dtype is not torch.float32:

@@ -1,0 +1,133 @@
+"""`ops.xp` for a torch device: every name of numpy's, with arrays on that device."""
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy
+import srsly
+import torch
+
+from .array import DeviceArray
+from .functions import FORMS, creation
+from .lookup import find_device
+from .naming import name_of
+from .random import Random
+from .round_trip import on_host, routed
+from .ufunc_objects import Ufunc
+
+# Functions that take an array of any kind as it is, or none.
+_AS_THEY_ARE = {"isscalar", "iterable", "issubdtype", "isfortran", "info"}
+# Those whose very purpose needs the host, so that there is nothing to warn of.
+_QUIET = {
+    *("save", "savez", "savez_compressed", "savetxt", "frombuffer", "fromiter"),
+    *("array2string", "array_repr", "array_str", "arange", "linspace", "eye", "identity"),
+}
+_MODULES_OF_FUNCTIONS = {"linalg", "fft", "emath", "lib", "stride_tricks", "scimath"}
+_INDEXED = {"r_", "c_", "mgrid", "ogrid"}
+
+
+@functools.cache
+def namespace_for(device: torch.device) -> "Namespace":
+    # Not on import, which has to leave other libraries as they were.
+    srsly.msgpack_encoders.register("torchinc", func=_encode_for_msgpack)
+    return Namespace(device)
+
+
+def _encode_for_msgpack(obj: Any, chain: Any = None) -> Any:
+    """As a numpy array, which is how it will load."""
+    if isinstance(obj, DeviceArray):
+        encoders = srsly.msgpack_encoders  # A catalogue in srsly 2, and a class of its own in 3.
+        return (encoders.get("numpy") if hasattr(encoders, "get") else encoders._run)(obj.get())
+    return obj if chain is None else chain(obj)
+
+
+def _named_namespace(device: str) -> "Namespace":
+    """Pickles name this function, so it has to stay here."""
+    return namespace_for(find_device(device))
+
+
+class _ArrayType(type):
+    """`xp.ndarray`: it recognises device arrays, and makes them on its own namespace's device."""
+
+    xp: "Namespace"
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, DeviceArray)
+
+    def __call__(cls, shape: Any, dtype: Any = None, *, order: str = "C") -> DeviceArray:
+        return cls.xp.empty(shape, dtype, order)
+
+
+class _Indexed:
+    """One of numpy's objects that make arrays by indexing, such as `r_`."""
+
+    def __init__(self, build: Callable[[Any], Any]) -> None:
+        self._build = build
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._build(index)
+
+
+class _Module:
+    """One of numpy's modules. Each of its names is adapted when it is first used."""
+
+    def __init__(self, xp: "Namespace", module: ModuleType) -> None:
+        self._xp, self._module = xp, module
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and name != "__version__":
+            raise AttributeError(f"ops.xp has no attribute '{name}'")
+        value = getattr(self._module, name)
+        if isinstance(value, ModuleType):
+            value = _Module(self._xp, value) if name in _MODULES_OF_FUNCTIONS else value
+        elif name in _INDEXED:
+            value = _Indexed(routed(self._xp, f"numpy.{name}", value.__getitem__, None))
+        elif callable(value) and not isinstance(value, type) and name not in _AS_THEY_ARE:
+            value = self._xp._counterpart(value)
+        setattr(self, name, value)
+        return value
+
+    def __dir__(self) -> list[str]:
+        return [name for name in dir(self._module) if not name.startswith("_")]
+
+
+class Namespace(_Module):
+    """Its functions take numpy's arguments, and host data, and give arrays on one device."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(self, numpy)
+        self.device = device
+        self.__name__ = f"torchinc.xp[{name_of(device)}]"
+        self._counterparts: dict[Any, Callable[..., Any]] = {}
+        self.ndarray = _ArrayType("ndarray", (), {"xp": self})
+        self.random = Random(self, numpy.random)
+
+    def __repr__(self) -> str:
+        return f"<{self.__name__}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named_namespace, (name_of(self.device),)
+
+    def _counterpart(self, func: Any) -> Callable[..., Any]:
+        """One of numpy's functions, or anyone's ufunc, for this device."""
+        found = self._counterparts.get(func)
+        return self._counterparts.setdefault(func, self._adapted(func)) if found is None else found
+
+    def _adapted(self, func: Any) -> Callable[..., Any]:
+        if isinstance(func, numpy.ufunc):
+            return Ufunc(self, func)
+        name = getattr(func, "__name__", type(func).__name__)
+        if name in _QUIET:
+            return lambda *args, **options: on_host(self, func, args, options)
+        form, takes_complex = FORMS.get(func, (None, False))
+        if form is not None and name in creation.CONVERSIONS:  # Data that doesn't fit is an error.
+            return functools.partial(form, self)
+        module = getattr(func, "__module__", None) or "numpy.ndarray"
+        return routed(self, f"{module}.{name}", func, form, takes_complex)
+
+    def vectorize(self, pyfunc: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """A Python function can only run on the host, so the arrays go there and back."""
+        vectorized = numpy.vectorize(pyfunc, *args, **options)
+        return lambda *arrays, **named: on_host(self, vectorized, arrays, named)

@@ -1,0 +1,238 @@
+"""Two simulated accelerators: real values, in host memory, behind a device that isn't the host.
+
+torch's interface for backends written in Python is experimental, so all use of it is here.
+"""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils import backend_registration
+from torch.utils._python_dispatch import return_and_correct_aliasing
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+from .naming import has_float64, name_of
+from .simulator_mps import missing_on_mps
+
+aten = torch.ops.aten
+
+IS_AVAILABLE = hasattr(backend_registration, "_setup_privateuseone_for_python_backend")
+NEEDS_NEWER_TORCH = "The simulated devices need torch 2.10 or newer"
+
+# Ops that make the host wait for the device, to learn a value or the size of their result.
+_READS = {
+    "_local_scalar_dense",
+    "equal",
+    "nonzero",
+    "masked_select",
+    "_unique2",
+    "unique_dim",
+    "unique_consecutive",
+    "bincount",
+}
+_FACTORIES = (
+    "empty.memory_format empty_strided arange arange.start arange.start_step eye eye.m linspace "
+    "rand.generator randperm"
+)
+
+
+@dataclass
+class Activity:
+    """What the simulated devices did within a `count_activity` block."""
+
+    to_host: int = 0  # Reads, each of which would wait for all the work queued before it.
+    to_device: int = 0
+    launches: int = 0  # Operators that compute or copy on the device. Views don't count.
+
+
+_counters: list[Activity] = []
+
+
+@contextmanager
+def count_activity() -> Iterator[Activity]:
+    """Count the transfers and launches on "sim" and "sim-mps" within the block."""
+    activity = Activity()
+    _counters.append(activity)
+    try:
+        yield activity
+    finally:
+        _counters[:] = [counter for counter in _counters if counter is not activity]
+
+
+def _count(event: str) -> None:
+    for counter in _counters:
+        setattr(counter, event, getattr(counter, event) + 1)
+
+
+class SimTensor(torch.Tensor):
+    _host: torch.Tensor
+
+    @staticmethod
+    def __new__(cls, values: torch.Tensor, device: torch.device) -> "SimTensor":
+        if values.dtype in (torch.float64, torch.complex128) and not has_float64(device):
+            raise TypeError(f"MPS doesn't support {values.dtype}, and so nor does sim-mps.")
+        tensor = torch.Tensor._make_wrapper_subclass(
+            cls,
+            values.shape,
+            values.stride(),
+            values.storage_offset(),
+            dtype=values.dtype,
+            device=torch.device("sim", device.index or 0),
+        )
+        tensor._host = values
+        return tensor
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
+        return f"{repr(self._host)[:-1]}, device='{name_of(self.device)}')"
+
+    def tolist(self) -> Any:
+        return self.cpu().tolist()
+
+    def numpy(self, *, force: bool = False) -> Any:
+        if not force:
+            raise TypeError(
+                f"can't convert {name_of(self.device)} tensor to numpy. Use .cpu() first."
+            )
+        return self.detach().cpu().numpy()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.detach().cpu().__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        twin = self.detach().clone()
+        if isinstance(self, torch.nn.Parameter):
+            return memo.setdefault(id(self), torch.nn.Parameter(twin, self.requires_grad))
+        return memo.setdefault(id(self), twin)
+
+    # `Tensor.data = ...` swaps the metadata only, and would leave the old values behind.
+    def _set_data(self, other: "SimTensor") -> None:
+        torch.Tensor.data.__set__(self, other)  # type: ignore[attr-defined]
+        self._host = other._host
+
+    data = property(torch.Tensor.data.__get__, _set_data)  # type: ignore[attr-defined]
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        return _dispatch(func, args, kwargs or {})
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, SimTensor):
+        return value._host
+    return torch.device("cpu") if isinstance(value, torch.device) else value
+
+
+def _common_device(name: str, args: Any, tensors: list[torch.Tensor]) -> torch.device:
+    """As on CUDA, only host scalars and host indices may meet a device's tensors."""
+    indices = tree_leaves(args[1]) if name in ("index", "index_put", "index_put_") else []
+    devices = {
+        tensor.device
+        for tensor in tensors
+        if not (tensor.is_cpu and (tensor.ndim == 0 or any(tensor is each for each in indices)))
+    }
+    if len(devices) > 1:
+        names = " and ".join(sorted(map(name_of, devices)))
+        raise RuntimeError(f"Expected all tensors of {name} to be on the same device, got {names}.")
+    return devices.pop()
+
+
+def _dispatch(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    name = func.overloadpacket.__name__
+    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    if name in ("copy_", "_to_copy"):
+        source = args[1 if name == "copy_" else 0].device
+        device = args[0].device if name == "copy_" else kwargs.get("device") or source
+        if device.type == "cpu":
+            _count("to_host")
+        else:
+            _count("to_device" if source.type == "cpu" else "launches")
+    else:
+        home = _common_device(name, args, tensors)
+        device = kwargs.get("device") or home
+        if not has_float64(home) and missing_on_mps(func):
+            raise NotImplementedError(f"MPS doesn't implement {func}, and so nor does sim-mps.")
+        if not func.is_view:
+            _count("launches")
+        if _waits(name, tensors, kwargs):
+            _count("to_host")
+    result = func(*tree_map(_unwrapped, args), **tree_map(_unwrapped, kwargs))
+    if device.type == "cpu":
+        return result
+    if func._schema.is_mutable:
+        return _edited(result, tensors)
+    # A view is an inference tensor if its base is one, whatever the mode.
+    with torch.inference_mode(args[0].is_inference()) if func.is_view else nullcontext():
+        wrapped = tree_map_only(torch.Tensor, lambda values: SimTensor(values, device), result)
+    return return_and_correct_aliasing(func, args, kwargs, wrapped) if func.is_view else wrapped
+
+
+def _waits(name: str, tensors: list[torch.Tensor], kwargs: dict[str, Any]) -> bool:
+    if name == "repeat_interleave":
+        return kwargs.get("output_size") is None
+    return name in _READS or (name == "index" and any(t.dtype == torch.bool for t in tensors[1:]))
+
+
+def _edited(result: Any, tensors: list[torch.Tensor]) -> Any:
+    """An in-place op gives back its arguments, some of which it may have resized."""
+    owners = {id(tensor._host): tensor for tensor in tensors if isinstance(tensor, SimTensor)}
+    for tensor in owners.values():
+        if tensor.shape != tensor._host.shape:
+            tensor.data = SimTensor(tensor._host, tensor.device)
+    return tree_map_only(torch.Tensor, lambda values: owners.get(id(values), values), result)
+
+
+def _create(func: Any, *args: Any, device: torch.device, **kwargs: Any) -> SimTensor:
+    return SimTensor(func(*args, device="cpu", **kwargs), device)
+
+
+def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> Any:
+    """`torch.tensor(..., device=...)` copies with Python dispatch turned off, and ends up here."""
+    return _dispatch(aten.copy_.default, (target, source), {})
+
+
+# On accelerators torch's recurrent modules call fused kernels, which have no version for the host.
+
+
+def _gru_cell(
+    from_input: Any, from_hidden: Any, hidden: Any, input_bias: Any = None, hidden_bias: Any = None
+) -> tuple[Any, ...]:
+    (reset_x, keep_x, new_x), (reset_h, keep_h, new_h) = (
+        (gates if bias is None else gates + bias).chunk(3, 1)
+        for gates, bias in ((from_input, input_bias), (from_hidden, hidden_bias))
+    )
+    candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh()
+    return candidate + (keep_x + keep_h).sigmoid() * (hidden - candidate), candidate
+
+
+def _lstm_cell(from_input: Any, from_hidden: Any, cell: Any, *biases: Any) -> tuple[Any, ...]:
+    gates = sum((bias for bias in biases if bias is not None), from_input + from_hidden)
+    admit, forget, candidate, emit = gates.chunk(4, 1)
+    cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+    return emit.sigmoid() * cell.tanh(), cell, gates
+
+
+@functools.cache
+def register() -> torch.library.Library:
+    """Make "sim" a torch device. The result has to be kept alive, which the cache does."""
+    if not IS_AVAILABLE:
+        raise ValueError(
+            f"{NEEDS_NEWER_TORCH}, and this is {torch.__version__}. Upgrade torch, or use the "
+            "device 'cpu', which has the same array type but lets host and device arrays mix."
+        )
+    backend_registration._setup_privateuseone_for_python_backend("sim")
+    # autograd made its threads for the devices that it knew of, and has none for these.
+    torch.autograd.set_multithreading_enabled(False)
+    library = torch.library.Library("aten", "IMPL")
+    for name in _FACTORIES.split():
+        packet, _, overload = name.partition(".")
+        func = getattr(getattr(aten, packet), overload or "default")
+        library.impl(name, functools.partial(_create, func), "PrivateUse1")
+    library.impl("_copy_from", _copy_from, "PrivateUse1")
+    library.impl("_thnn_fused_gru_cell", _gru_cell, "AutogradPrivateUse1")
+    library.impl("_thnn_fused_lstm_cell", _lstm_cell, "AutogradPrivateUse1")
+    return library

@@ -1,0 +1,1 @@
+"""Warnings and temporary changes, which any module may need."""

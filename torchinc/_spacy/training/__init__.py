@@ -1,0 +1,249 @@
+"""Checkpoints and data parallelism for spaCy's own training loop.
+
+The loop has no way to start part-way through. So a resumed run is first taken through the steps
+that it has done, with empty batches and the recorded scores. That brings the shuffling, the batch
+sizes, the patience and the user's callbacks to where they were, and shows whether the data is the
+same.
+"""
+
+import importlib
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from ..._storage import files
+from ...backends._seeding import fix_random_seed
+from ...checkpoint._snapshot import dumps, loads
+from ...distributed import (
+    average_gradients,
+    broadcast_weights,
+    rank,
+    shard,
+    synchronized,
+    world_size,
+)
+from ...distributed._group import from_each_rank, from_first_rank
+from ..patches import wrapped
+from . import fingerprints, output, progress, settings
+from .batches import balanced, seed_step, with_own_randomness
+from .fingerprints import Fingerprint
+from .output import CHECKPOINT, Refusal
+from .progress import Progress
+
+__all__ = ["Refusal", "Run"]
+
+
+class Run:
+    """`folder` is None on all ranks but the first."""
+
+    def __init__(self, folder: Path | None, resume: bool) -> None:
+        self._folder, self._resume = folder, resume
+        self._step = self._averaged_step = self._last_done = -1
+        self._is_best = False
+        self._examples, self._batch_sizes, self._replayed_words = Fingerprint(), Fingerprint(), 0
+        self._dev: dict[str, list[Any]] = {}
+
+    @contextmanager
+    def within_spacy(self) -> Iterator[None]:
+        """Within the block, `spacy train` is this run."""
+        with ExitStack() as stack:
+            found: bytes | Refusal | None = None
+            if self._folder is not None:
+                try:
+                    stack.enter_context(output.locked(self._folder))
+                    found = output.read_checkpoint(self._folder) if self._resume else None
+                except Refusal as refusal:
+                    found = refusal
+            self._checkpoint = from_first_rank(found)
+            if isinstance(self._checkpoint, Refusal):
+                raise self._checkpoint
+            self._saved = None if self._checkpoint is None else Progress.read(self._checkpoint)
+            with wrapped(
+                train_nlp=self._train,
+                create_train_batches=self._watch_training_data,
+                create_evaluation_callback=self._note_dev_corpus,
+                train_while_improving=self._prepare,
+                subdivide_batch=self._subdivide,
+                clean_output_dir=self._clean_output,
+                create_before_to_disk_callback=self._model_saver,
+            ):
+                yield
+
+    def _train(self, spacy_train: Callable, nlp: Any, *args: Any, **kwargs: Any) -> Any:
+        if rank() != 0:  # A logger may write files, or report to a server.
+            loggers = importlib.import_module("spacy").registry.loggers
+            loggers.register("torchinc.Silent.v1", func=_silent_logger)
+            nlp.config["training"]["logger"] = {"@loggers": "torchinc.Silent.v1"}
+        return spacy_train(nlp, *args, **kwargs)
+
+    def _watch_training_data(self, create: Callable, nlp: Any, corpus: Callable, *args: Any) -> Any:
+        return create(nlp, lambda nlp: self._examples.watch(corpus(nlp)), *args)
+
+    def _note_dev_corpus(self, create: Callable, nlp: Any, corpus: Callable, *args: Any) -> Any:
+        self._dev_corpus = corpus
+        return create(nlp, corpus, *args)
+
+    def _prepare(
+        self,
+        spacy_steps: Callable,
+        nlp: Any,
+        optimizer: Any,
+        data: Any,
+        evaluate: Any,
+        **options: Any,
+    ) -> Iterator[Any]:
+        """Runs before spaCy touches the output folder, so a refusal leaves that as it was."""
+        self._nlp, self._optimizer = nlp, optimizer
+        self._progress = self._start(options["eval_frequency"])
+        # spaCy looks at this list on each step. While it has every component, nothing is updated.
+        frozen, excluded = list(options["exclude"]), list(nlp.pipe_names)
+        batches = self._batches(data, partial(excluded.__setitem__, slice(None), frozen))
+        options["exclude"] = excluded
+        steps = spacy_steps(nlp, optimizer, batches, partial(self._evaluate, evaluate), **options)
+        if self._saved is None:
+            broadcast_weights(nlp)
+        else:
+            self._check_setup(self._saved)
+            self._catch_up(self._saved, steps)
+        return self._steps(steps)
+
+    def _start(self, eval_frequency: int) -> Progress:
+        config = self._nlp.config
+        seed = self._saved.seed if self._saved else config.interpolate()["training"]["seed"]
+        seed = from_first_rank(secrets.randbits(32) if seed is None else seed)
+        setup = {}
+        if self._folder is not None:
+            setup["config"], setup["files"] = settings.of_config(config), settings.of_files(config)
+            setup["objects"] = settings.of_objects(self._nlp, self._optimizer)
+            fix_random_seed(seed)  # A reader may shuffle or augment.
+            self._dev = {"dev": fingerprints.of_examples(self._dev_corpus(self._nlp))}
+        return Progress(seed, world_size(), eval_frequency, setup=from_first_rank(setup))
+
+    def _check_setup(self, saved: Progress) -> None:
+        problems = []
+        if self._folder is not None:
+            if not saved.setup and saved.step >= 0:
+                saved.setup = settings.of_saved_models(self._folder)
+            if saved.setup:
+                problems = settings.refused_changes(saved.setup, self._progress.setup)
+        try:
+            self._load()
+        except ValueError as error:
+            cause = [] if problems else ["The data or the code gives another pipeline now."]
+            problems += [*cause, str(error)]
+        _refuse(problems + progress.other_layout(saved, self._progress))
+
+    def _catch_up(self, saved: Progress, steps: Iterator[Any]) -> None:
+        now = self._progress
+        self._progress, self._last_done = replace(saved, setup=now.setup), saved.step
+        self._nlp.meta["performance"] = saved.performance
+        for _ in islice(steps, saved.step + 1):
+            pass
+        words = sum(from_each_rank(self._replayed_words))
+        now = replace(now, step=self._step, words=words, seen=self._seen())
+        _refuse(progress.other_data(saved, now))
+        self._load()  # Again, as the optimizer's schedules have been stepped since.
+        print(f"Resuming from step {saved.step + 1}.")
+
+    def _seen(self) -> list[dict[str, list[Any]]]:
+        ours = {"train": self._examples.summary(), "batches": self._batch_sizes.summary()}
+        return from_each_rank({**ours, **self._dev})
+
+    def _load(self) -> None:
+        loads(self._checkpoint, self._nlp, self._optimizer, CHECKPOINT)
+
+    def _save_checkpoint(self) -> None:
+        if self._folder is not None:
+            data = dumps(self._nlp, self._optimizer, vars(self._progress))
+            files.write_bytes(self._folder / CHECKPOINT, data)
+
+    def _clean_output(self, spacy_clean: Callable, folder: Path | None) -> None:
+        self._checkpoint = None  # It is as large as the weights and the optimizer's state.
+        if folder is not None:
+            output.tidy(folder)
+            if self._saved is None:
+                self._save_checkpoint()  # First, so that an older run's can't outlive its models.
+                output.remove_models(folder)
+
+    def _model_saver(self, create: Callable, callback: Callable | None) -> Callable:
+        """spaCy calls `before_to_disk(nlp).to_disk(folder / "model-last")`."""
+        before_to_disk = create(callback)
+
+        def save(nlp: Any, path: Path) -> None:
+            is_best, self._is_best = self._is_best, False
+            output.save_models(path.parent, nlp.to_disk, is_best)
+
+        return lambda nlp: SimpleNamespace(to_disk=partial(save, before_to_disk(nlp)))
+
+    def _batches(self, data: Iterable[Any], start_updating: Callable[[], None]) -> Iterator[Any]:
+        seed, epoch = self._progress.seed, 0
+        items = balanced(with_own_randomness(data, seed), world_size())
+        for self._step, item in enumerate(synchronized(shard(items))):
+            epoch, batch = item or (epoch, [])
+            sizes = list(map(len, batch))
+            self._batch_sizes.add(repr(sizes).encode())
+            if self._step <= self._last_done:
+                self._replayed_words += sum(sizes)
+                batch = []
+            else:
+                start_updating()
+                seed_step(seed, self._step)
+            yield epoch, batch
+
+    def _subdivide(self, subdivide: Callable, batch: list, *args: Any) -> Iterator[list]:
+        """spaCy backpropagates each part that this gives, and then updates the weights."""
+        yield from subdivide(batch, *args)
+        if self._step > self._last_done:
+            average_gradients(self._nlp, weight=bool(batch))
+        self._averaged_step = self._step
+
+    def _evaluate(self, evaluate: Callable) -> tuple[float, dict[str, Any]]:
+        scores = self._progress.scores
+        if self._step <= self._last_done:
+            return scores[self._step // self._progress.eval_frequency], {}
+        score, details = evaluate() if rank() == 0 else (None, {})
+        scores.append(from_first_rank(score))
+        self._optimizer.last_score = scores[-1]
+        return scores[-1], details
+
+    def _steps(self, steps: Iterator[Any]) -> Iterator[Any]:
+        done = self._progress
+        words_before, seconds_before = done.words, done.seconds
+        for batch, info, is_best in steps:
+            if self._averaged_step != self._step:
+                raise RuntimeError("This spaCy's training loop is not one that torchinc knows.")
+            if is_best is None:  # There was no evaluation.
+                yield batch, info, None
+                continue
+            losses, words = zip(*from_each_rank((info["losses"], info["words"])))
+            totals: Counter[str] = Counter()
+            for each in losses:
+                totals.update(each)
+            done.words, done.seconds = words_before + sum(words), seconds_before + info["seconds"]
+            done.seen = self._seen()
+            info.update(losses=dict(totals), words=done.words, seconds=done.seconds)
+            self._is_best = is_best  # Kept from spaCy, which would delete the old best model first.
+            yield batch, info, False
+            # By now the models are saved. After a kill before here, this step is taken again.
+            done.step, done.performance = self._step, self._nlp.meta["performance"]
+            self._save_checkpoint()
+
+
+def _refuse(problems: list[str]) -> None:
+    """All ranks stop if any has a reason to."""
+    problems = next(filter(None, from_each_rank(problems)), [])
+    if problems:
+        listed = "".join(f"\n  {problem}" for problem in dict.fromkeys(problems))
+        advice = "Resume it as it was, or train into another folder."
+        raise Refusal(f"Cannot resume this run.{listed}\n{advice}")
+
+
+def _silent_logger() -> Callable:
+    return lambda nlp, *streams: (lambda info: None, lambda: None)

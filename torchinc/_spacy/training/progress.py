@@ -1,0 +1,100 @@
+"""What a checkpoint holds of a run besides the models, and how a resumed run is checked by it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...checkpoint._snapshot import read_extra
+from . import settings
+from .output import CHECKPOINT, Refusal
+
+_IN_FORMAT_1 = {
+    *("seed", "ranks", "eval_frequency", "step"),
+    *("scores", "words", "seconds", "performance"),
+}
+_KINDS_OF_DATA = {"train": "training", "dev": "evaluation"}
+
+
+@dataclass
+class Progress:
+    """The fields' names are part of the checkpoint's format."""
+
+    seed: int
+    ranks: int
+    eval_frequency: int
+    step: int = -1  # The last that is done.
+    scores: list[float] = field(default_factory=list)
+    words: int = 0
+    seconds: int = 0
+    performance: dict[str, Any] = field(default_factory=dict)
+    # These are new in format 2.
+    setup: dict[str, settings.Settings] = field(default_factory=dict)
+    seen: list[dict[str, list[Any]]] = field(default_factory=list)  # Fingerprints, for each rank.
+
+    @classmethod
+    def read(cls, checkpoint: bytes) -> "Progress":
+        try:
+            extra = read_extra(checkpoint, CHECKPOINT)
+        except ValueError as error:
+            raise Refusal(str(error)) from error
+        if not isinstance(extra, dict) or extra.keys() - {"setup", "seen"} != _IN_FORMAT_1:
+            raise Refusal(f"{CHECKPOINT} was not written by `torchinc train`.")
+        return cls(**extra)
+
+
+def other_layout(saved: Progress, now: Progress) -> list[str]:
+    return [
+        f"The run had {name} = {getattr(saved, name)}, and now has {getattr(now, name)}."
+        for name in ("ranks", "eval_frequency")
+        if getattr(saved, name) != getattr(now, name)
+    ]
+
+
+def other_data(saved: Progress, now: Progress) -> list[str]:
+    """`now` has been taken through the saved run's steps, or as many as it could."""
+    problems = []
+    for before, seen in zip(saved.seen, now.seen):
+        for name in filter(before.__contains__, _KINDS_OF_DATA):
+            (count, digest), (new_count, new_digest) = before[name], seen[name]
+            if digest != new_digest:
+                problems.append(_difference(_KINDS_OF_DATA[name], count, new_count))
+    if now.step < saved.step:
+        # A stream that has been read less far has another fingerprint, though it may be the same.
+        keys = [key for key in _changed(saved, now) if key in settings.STOPPING]
+        return [
+            f"The run has done step {saved.step}, and would now end at step {now.step}: its data "
+            "is shorter, or training.max_steps, max_epochs or patience is too low.",
+            *(_describe(keys, saved, now) or problems),
+        ]
+    # Batches are balanced over the ranks in windows, of which another epoch fills up the last.
+    if not (saved.ranks > 1 and "training.max_epochs" in _changed(saved, now)):
+        problems = problems or _other_batches(saved, now)
+    if problems:
+        keys = [key for key in _changed(saved, now) if key not in settings.STOPPING]
+        problems += _describe(keys, saved, now)
+    return problems
+
+
+def _other_batches(saved: Progress, now: Progress) -> list[str]:
+    if any(before["batches"] != seen["batches"] for before, seen in zip(saved.seen, now.seen)):
+        return ["The training.batcher makes other batches of the data now."]
+    if not saved.seen and saved.words != now.words:  # All that format 1 knows of its data.
+        return [
+            f"The training data differs: up to step {saved.step} the run saw {saved.words:,} "
+            f"words, and there are now {now.words:,}."
+        ]
+    return []
+
+
+def _difference(kind: str, count: int, new_count: int) -> str:
+    if count == new_count:
+        return f"The {kind} data differs, in content or in order, from what the run has seen."
+    how = "is shorter than" if new_count < count else "differs from"
+    return f"The {kind} data {how} what the run has seen: {new_count:,} examples, not {count:,}."
+
+
+def _changed(saved: Progress, now: Progress) -> list[str]:
+    return settings.changed(saved.setup["config"], now.setup["config"]) if saved.setup else []
+
+
+def _describe(keys: list[str], saved: Progress, now: Progress) -> list[str]:
+    return settings.describe(keys, saved.setup.get("config", {}), now.setup["config"])

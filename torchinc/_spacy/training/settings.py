@@ -1,0 +1,121 @@
+"""What a run was set up with, and which of that may change when it is resumed.
+
+Settings are JSON texts, by their dotted keys. A change is refused unless it is known to take
+effect, as the checkpoint would undo it while the saved config claimed it.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...checkpoint._optimizer import HYPERPARAMETERS
+from ...config import Config
+from ...model._collect import models_of
+from . import fingerprints
+from .output import BEST, LAST
+
+Settings = dict[str, str]
+
+STOPPING = "training.max_steps", "training.max_epochs", "training.patience"
+# Other sections hold variables, which count where they are used, and corpora, whose data does.
+_FIXED = "nlp", "components", "training", "initialize"
+_MAY_CHANGE = (
+    *STOPPING,
+    *("training.logger", "training.gpu_allocator", "nlp.batch_size"),
+    # What these lead to is compared instead.
+    *("training.train_corpus", "training.dev_corpus", "initialize.vectors"),
+)
+
+
+def of_config(config: Config) -> Settings:
+    return {key: json.dumps(value) for key, value in _flat(config.interpolate())}
+
+
+def of_files(config: Config) -> Settings:
+    """The contents of the files that the pipeline was initialized from, which may move."""
+    values = _flat(config.interpolate().get("initialize", {}), "initialize.")
+    return {
+        key: fingerprints.of_file(Path(value))
+        for key, value in values
+        if isinstance(value, str) and os.path.isfile(value)
+    }
+
+
+def of_objects(nlp: Any, optimizer: Any) -> Settings:
+    """What registered functions have made of the config. Other code can make other things of it."""
+    found = {f"the optimizer's {name}": getattr(optimizer, name) for name in HYPERPARAMETERS}
+    for name, component in nlp.components:
+        if isinstance(cfg := getattr(component, "cfg", None), dict):
+            found.update({f"{key} of '{name}'": value for key, value in cfg.items()})
+    for name, model in models_of(nlp).items():
+        for position, node in enumerate(model.walk()):
+            for key, value in node.attrs.items():
+                # An embedding's default seed is its id, which counts the models built before it.
+                if not (key == "seed" and isinstance(value, int) and value == node.id):
+                    found[f"{key} of '{name}', layer {position} ('{node.name}')"] = value
+    found["initialize.vectors"] = None
+    if getattr(nlp.vocab.vectors, "size", 0):
+        digest = hashlib.sha256(nlp.vocab.vectors.to_bytes(exclude=["strings"])).hexdigest()
+        found["initialize.vectors"] = f"a table with digest {digest[:12]}"
+    plain = str | int | float | None
+    return {key: json.dumps(value) for key, value in found.items() if isinstance(value, plain)}
+
+
+def of_saved_models(folder: Path) -> dict[str, Settings]:
+    """Format 1 has no settings, but its models have the config."""
+    for name in LAST, BEST:
+        if (path := folder / name / "config.cfg").is_file():
+            return {"config": of_config(Config().from_disk(path, interpolate=False))}
+    return {}
+
+
+def changed(before: Settings, now: Settings) -> list[str]:
+    def differs(old: str | None, new: str | None) -> bool:
+        return old != new and (not old or not new or json.loads(old) != json.loads(new))
+
+    return [key for key in {**before, **now} if differs(before.get(key), now.get(key))]
+
+
+def describe(keys: list[str], before: Settings, now: Settings) -> list[str]:
+    return [
+        f"{k} was {before.get(k, 'not set')}, and is now {now.get(k, 'not set')}." for k in keys
+    ]
+
+
+def refused_changes(before: Mapping[str, Settings], now: Mapping[str, Settings]) -> list[str]:
+    """Each of the two has the "config", and unless it is of format 1 the "files" and "objects"."""
+    old, new, files = before["config"], now["config"], before.get("files", {})
+    moved = tuple(files.keys() & now["files"].keys())
+    keys = [key for key in changed(old, new) if not _is_within(key, _MAY_CHANGE + moved)]
+    if len({each.get("training.max_epochs", "").startswith("-") for each in (old, new)}) > 1:
+        keys.append("training.max_epochs")  # -1 streams the data, in another order.
+    if "files" not in before and old.get("training.before_to_disk") != "null":
+        # The config is from a saved model, whose pipeline that callback may have changed.
+        keys = [key for key in keys if key.startswith("training.") and "score_weights" not in key]
+    # Variables are named too, as they may be what the user has changed.
+    problems = describe(keys, old, new) if any(_is_within(key, _FIXED) for key in keys) else []
+    problems += [
+        f"The file at {key} has other contents now."
+        for key in moved
+        if files[key] != now["files"][key]
+    ]
+    if problems or "objects" not in before:
+        return problems
+    old, new = before["objects"], now["objects"]
+    # Newer libraries may have more attributes.
+    return describe([key for key in changed(old, new) if key in old and key in new], old, new)
+
+
+def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in section.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _is_within(key: str, sections: tuple[str, ...]) -> bool:
+    return any(f"{key}.".startswith(f"{section}.") for section in sections)

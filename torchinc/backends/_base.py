@@ -1,0 +1,27 @@
+"""What each family of operations builds on."""
+
+from types import FunctionType
+from typing import Any
+
+import numpy
+
+from ..kernels.memory import raising_memory_error
+from ._boundary import HOST, Boundary
+
+
+class BaseOps:
+    """Backends differ only in `xp`, `asarray` and `_boundary`. These are the host's."""
+
+    xp: Any = numpy
+    _is_generic = True  # thinc's base class takes some arguments that its backends refuse.
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith(f"{__package__}."):
+            for name, member in list(vars(cls).items()):
+                if isinstance(member, FunctionType) and name[0] != "_":
+                    setattr(cls, name, raising_memory_error(member))
+
+    @property
+    def _boundary(self) -> Boundary:
+        return HOST

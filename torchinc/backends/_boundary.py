@@ -1,0 +1,201 @@
+"""How a backend's arrays reach the kernels, and how results come back."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+
+from .._arrays.array import DeviceArray
+from .._arrays.bridge import (
+    Array,
+    as_tensor,
+    copied_tensor,
+    copy_array,
+    is_array,
+    is_read_only,
+    shared_tensor,
+)
+from .._arrays.dtypes import NUMPY_DTYPES, cast, implied, moved
+from .._arrays.host import CPU, readable
+from .._startup.threads.count import adapt_once
+from ..kernels.memory import raising_memory_error
+from . import _checks
+
+_USUAL_FLOATS = {torch.float32}
+
+
+def scalar_if_no_axes(array: Array) -> Any:
+    """As numpy's arithmetic gives it."""
+    return array if array.ndim else array[()]
+
+
+class Boundary:
+    """Turns any array into a tensor on one device, and results into one kind of array."""
+
+    def __init__(self, device: torch.device, wrap: Callable[[Tensor], Array]) -> None:
+        self.device, self._wrap = device, wrap
+
+    def array(self, tensor: Tensor, below: int | None = None) -> Array:
+        """A kernel's result as the backend's array, without a copy.
+
+        below: a bound on ids, which spares later checks from reading them off the device.
+        """
+        array = self._wrap(tensor)
+        if below is not None and isinstance(array, DeviceArray):
+            array._note_bound(below)
+        return array
+
+    def tensor(self, array: Any) -> Tensor:
+        """Any array as a tensor on the device, to read from."""
+        adapt_once()
+        device = self.device
+        if device is CPU and type(array) is numpy.ndarray:
+            return readable(array)
+        tensor = as_tensor(array)
+        return tensor if device is CPU and tensor.is_cpu else moved(tensor, device)
+
+    def floats(self, *arrays: Any) -> list[Tensor]:
+        """Tensors of one floating type: the widest among the arrays'."""
+        tensors = [self.tensor(array) for array in arrays]
+        dtypes = {tensor.dtype for tensor in tensors}
+        if dtypes == _USUAL_FLOATS:
+            return tensors
+        floating = [dtype for dtype in dtypes if dtype.is_floating_point]
+        if len(dtypes) == len(floating) == 1:
+            return tensors
+        common = reduce(torch.promote_types, floating or [implied("float64", self.device)])
+        return [cast(tensor, common) for tensor in tensors]
+
+    def promoted(self, *operands: Any) -> list[Tensor]:
+        """Tensors of the float type that numpy would give, for what thinc leaves to numpy.
+
+        So float32 with int64 is float64, where `floats` keeps float32.
+        """
+        tensors = [self.tensor(operand) for operand in operands]
+        if {tensor.dtype for tensor in tensors} == _USUAL_FLOATS:
+            return tensors
+        common = self.common_type(*operands)
+        floating = common if common.is_floating_point else implied("float64", self.device)
+        return [cast(tensor, floating) for tensor in tensors]
+
+    def common_type(self, *operands: Any) -> torch.dtype:
+        """By numpy's rules, under which a Python number gives way to an array."""
+        kinds = [x if type(x) in (int, float) else self.tensor(x).dtype for x in operands]
+        if torch.bfloat16 in kinds:  # numpy has none.
+            return reduce(torch.promote_types, (k for k in kinds if isinstance(k, torch.dtype)))
+        in_numpy = (NUMPY_DTYPES[k] if isinstance(k, torch.dtype) else k for k in kinds)
+        return implied(numpy.result_type(*in_numpy), self.device)
+
+    @raising_memory_error
+    def compute(self, kernel: Callable[..., Tensor], *operands: Any, **options: Any) -> Any:
+        """`call`, with numpy's types: its promotion, and a scalar for a result with no axes."""
+        return scalar_if_no_axes(self.array(kernel(*self.promoted(*operands), **options)))
+
+    def ints(self, array: Any) -> Tensor:
+        """Ids or keys as int64. Unsigned 64-bit keys keep their bits."""
+        if type(array) is numpy.ndarray and array.dtype.kind == "i":
+            return self.tensor(array.astype(numpy.int64, copy=False))  # Cheaper than in torch.
+        tensor = self.tensor(array)
+        if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
+            raise IndexError(f"Ids must be integers, got an array of {tensor.dtype}.")
+        return cast(tensor, torch.int64)
+
+    def checked_ids(self, array: Any, low: int, size: int, of: str) -> tuple[Tensor, bool]:
+        """Ids, checked for low <= id < size (low <= 0), and whether any may be negative."""
+        ids = self.ints(array)
+        if isinstance(array, DeviceArray) and array._is_known_below(size):
+            return ids, False
+        # The caller's own array, if that is on the host, where looking is free.
+        return ids, _checks.id_range(
+            array if type(array) is numpy.ndarray else ids, low, size, of
+        ) < 0
+
+    def keys(self, keys: Array) -> Tensor:
+        """A vector of 64-bit keys."""
+        if isinstance(keys, list | tuple):  # numpy would make floats of mixed large and small ints.
+            keys = numpy.array(keys, dtype="uint64")
+        _checks.rank("keys", keys, 1)
+        return self.ints(keys)
+
+    @raising_memory_error
+    def call(self, kernel: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
+        """Run a kernel on arrays of numbers. Gives an array, or a tuple of them."""
+        result = kernel(*self.floats(*arrays), **options)
+        return tuple(map(self.array, result)) if isinstance(result, tuple) else self.array(result)
+
+    def whole_if_given(self, result: Array, *arrays: Array) -> Array:
+        """For operations that take whole numbers to whole numbers, which thinc keeps so."""
+        if result.dtype.char != "d":
+            return result
+        common = self.common_type(*arrays)
+        return result if common.is_floating_point else result.astype(NUMPY_DTYPES[common])
+
+    def deliver(self, result: Tensor, into: Array | None) -> Array:
+        """A kernel's result, written into the caller's array if there is one."""
+        if into is None:
+            return self.array(result)
+        with self.editing(into) as (target,):
+            target.copy_(result)
+        return into
+
+    def overwrite(self, target: Any, result: Array) -> Array:
+        """For an `inplace` that thinc ignores, and so may come with a target that can't take it."""
+        fits = is_array(target) and not is_read_only(target) and target.shape == result.shape
+        if fits and self.tensor(target).is_floating_point():
+            return self.deliver(self.tensor(result), target)
+        return result
+
+    @raising_memory_error
+    def update(self, arrays: Sequence[Array], func: Callable[..., Any]) -> list[Array]:
+        """Have `func(*tensors)` change the arrays in place. Gives the arrays to keep from now on.
+
+        Those that can't be written to are replaced by copies.
+        """
+        kept = [array.copy() if is_read_only(array) else array for array in arrays]
+        with self.editing(*kept) as tensors:
+            func(*tensors)
+        return kept
+
+    def editing(self, *arrays: Array) -> "_Editing":
+        """A block with tensors to change in place. The changes reach arrays of any layout."""
+        return _Editing(arrays)
+
+
+class _Editing:
+    """A class, as a generator would double the cost of adding a small gradient."""
+
+    def __init__(self, arrays: tuple[Array, ...]) -> None:
+        self._arrays = arrays
+        self._copies: list[tuple[Array, Tensor]] = []
+
+    def __enter__(self) -> list[Tensor]:
+        tensors = []
+        for array in self._arrays:
+            tensor = shared_tensor(array)
+            if tensor is None:
+                if is_read_only(array):
+                    raise ValueError("Cannot write in place to a read-only array.")
+                tensor = copied_tensor(array)
+                self._copies.append((array, tensor))
+            tensors.append(tensor)
+        return tensors
+
+    def __exit__(self, error: type[BaseException] | None, *details: Any) -> None:
+        for array, tensor in self._copies if error is None else ():
+            copy_array(array, tensor)
+
+
+HOST = Boundary(CPU, Tensor.numpy)
+
+
+@cache
+def on_device(device: torch.device) -> Boundary:
+    return Boundary(device, DeviceArray)
+
+
+def boundary(ops: Any) -> Boundary:
+    """How code outside this package reaches kernels: `Ops` may have no public name of its own."""
+    return ops._boundary

@@ -1,0 +1,35 @@
+"""Putting code around a node's callbacks, in place."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from . import Model
+
+ModelT = TypeVar("ModelT", bound=Model)
+
+
+class Observer:
+    """A forward function that only watches the one within it, so fusion may look through it."""
+
+    def __init__(self, inner: Callable) -> None:
+        self.__wrapped__ = inner
+
+    def needs_each_call(self) -> bool:
+        """Whether the node has to run on its own just now."""
+        return True
+
+    def around_block(self, block: Callable, layers: Sequence[Model]) -> Callable:
+        """What to call in place of a fused `block(X, is_train)` of these layers, ours the first."""
+        return block
+
+
+def instrument(layer: ModelT, forward: Callable, init: Callable | None = None) -> ModelT:
+    """Route the node's calls through these functions, which get the old callback first.
+
+    Nothing here refers to the node itself, so it can still be copied and pickled.
+    """
+    wrapped: Any = partial(forward, layer._func)
+    wrapped.__wrapped__ = layer._func  # Data validation reads the annotations from here.
+    layer.replace_callbacks(wrapped, init=layer.init if init is None else partial(init, layer.init))
+    return layer
