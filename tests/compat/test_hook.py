@@ -152,3 +152,15 @@ def test_ids_repeat_from_run_to_run_and_in_forked_workers():
         print(model.id, model.shims[0].id)
     """
     assert run_code(code) == run_code(code)
+
+
+def test_spacy_is_adapted_once_it_has_been_imported():
+    code = """
+        import importlib.util, sys, thinc.api
+        assert importlib.util.find_spec("spacy").origin
+        assert not {"spacy", "torchinc._spacy"} & set(sys.modules)
+        import spacy.tokens
+        print(sys.modules["torchinc._spacy"].activate.cache_info().misses)
+        print(type(spacy.__loader__).__name__, spacy.__spec__.loader is spacy.__loader__)
+    """
+    assert run_code(code, hook="1").split() == ["1", "SourceFileLoader", "True"]

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
+from typing import Any
 
 from .threads.process import note_if_torch_is_absent
 
@@ -76,6 +77,11 @@ class _ThincImporter:
     ) -> ModuleSpec | None:
         if name == "torch":
             note_if_torch_is_absent()
+        if name == "spacy":
+            spec = self._find_elsewhere(name)
+            if spec is not None and spec.loader is not None:
+                spec.loader = _SpacyLoader(spec.loader)  # type: ignore[assignment]
+            return spec
         if name.partition(".")[0] != "thinc" or name.startswith("thinc.tests."):
             return None
         if name in _FROM_INSTALLED_THINC:
@@ -87,12 +93,16 @@ class _ThincImporter:
         alias.submodule_search_locations = ours.submodule_search_locations
         return alias
 
+    def _find_elsewhere(self, package: str) -> ModuleSpec | None:
+        finders = (each for each in sys.meta_path if each is not self)
+        specs = (each.find_spec(package, None) for each in finders if hasattr(each, "find_spec"))
+        return next((spec for spec in specs if spec and spec.submodule_search_locations), None)
+
     def _find_in_installed_thinc(self, name: str) -> ModuleSpec | None:
-        for finder in sys.meta_path:
-            spec = None if finder is self else finder.find_spec("thinc", None)
-            if spec is not None and spec.submodule_search_locations:
-                folder = os.path.join(spec.submodule_search_locations[0], *name.split(".")[1:-1])
-                return PathFinder.find_spec(name, [folder])
+        spec = self._find_elsewhere("thinc")
+        if spec is not None and spec.submodule_search_locations:
+            folder = os.path.join(spec.submodule_search_locations[0], *name.split(".")[1:-1])
+            return PathFinder.find_spec(name, [folder])
         raise ModuleNotFoundError(
             f"{name} comes from the thinc distribution, which is not installed. "
             "spaCy needs it beside torchinc: pip install thinc",
@@ -112,3 +122,21 @@ class _ThincImporter:
         for name, module in sys.modules.copy().items():
             if name.startswith("torchinc.") and _their_name(name) not in _FROM_INSTALLED_THINC:
                 sys.modules.setdefault(_their_name(name), module)
+
+
+class _SpacyLoader:
+    """Stands in for spaCy's loader, to run `torchinc._spacy.activate` at the end of its import.
+
+    By then all of spaCy is loaded, and the import lock still holds other threads back.
+    """
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_loader"), name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        importlib.import_module("torchinc._spacy").activate()
