@@ -18,7 +18,8 @@ test-gpu:
 	device=$$($(PYTHON) -c "from torchinc.api import TorchOps; print(TorchOps().device.type)") && \
 	test $$device != cpu && \
 	TEST_DEVICES=$$device $(PYTHON) $(call record,gpu) -m pytest -q -rs \
-	  tests/devices tests/test_ops.py tests/test_layouts.py -k 'not cblas' && \
+	  tests/devices --ignore tests/devices/test_simulator.py \
+	  tests/ops/test_ops.py tests/ops/test_layouts.py -k 'not cblas' && \
 	$(PYTHON) benchmarks/device.py $$device
 
 lint: $(BIN)/torchinc

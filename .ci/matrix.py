@@ -21,7 +21,7 @@ import torchinc.api
 from torchinc._startup.hook import COMPILED_MODULES
 
 HERE = Path(__file__).parent
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests/support"))
 from surface import MODULES, names_of, with_counterpart  # noqa: E402
 
 RESULTS = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("results/*.json"))}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from accuracy import last_scores, make_project, project_parser
 
-TORCHRUN_ON_LOOPBACK = Path(__file__).resolve().parents[1] / "tests" / "ranks.py"
+TORCHRUN_ON_LOOPBACK = Path(__file__).resolve().parents[1] / "tests/support/ranks.py"
 
 STOPWATCH = """
 import os, time, spacy

@@ -4,7 +4,11 @@ To add a release's file, run this as a script. Never write over an earlier one.
 """
 
 import gzip
+import importlib
+import io
 import pickle
+import pkgutil
+import re
 from itertools import islice
 
 import numpy
@@ -12,10 +16,11 @@ import pytest
 import torch
 from helpers import ROOT, assert_same, ints, rand
 from layer_cases import CASES, build, randomize
-from test_schedules import SCHEDULES
+from schedule_cases import SCHEDULES
 
 import torchinc
 from torchinc import api, nn, types
+from torchinc._startup.moved import MOVED, SPLIT
 
 DATA = ROOT / "tests" / "data"
 
@@ -91,6 +96,45 @@ def test_it_opens_and_gives_what_it_gave(function, arguments, result):
 
 def test_there_is_a_file():
     assert (DATA / "10.0.0.1.pickles.gz").exists()
+
+
+def listed(name):
+    return [line for line in (DATA / name).read_text().splitlines() if line[0] != "#"]
+
+
+def names_in(pickled):
+    found = set()
+
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, name):
+            found.add(f"{module}:{name}")
+            return super().find_class(module, name)
+
+    Listing(io.BytesIO(pickled)).load()
+    return found
+
+
+def test_fresh_pickles_name_no_private_code_but_that_listed():
+    """Whatever a pickle names has to stay for good, so a new name is a decision."""
+    found = set()
+    for _, function, arguments in samples():
+        function(*arguments)  # Anything that a call leaves on a model counts too.
+        found |= names_in(pickle.dumps(arguments))
+    private = [name for name in found if name.startswith("torchinc.") and re.search("[.:]_", name)]
+    assert sorted(private) == listed("pickled-names.txt")
+
+
+@pytest.mark.parametrize("old", [*MOVED, *SPLIT])
+def test_a_moved_module_is_at_its_old_path(old):
+    module = importlib.import_module(f"torchinc.{old}")
+    for new in SPLIT.get(old) or [MOVED[old]]:
+        for name, value in vars(importlib.import_module(f"torchinc.{new}")).items():
+            assert name.startswith("__") or getattr(module, name) is value
+
+
+def test_released_functions_and_classes_are_where_pickles_look_for_them():
+    for name in listed("10.0.0.1.names.txt"):
+        assert pkgutil.resolve_name(name).__name__ == name.partition(":")[2]
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """Running a line of numpy code on the host and on a device, and comparing what comes of it."""
 
+import contextlib
 import warnings
 
 import numpy
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 from torchinc.util import is_xp_array
@@ -84,3 +86,13 @@ def sample(generator, shape, dtype):
     return numpy.asarray(
         values % 2 if kind == "b" else values / 2 if kind == "f" else values, dtype
     )
+
+
+@contextlib.contextmanager
+def default_dtype(dtype):
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

@@ -8,8 +8,7 @@ import numpy
 import pytest
 import torch
 from backends import has_float64
-from beside_numpy import Twins, sample
-from test_programs import default_dtype
+from beside_numpy import Twins, default_dtype, sample
 
 from torchinc._arrays.functions import FORMS
 

@@ -6,7 +6,7 @@ from backends import OnDevice
 from beside_numpy import HOST_WARNING
 from helpers import ints, rand
 from layer_cases import CASES, build
-from test_layouts import METHODS, arguments
+from ops_cases import METHODS, arguments
 
 from torchinc import api
 from torchinc._arrays import round_trip

@@ -1,14 +1,13 @@
 """Random programs of views, writes and calls. Every array is compared after each step, so a view
 that should be a copy, or a copy that should be a view, shows at the next write."""
 
-import contextlib
 import os
 import random
 
 import numpy
 import pytest
 import torch
-from beside_numpy import Twins, sample
+from beside_numpy import Twins, default_dtype, sample
 
 PROGRAMS = int(os.environ.get("TEST_PROGRAMS", "40"))
 
@@ -204,16 +203,6 @@ def run_program(ops, seed):
 def test_random_programs(ops):
     for seed in range(PROGRAMS * (3 if ops.device.type == "cpu" else 1)):
         run_program(ops, seed)
-
-
-@contextlib.contextmanager
-def default_dtype(dtype):
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
 
 
 def test_torchs_defaults_do_not_reach_them(ops):

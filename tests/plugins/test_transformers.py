@@ -4,11 +4,11 @@ import pickle
 
 import numpy
 import pytest
-from helpers import ROOT, run_code
+from helpers import PROGRAMS, run_code
 
 ANNOTATE = f"""
 import pickle, spacy, sys
-sys.path.append({str(ROOT / "tests")!r})
+sys.path.append({str(PROGRAMS)!r})
 from spacy_jobs import texts
 from thinc.api import to_numpy
 docs = spacy.load("en_core_web_trf").pipe([*texts(), "a"])

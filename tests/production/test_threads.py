@@ -1,14 +1,13 @@
-"""Thread counts and forks. The workers are in fork_jobs.py; real servers are in servers/."""
+"""Thread counts and forks. The workers are in programs/fork_jobs.py; real servers in servers/."""
 
 import json
 import platform
 import sys
 from functools import cache
-from pathlib import Path
 
 import pytest
 import torch
-from helpers import run
+from helpers import PROGRAMS, run
 
 from torchinc._startup.threads.quota import cpu_quota
 
@@ -24,7 +23,7 @@ def job(name, hook=None):
     with pytest.MonkeyPatch.context() as patch:
         for variable in "OMP_NUM_THREADS", "MKL_NUM_THREADS":
             patch.delenv(variable, raising=False)
-        return json.loads(run(Path(__file__).with_name("fork_jobs.py"), name, hook=hook))
+        return json.loads(run(PROGRAMS / "fork_jobs.py", name, hook=hook))
 
 
 @pytest.fixture

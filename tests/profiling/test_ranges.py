@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from helpers import ROOT, assert_same, missing, rand, run_code
+from helpers import SUPPORT, assert_same, missing, rand, run_code
 from layer_cases import window_encoder
 
 from torchinc import api
@@ -39,7 +39,7 @@ def listener(tmp_path_factory):
         missing("There is no C compiler to build the NVTX listener with.")
     library = tmp_path_factory.mktemp("nvtx") / "listener.so"
     options = "-shared", "-fPIC", f"-I{header.locate().parent.parent}"
-    subprocess.run(["cc", *options, ROOT / "tests/nvtx_listener.c", "-o", library], check=True)
+    subprocess.run(["cc", *options, SUPPORT / "nvtx_listener.c", "-o", library], check=True)
     return library
 
 

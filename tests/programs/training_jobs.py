@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import ranks
 from ranks import HOST, LOOPBACK, meeting_point
 
 TIMEOUT = 300
@@ -77,6 +78,8 @@ def warm_process():
     if not hasattr(os, "fork"):
         pytest.skip("It needs fork.")
     environment = {**os.environ, "TORCHINC": "1", "OMP_NUM_THREADS": "1"}
+    paths = os.path.dirname(ranks.__file__), os.environ.get("PYTHONPATH")
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         tempfile.TemporaryDirectory() as logs,

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import srsly
 from backends import DEVICES
-from helpers import run
+from helpers import PROGRAMS, run
 from numpy.testing import assert_allclose
 
 small_pipeline_only = pytest.mark.parametrize("pipeline", ["en_core_web_sm"], indirect=True)
@@ -18,7 +18,7 @@ small_pipeline_only = pytest.mark.parametrize("pipeline", ["en_core_web_sm"], in
 def job(library, *arguments, hook="1", device=""):
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result")
-        script = Path(__file__).with_name("spacy_jobs.py")
+        script = PROGRAMS / "spacy_jobs.py"
         run(script, result, *arguments, hook=hook if library == "torchinc" else None, device=device)
         used, output = pickle.loads(result.read_bytes())
     assert used[0] == library and (f"[{device}]" if device else "numpy") in used[1]

@@ -4,7 +4,7 @@ import random
 import shutil
 
 import pytest
-from helpers import ROOT, run_code
+from helpers import SUPPORT, run_code
 from ranks import finish, ranks
 from training_jobs import contents, saved_models, warm_process
 
@@ -67,7 +67,7 @@ def project(tmp_path_factory, small_pipeline, jobs):
 @pytest.fixture(scope="module")
 def unbroken(project, jobs):
     """The logs of a run in one process and of one under torchrun, in the folders 1 and 2."""
-    torchrun = ROOT / "tests/ranks.py", "--nproc-per-node=2", "-m", "torchinc", "train"
+    torchrun = SUPPORT / "ranks.py", "--nproc-per-node=2", "-m", "torchinc", "train"
     with ranks(1, *torchrun, *TRAIN, "-o", "2") as (both,):
         return {1: jobs.train(project, *TRAIN, "-o", "1"), 2: finish(both)}
 

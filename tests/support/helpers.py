@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 
 from torchinc.api import Adam, Padded, Ragged
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
+SUPPORT, PROGRAMS = ROOT / "tests/support", ROOT / "tests/programs"
 
 
 def missing(reason):

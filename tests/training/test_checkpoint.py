@@ -112,7 +112,7 @@ def test_the_state_of_other_models_is_left_alone(tmp_path):
 
 @pytest.mark.parametrize("version", range(1, _format.VERSION + 1))
 def test_each_format_opens(version):
-    """Each file is from `python tests/resumable.py tests/data/format-N.checkpoint 7`. Keep them."""
+    """Each file is from `python tests/programs/resumable.py FILE 7`. Keep them."""
     model, optimizer = build()
     path = ROOT / f"tests/data/format-{version}.checkpoint"
     assert path.read_bytes().startswith(b"torchinc checkpoint %d\n" % version)

@@ -30,6 +30,9 @@ MOVED = {
     "testing._simulator": "_arrays.simulator",
 }
 
+# Old modules whose names are now in several.
+SPLIT = {"_device.naming": ("_arrays.naming", "_arrays.lookup")}
+
 
 def _new_name(name: str) -> str | None:
     if name.startswith("torchinc."):
@@ -52,7 +55,12 @@ class _MovedImporter:
 
     def exec_module(self, placeholder: ModuleType) -> None:
         name = placeholder.__name__
-        sys.modules[name] = importlib.import_module(_new_name(name) or name)
+        if parts := SPLIT.get(name.removeprefix("torchinc.")):
+            for part in parts:
+                members = vars(importlib.import_module(f"torchinc.{part}"))
+                vars(placeholder).update({k: v for k, v in members.items() if k[:2] != "__"})
+        else:
+            sys.modules[name] = importlib.import_module(_new_name(name) or name)
 
 
 def install() -> None:

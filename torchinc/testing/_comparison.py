@@ -13,6 +13,7 @@ from ..layers._batches import data_in
 from ..layers.with_cpu import moved_to
 from ..model import Model, set_dropout_rate
 from ._copies import fresh_copy, map_floats, modules_in, noise_like, own_random_state, weights_in
+from ._gradients import check_gradients  # noqa: F401  Pickles of 10.0.0.1 look for it here.
 
 
 def assert_same_on(
