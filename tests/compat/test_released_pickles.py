@@ -98,6 +98,13 @@ def test_there_is_a_file():
     assert (DATA / "10.0.0.1.pickles.gz").exists()
 
 
+def test_functions_of_xp_that_were_pickled():
+    functions = pickle.loads((DATA / "10.0.0.1.xp.pickle").read_bytes())
+    X = rand(3, 3)
+    for name in "tanh", "sum", "flip", "tril", "zeros_like":
+        assert_same(numpy.asarray(functions[name](X)), numpy.asarray(getattr(numpy, name)(X)))
+
+
 def listed(name):
     return [line for line in (DATA / name).read_text().splitlines() if line[0] != "#"]
 

@@ -2,12 +2,15 @@
 
 import copy
 import io
+import pickle
 import warnings
 
 import numpy
 import pytest
+import torch
 from beside_numpy import HOST_WARNING, Twins, assert_like_numpy, sample
 
+from torchinc._arrays.round_trip import routed
 from torchinc.api import TorchOps
 
 
@@ -102,6 +105,32 @@ def test_xp_has_numpys_names_and_no_others(ops):
         assert [name for name in module.__all__ if name[0] != "_" and not hasattr(ours, name)] == []
     assert [name for name in numpy.random.__all__ if not hasattr(ops.xp.random, name)] == []
     assert not hasattr(ops.xp, "softmax")
+
+
+def test_xps_functions_pickle_as_numpys_do(ops):
+    for function in ops.xp.tanh, ops.xp.flip, ops.xp.asarray, ops.xp.linspace, ops.xp.linalg.norm:
+        assert pickle.loads(pickle.dumps(function)) is function
+
+
+@pytest.mark.parametrize(
+    "error,kind",
+    [
+        (RuntimeError("DefaultCPUAllocator: can't allocate memory"), MemoryError),
+        (torch.cuda.OutOfMemoryError("Tried to allocate 2 GiB"), torch.cuda.OutOfMemoryError),
+        (RuntimeError("MPS backend out of memory"), RuntimeError),
+        (RuntimeError("CUDA error: operation not supported"), RuntimeError),
+        (RuntimeError("Some fault of torch's"), RuntimeError),
+        (TypeError("Some fault of the form's"), TypeError),
+    ],
+)
+def test_a_failure_is_not_covered_by_a_round_trip(ops, error, kind):
+    def form(xp, array, out):
+        raise error
+
+    array = ops.asarray([1.0, 2.0], "float32")
+    with pytest.raises(kind, match=str(error)):
+        routed(ops.xp, "negative", numpy.negative, form)(array, out=array)
+    assert array.tolist() == [1, 2]
 
 
 def test_two_devices_do_not_mix():

@@ -153,6 +153,7 @@ def while_another_thread_compiles(shapes=20):
         return affine(torch.ones(256, width), torch.ones(64, width), None).min().item() == width
 
     choose(1)  # The count is part of what is compiled.
+    assert product(99)  # Each operator's first call holds a lock of C++'s, which no fork waits for.
     with ThreadPoolExecutor(1) as pool:
         for step in range(shapes):
             work = partial(product, 100 + step)

@@ -70,24 +70,41 @@ class _Indexed:
         return self._build(index)
 
 
+class _Function(functools.partial):
+    """A function of a module. It pickles by name, as numpy's do."""
+
+    lookup: tuple["_Module", str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, self.lookup
+
+
 class _Module:
     """One of numpy's modules. Each of its names is adapted when it is first used."""
 
-    def __init__(self, xp: "Namespace", module: ModuleType) -> None:
-        self._xp, self._module = xp, module
+    def __init__(self, xp: "Namespace", module: ModuleType, lookup: tuple[Any, ...] = ()) -> None:
+        self._xp, self._module, self._lookup = xp, module, lookup
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name != "__version__":
             raise AttributeError(f"ops.xp has no attribute '{name}'")
         value = getattr(self._module, name)
         if isinstance(value, ModuleType):
-            value = _Module(self._xp, value) if name in _MODULES_OF_FUNCTIONS else value
+            if name in _MODULES_OF_FUNCTIONS:
+                value = _Module(self._xp, value, (self, name))
         elif name in _INDEXED:
             value = _Indexed(routed(self._xp, f"numpy.{name}", value.__getitem__, None))
         elif callable(value) and not isinstance(value, type) and name not in _AS_THEY_ARE:
             value = self._xp._counterpart(value)
+            if not isinstance(value, Ufunc):
+                value = _Function(value)
+                functools.update_wrapper(value, getattr(self._module, name))
+                value.lookup = self, name
         setattr(self, name, value)
         return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, self._lookup
 
     def __dir__(self) -> list[str]:
         return [name for name in dir(self._module) if not name.startswith("_")]
@@ -109,6 +126,12 @@ class Namespace(_Module):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _named_namespace, (name_of(self.device),)
+
+    def _method(self, name: str, /, *args: Any, **options: Any) -> Any:
+        """Functions pickled by 10.0.0.1 call this, under either name."""
+        return getattr(self, name)(*args, **options)
+
+    _ufunc = _method
 
     def _counterpart(self, func: Any) -> Callable[..., Any]:
         """One of numpy's functions, or anyone's ufunc, for this device."""

@@ -1,6 +1,7 @@
 """The way through the host, for users' calls that torch has no form of."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import numpy
 import torch
 from torch import Tensor
 
+from ..kernels.memory import check_memory
 from . import dtypes
 from .array import DeviceArray, mixed_devices
 from .layout import StandIn, is_read_only
@@ -18,6 +20,14 @@ from .naming import name_of
 Function = Callable[..., Any]
 
 _THIS_PACKAGE = os.path.dirname(__file__) + os.sep
+# torch has no types for most of these, so they are known by their words.
+_DEVICE_FAILURE = re.compile(
+    r"out of memory|Invalid buffer size|(CUDA|HIP|cu[A-Za-z]+) error", re.I
+)
+_NO_SUCH_FORM = re.compile(
+    r"not implemented for|(not|n't) support|not currently support|[Uu]nsupported dtype"
+    r"|an array of real numbers|unexpected keyword argument|positional argument"
+)
 
 
 class Visit:
@@ -116,23 +126,35 @@ def routed(
     """numpy's `func` for the device: its torch `form` where that will do, or else a round trip.
 
     A form declines a call by lacking one of its parameters, or by raising NotImplementedError. So
-    does torch, for an operator or dtype that the device lacks. Its other RuntimeErrors and
-    TypeErrors are for bad arguments, where numpy then raises the error that the caller expects.
+    does torch, for an operator or dtype that the device lacks. No other error leads to a result.
     """
 
     def call(*args: Any, **options: Any) -> Any:
         if form is not None and (takes_complex or not _has_complex(args, options)):
             try:
                 return form(xp, *args, **options)
-            except (torch.cuda.OutOfMemoryError, dtypes.RefusedDtype):
-                raise
-            except (RuntimeError, TypeError):
+            except NotImplementedError:
                 pass
+            except (RuntimeError, TypeError) as error:
+                if isinstance(error, RuntimeError):
+                    check_memory(error)
+                if _is_final(error):
+                    raise
+                if not _NO_SUCH_FORM.search(str(error)):
+                    # For bad arguments, callers expect numpy's type of error.
+                    visit = Visit(xp)
+                    func(*visit.download(args), **visit.download(options))
+                    raise
         return on_host(xp, func, args, options, name)
 
     call.__name__ = call.__qualname__ = name.rpartition(".")[2]
     call.__wrapped__ = func  # type: ignore[attr-defined]
     return call
+
+
+def _is_final(error: Exception) -> bool:
+    kinds = MemoryError, RecursionError, torch.cuda.OutOfMemoryError, dtypes.RefusedDtype
+    return isinstance(error, kinds) or bool(_DEVICE_FAILURE.search(str(error)))
 
 
 def _has_complex(args: tuple[Any, ...], options: dict[str, Any]) -> bool:

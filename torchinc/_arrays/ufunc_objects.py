@@ -35,7 +35,7 @@ _SCATTERS = {
 
 class Ufunc:
     def __init__(self, xp: Any, ufunc: numpy.ufunc) -> None:
-        self._ufunc, name = ufunc, ufunc.__name__
+        self._xp, self._ufunc, name = xp, ufunc, ufunc.__name__
         is_ours = name in UFUNC_NAMES and getattr(numpy, name) is ufunc
         label = f"numpy.{name}" if getattr(numpy, name, None) is ufunc else name
         call = functools.partial(_call, name, ufunc.nin) if is_ours else None
@@ -49,6 +49,9 @@ class Ufunc:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_ufunc"), name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._xp, self._ufunc.__name__)
 
     def __repr__(self) -> str:
         return repr(self._ufunc)
