@@ -1,4 +1,4 @@
-"""Make compat_matrix.md from matrix_template.md, the two libraries' code, and results/.
+"""Make compat_matrix.md from matrix_template.md, the two libraries' code, and recorded results.
 
 Usage: python .ci/matrix.py [--check]
 """
@@ -14,6 +14,7 @@ from string import Template
 
 import thinc
 import thinc.api
+from record import OUTCOMES, REMADE_BY_CI, path_of
 from upstream import LEFT_OUT, PASS_ON_THINC
 
 import torchinc
@@ -22,9 +23,10 @@ from torchinc._startup.hook import COMPILED_MODULES
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "tests/support"))
-from surface import MODULES, names_of, with_counterpart  # noqa: E402
+from surface import MODULES, importable_from, with_counterpart  # noqa: E402
 
-RESULTS = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("results/*.json"))}
+PATHS = [*sorted(HERE.glob("results/*.json")), *map(path_of, REMADE_BY_CI)]
+RESULTS = {path.stem: json.loads(path.read_text()) for path in PATHS if path.exists()}
 BACKENDS = {
     "numpy": "`NumpyOps`",
     "cpu": "`TorchOps` on CPU",
@@ -46,6 +48,8 @@ PLUGINS = {
         "keras-2",
         "test_tensorflow",
     ),
+    "`en_core_web_sm` in gunicorn and uWSGI, in joblib, `DataLoader` and Dask workers, and in a "
+    "PyInstaller bundle, with thinc's annotations": ("servers", "test_servers"),
     "JAX arrays in and out, on CPU": ("plugins", "test_jax"),
     "MXNet, on CPU": ("mxnet", "test_mxnet"),
     "Nsight Systems: the names, nesting and colours of ranges, on CPU": ("nsight", "test_nsight"),
@@ -71,7 +75,14 @@ def quoted(names):
 
 
 def status(run, module):
-    outcome = RESULTS.get(run, {}).get("modules", {}).get(module)
+    """How a test module fared, in whichever folder it is. The slow tests count as "tests" too."""
+    outcomes = [
+        outcome
+        for name in (run, f"slow-{run}")
+        for path, outcome in RESULTS.get(name, {}).get("modules", {}).items()
+        if path.rpartition(".")[2] == module
+    ]
+    outcome = min(outcomes, key=OUTCOMES.index, default=None)
     return {"passed": "Run", "failed": "**Failed**"}.get(outcome, "Not run")
 
 
@@ -95,9 +106,10 @@ def cell(backend, passed):
 def surface():
     """For each of thinc's packages: its modules, its public names, and those that we lack."""
     found = defaultdict(lambda: [0, 0, []])
-    for module in MODULES:
-        theirs, ours = with_counterpart(module)
-        names = names_of(theirs)
+    # A package holds its submodules once they are imported, so import them all before counting.
+    pairs = {module: with_counterpart(module) for module in ("thinc", *MODULES)}
+    for module, (theirs, ours) in pairs.items():
+        names = importable_from(theirs)
         row = found[".".join(module.split(".")[:2])]
         row[0] += 1
         row[1] += len(names)
@@ -173,16 +185,21 @@ def render():
             (BACKENDS[backend], cell(backend, n) + (f": {n} of {total} methods" if n else ""))
             for backend, n in counts.items()
         ),
-        ("thinc's public names", f"{sum(row[1] for row in names.values())}, with {absent} absent"),
+        (
+            "thinc's public names",
+            f"{sum(row[1] for row in names.values()):,}, with {absent} absent",
+        ),
         (
             "Registry keys",
             f"{sum(row[1] for row in keys)}, absent: {'; '.join({r[2] for r in keys})}",
         ),
         ("Upstream suites", f"{sum(row[3] for row in suites())} failures"),
         ("`en_core_web_sm`, `en_core_web_md`", status("tests", "test_spacy")),
-        ("Transformer pipelines", status("plugins", "plugins.test_transformers")),
-        ("TensorFlow", status("plugins", "plugins.test_tensorflow")),
-        ("MXNet", status("mxnet", "plugins.test_mxnet")),
+        ("Transformer pipelines", status("plugins", "test_transformers")),
+        ("TensorFlow", status("plugins", "test_tensorflow")),
+        ("MXNet", status("mxnet", "test_mxnet")),
+        ("Published plugins", status("downstream", "test_downstream_packages")),
+        ("gunicorn, uWSGI, joblib, Dask, PyInstaller", status("servers", "test_servers")),
         ("Two gloo ranks on one machine", status("tests", "test_train_command")),
         ("mypy, its plugin, and pyright", status("tests", "test_typing")),
     ]
@@ -203,7 +220,7 @@ def render():
         pipelines=table(["Pipeline", *list(BACKENDS.values())[:6]], pipelines()),
         plugins=table(
             ["What", "Status"],
-            [(label, status(run, f"plugins.{module}")) for label, (run, module) in PLUGINS.items()],
+            [(label, status(run, module)) for label, (run, module) in PLUGINS.items()],
         ),
         downstream=table(["Package", "What is compared", "`NumpyOps`", "`sim`"], downstream()),
         environments=table(
@@ -214,6 +231,11 @@ def render():
 
 
 def main(*options):
+    if absent := [name for name in REMADE_BY_CI if name not in RESULTS]:
+        return (
+            f"build/results/ has no results for: {', '.join(absent)}. To make them, run:\n"
+            "  make test test-slow upstream RECORD=1"
+        )
     path, text = HERE.parent / "compat_matrix.md", render()
     if "--check" not in options:
         path.write_text(text, "utf8")

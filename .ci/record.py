@@ -2,7 +2,8 @@
 
 Usage: python .ci/record.py NAME [ARGS ...]
 
-ARGS go to this Python, and have to run pytest. The results go to .ci/results/NAME.json.
+ARGS go to this Python, and have to run pytest. The results go to .ci/results/NAME.json, with the
+commit that was tested, or to build/results/ if each CI run makes them again.
 """
 
 import json
@@ -18,13 +19,15 @@ from importlib.metadata import distributions
 from pathlib import Path
 from xml.etree import ElementTree
 
+ROOT = Path(__file__).parent.parent
 LIBRARIES = (
     "torch numpy spacy thinc spacy-curated-transformers spacy-transformers transformers "
     "tensorflow keras tf-keras jax mxnet "
-    "spacy-experimental coreferee sense2vec spacy-ewc huspacy spacy-wrap"
+    "spacy-experimental coreferee sense2vec spacy-ewc huspacy spacy-wrap "
+    "gunicorn pyuwsgi joblib dask pyinstaller"
 )
 # These are made again by each CI run, on whatever Python it has, and must come out the same.
-REMADE_BY_CI = "tests", "thinc", "spacy", "spacy-torch"
+REMADE_BY_CI = "tests", "slow-tests", "thinc", "spacy", "spacy-torch"
 # Tests whose cases the matrix lists one by one.
 ITEMIZED = (
     "test_each_method_on_each_backend",
@@ -33,6 +36,10 @@ ITEMIZED = (
     "test_what_passes_on_thinc_passes",
 )
 OUTCOMES = "failed", "passed", "skipped"
+
+
+def path_of(name):
+    return ROOT / ("build" if name in REMADE_BY_CI else ".ci") / "results" / f"{name}.json"
 
 
 def outcome_of(case):
@@ -57,8 +64,7 @@ def commit():
     """The commit under test, with a plus sign if the package or its tests differ from it."""
 
     def git(*arguments):
-        root = Path(__file__).parent.parent
-        return subprocess.check_output(["git", *arguments], cwd=root, text=True).strip()
+        return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).strip()
 
     is_edited = git("status", "--porcelain", "--", "torchinc", "tests", "examples")
     return git("rev-parse", "--short", "HEAD") + ("+" if is_edited else "")
@@ -76,7 +82,7 @@ def summary(name, report):
     modules = {key: min(found, key=OUTCOMES.index) for key, found in sorted(groups.items())}
     counts = Counter(map(outcome_of, cases))
     result = {"failed": counts["failed"]}
-    if name == "tests":
+    if name.endswith("tests"):
         result |= {"modules": modules, **{key: sorted(each) for key, each in itemized.items()}}
     elif name in REMADE_BY_CI:
         result["passed"] = counts["passed"]
@@ -94,7 +100,8 @@ def main(name, *arguments):
         environment = {**os.environ, "PYTEST_ADDOPTS": f"--junitxml={report}"}
         status = subprocess.call([sys.executable, *arguments], env=environment)
         if report.exists():
-            results = Path(__file__).parent / "results" / f"{name}.json"
+            results = path_of(name)
+            results.parent.mkdir(parents=True, exist_ok=True)
             result = summary(name, report) | tested
             results.write_text(json.dumps(result, indent=1, sort_keys=True) + "\n")
     return status
