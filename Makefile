@@ -3,14 +3,18 @@ BIN := $(VENV)/bin
 PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
 # With RECORD=1, the results are kept for compat_matrix.md.
 record = $(if $(RECORD),.ci/record.py $(1))
+pytest = TORCHINC=0 OMP_NUM_THREADS=1 $(BIN)/python $(call record,$(1)) -m pytest -q -n auto --dist loadfile
 
-.PHONY: demo test test-gpu test-plugins test-servers test-versions lint upstream matrix bench
+.PHONY: demo test test-slow test-gpu test-plugins test-servers test-versions lint upstream matrix bench
 
 demo: $(BIN)/torchinc
 	TORCHINC=1 $(BIN)/python examples/spacy_demo.py
 
 test: $(BIN)/torchinc
-	TORCHINC=0 OMP_NUM_THREADS=1 $(BIN)/python $(call record,tests) -m pytest -q -n auto --dist loadfile
+	$(call pytest,tests) -m 'not slow'
+
+test-slow: $(BIN)/torchinc
+	$(call pytest,slow-tests) -m slow
 
 # It needs only torchinc, pytest and hypothesis. Name another Python with PYTHON=...
 test-gpu:

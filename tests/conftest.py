@@ -43,7 +43,10 @@ def installed_pipeline(name):
     return name
 
 
-@pytest.fixture(scope="session", params=["en_core_web_sm", "en_core_web_md"])
+@pytest.fixture(
+    scope="session",
+    params=["en_core_web_sm", pytest.param("en_core_web_md", marks=pytest.mark.slow)],
+)
 def pipeline(request):
     return installed_pipeline(request.param)
 

@@ -7,12 +7,14 @@ def test_model_without_spacy_learns():
     assert float(run(ROOT / "examples/no_spacy.py").split()[-1]) > 0.95
 
 
+@pytest.mark.slow
 def test_demo():
     output = run(ROOT / "examples/spacy_demo.py", hook="1")
     assert "Running on torchinc" in output
     assert "('Lisbon', 'CITY')" in output
 
 
+@pytest.mark.slow
 def test_profile_example(tmp_path):
     output = run(ROOT / "examples/profile_model.py", tmp_path)
     assert "gelu#3 backprop" in output
@@ -20,6 +22,7 @@ def test_profile_example(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"profile.html", "trace.json"}
 
 
+@pytest.mark.slow
 def test_fine_tuning_gives_a_pipeline_for_stock_thinc(tmp_path, small_pipeline):
     output = run(ROOT / "examples/fine_tune_encoder.py", tmp_path, hook="1")
     assert float(output.split()[-1]) > 0.95
@@ -32,6 +35,7 @@ def test_fine_tuning_gives_a_pipeline_for_stock_thinc(tmp_path, small_pipeline):
     assert run_code(code) == "True MD DT NN VB RB ."
 
 
+@pytest.mark.slow
 def test_distributed_training_goes_on_from_its_checkpoint(tmp_path):
     for count, epochs in (2, 10), (1, 20):
         with ranks(count, ROOT / "examples/distributed_training.py", tmp_path / "run") as processes:
@@ -43,6 +47,7 @@ def test_editing_a_model():
     assert run(ROOT / "examples/edit_model.py") == "Layers: gelu gelu softmax\nOutput shape: (2, 3)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", "sim"])
 def test_bilstm_tagger(device):
     trained, moved = run(ROOT / "examples/bilstm_tagger.py", device).splitlines()

@@ -70,7 +70,9 @@ def check(checker, folder, *options):
 
 @pytest.mark.parametrize("plugin", ["", "torchinc.mypy"])
 def test_mypy(tmp_path, tmp_path_factory, plugin):
-    (tmp_path / "mypy.ini").write_text(f"[mypy]\nplugins = {plugin}" if plugin else "[mypy]")
+    # The program uses nothing of torch's, and reading torch would take most of the time.
+    settings = f"[mypy]\nplugins = {plugin}\n[mypy-torch.*]\nfollow_imports = skip"
+    (tmp_path / "mypy.ini").write_text(settings)
     cache = tmp_path_factory.getbasetemp() / "mypy"
     output = check("mypy", tmp_path, f"--cache-dir={cache}")
     errors = set(map(int, re.findall(r"^program.py:(\d+): error", output, re.M)))

@@ -8,7 +8,7 @@ import numpy
 import pytest
 import srsly
 import torch
-from backends import has_float64
+from backends import DEVICES, has_float64
 from beside_numpy import HOST_WARNING, assert_like_numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -24,6 +24,12 @@ INTEGERS = ["int8", "uint8", "int32", "uint32", "int64", "uint64"]
 shapes = hnp.array_shapes(min_dims=1, max_dims=3, min_side=0, max_side=4)
 full_shapes = hnp.array_shapes(min_dims=1, max_dims=3, max_side=4)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", f"ignore:{HOST_WARNING}")
+
+
+# `sim` adds nothing here: `cpu` has float64, and `sim-mps` is a second device.
+@pytest.fixture(scope="module", params=[name for name in DEVICES if name != "sim"] or DEVICES)
+def device(request):
+    return request.param
 
 
 @st.composite

@@ -94,6 +94,7 @@ def weights(model):
     return [None if array is None else array.tobytes() for array in arrays]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [encoder, with_shims])
 @pytest.mark.parametrize("initialized", [True, False])
 def test_fuzzing(build, initialized):
@@ -141,6 +142,7 @@ def edited(change):
     return srsly.msgpack_dumps(message)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="The memory cap is Linux's.")
 def test_absurd_sizes_are_refused_under_a_memory_cap(tmp_path):
     deep, million = b"\x91" * 500 + b"\x00", (10**6).to_bytes(4, "big")
@@ -200,6 +202,7 @@ for model in itertools.cycle(models):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="It needs signals.")
 def test_a_process_killed_while_saving_leaves_a_whole_file(tmp_path):
     def assert_whole():

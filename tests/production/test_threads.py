@@ -11,7 +11,10 @@ from helpers import PROGRAMS, run
 
 from torchinc._startup.threads.quota import cpu_quota
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The jobs read Linux's /proc.")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="The jobs read Linux's /proc."),
+]
 needs_mkl = pytest.mark.skipif(
     not (torch.backends.mkl.is_available() and platform.machine() == "x86_64"), reason="Needs MKL."
 )

@@ -38,6 +38,7 @@ def test_a_bad_line_is_named(tmp_path, line, cause):
         read_texts(tmp_path / "a.jsonl")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", "sim"])
 def test_table_trace_and_page(tmp_path, small_pipeline, device):
     (tmp_path / "texts").write_text("\n".join(JSONL), "utf8")
@@ -53,6 +54,7 @@ def test_table_trace_and_page(tmp_path, small_pipeline, device):
     assert "Slowest layer" in (tmp_path / "page.html").read_text("utf8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [

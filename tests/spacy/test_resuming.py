@@ -19,6 +19,8 @@ from training_jobs import contents, saved_models, warm_process
 from torchinc._spacy.training import fingerprints, output
 from torchinc.checkpoint._format import VERSION
 
+pytestmark = pytest.mark.slow
+
 TRAIN = "config.cfg", "--code", "code.py", "--output", "out"
 KILLS = int(os.environ.get("KILLS", 3))
 STREAM = "--training.max_epochs", -1

@@ -58,6 +58,7 @@ def test_pickled_pipeline(pipeline, writer, tmp_path):
     assert_same_annotations(job("torchinc", "unpickle", tmp_path / "nlp"), written["corpus"])
 
 
+@pytest.mark.slow
 @small_pipeline_only
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_worker_processes(pipeline, method):
@@ -75,6 +76,7 @@ def trained(tmp_path_factory):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("component", ["tagger", "parser", "ner", "textcat"])
 def test_training_starts_from_thincs_weights(trained, component):
     ours, theirs = (
@@ -90,6 +92,7 @@ def test_training_starts_from_thincs_weights(trained, component):
             assert_allclose(our_params[name], expected, rtol=rtol, atol=0)
 
 
+@pytest.mark.slow
 def test_training_follows_thincs_losses(trained):
     ours, theirs = (trained[library][1] for library in ("torchinc", "thinc"))
     curves = [[float(losses["tagger"]) for losses in result["losses"]] for result in (ours, theirs)]
@@ -98,6 +101,7 @@ def test_training_follows_thincs_losses(trained):
     assert_allclose(*curves, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer,reader", [("torchinc", "thinc"), ("thinc", "torchinc")])
 def test_trained_pipeline_loads_on_the_other_library(trained, writer, reader):
     folder, written = trained[writer]
@@ -107,6 +111,7 @@ def test_trained_pipeline_loads_on_the_other_library(trained, writer, reader):
     assert read["bytes"] == written["bytes"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_pretrained_on_a_device(pipeline, device):
     ours = job("torchinc", "annotate_corpus", pipeline, device=device)
@@ -116,6 +121,7 @@ def test_pretrained_on_a_device(pipeline, device):
     assert [name for name, data in theirs["bytes"].items() if ours["bytes"][name] != data] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_docs_on_a_device(pipeline, device):
     docs, scores = job("torchinc", "handle_docs", pipeline, device=device)
@@ -124,6 +130,7 @@ def test_docs_on_a_device(pipeline, device):
     assert_allclose(scores, expected_scores, atol=1e-5)
 
 
+@pytest.mark.slow
 @small_pipeline_only
 def test_reads_do_not_grow_with_the_batch(pipeline):
     small, large = job("torchinc", "count_reads", pipeline, device="sim")
@@ -131,6 +138,7 @@ def test_reads_do_not_grow_with_the_batch(pipeline):
     assert small == large and small[0] <= 10 and small[1] <= 1
 
 
+@pytest.mark.slow
 def test_components_train_on_a_device_and_load_anywhere(tmp_path):
     written = job("torchinc", "train_all", tmp_path, device="sim")
     first, last = written["losses"][0], written["losses"][-1]

@@ -10,6 +10,8 @@ from training_jobs import contents, saved_models, warm_process
 
 from torchinc._spacy.training.batches import balanced
 
+pytestmark = pytest.mark.slow
+
 MAKE_PROJECT = """
 import spacy
 from pydoc_data.topics import topics

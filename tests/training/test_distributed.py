@@ -8,6 +8,8 @@ from ranks import finish, ranks
 
 from torchinc import api, distributed
 
+pytestmark = pytest.mark.slow
+
 
 def on_two_ranks(job, folder, **environment):
     with ranks(2, rank_jobs.__file__, job, folder, **environment) as processes:
