@@ -5,7 +5,7 @@ PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
 record = $(if $(RECORD),.ci/record.py $(1))
 pytest = TORCHINC=0 OMP_NUM_THREADS=1 $(BIN)/python $(call record,$(1)) -m pytest -q -n auto --dist loadfile
 
-.PHONY: demo test test-slow test-gpu test-plugins test-servers test-versions lint upstream matrix bench
+.PHONY: demo test test-slow test-gpu test-plugins test-servers test-versions lint upstream installs matrix bench
 
 demo: $(BIN)/torchinc
 	TORCHINC=1 $(BIN)/python examples/spacy_demo.py
@@ -32,13 +32,16 @@ lint: $(BIN)/torchinc
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-upstream: upstream-thinc upstream-spacy upstream-spacy-torch
+upstream: upstream-spacy-torch upstream-spacy upstream-thinc
 
 upstream-thinc upstream-spacy: upstream-%: $(BIN)/torchinc
 	$(BIN)/python $(call record,$*) .ci/upstream.py $*
 
 upstream-spacy-torch: $(BIN)/torchinc
 	TORCHINC_DEVICE=cpu $(BIN)/python $(call record,spacy-torch) .ci/upstream.py spacy
+
+installs: $(BIN)/torchinc
+	bash .ci/installs
 
 test-plugins:
 	.ci/environments plugins

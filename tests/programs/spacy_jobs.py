@@ -55,6 +55,7 @@ def annotate_corpus(pipeline):
     return {
         **{name: list(map(annotations, docs[name])) for name in docs},
         "bytes": saved_models(nlp),
+        "handled": handle_docs(nlp),
     }
 
 
@@ -124,8 +125,7 @@ def use(folder):
     return {"docs": list(map(annotations, docs)), "cats": cats, "bytes": saved_models(nlp)}
 
 
-def handle_docs(pipeline):
-    nlp = spacy.load(pipeline)
+def handle_docs(nlp):
     doc, other = nlp("New York is larger than Oslo."), nlp("Trains are fast.")
     copies = Doc(nlp.vocab).from_bytes(doc.to_bytes()), pickle.loads(pickle.dumps(doc))
     scores = doc.similarity(other), doc[0].similarity(other[0]), doc[:2].similarity(other[1:])

@@ -124,8 +124,8 @@ def test_pretrained_on_a_device(pipeline, device):
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_docs_on_a_device(pipeline, device):
-    docs, scores = job("torchinc", "handle_docs", pipeline, device=device)
-    expected_docs, expected_scores = job("thinc", "handle_docs", pipeline)
+    docs, scores = job("torchinc", "annotate_corpus", pipeline, device=device)["handled"]
+    expected_docs, expected_scores = job("thinc", "annotate", pipeline)["handled"]
     assert_same_annotations(docs, expected_docs)
     assert_allclose(scores, expected_scores, atol=1e-5)
 
