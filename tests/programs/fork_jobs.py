@@ -147,7 +147,7 @@ def while_another_thread_compiles(shapes=20):
     """oneDNN compiles each new shape. Here a child needs the one that was under way at the fork."""
     import torch
 
-    from torchinc.kernels.linear import affine
+    from torchinc.kernels.cpu.linear import affine
 
     def product(width):
         return affine(torch.ones(256, width), torch.ones(64, width), None).min().item() == width
@@ -210,7 +210,7 @@ def one_core():
     import pytest
     import torch
 
-    from torchinc.kernels.one_core import on_one_core
+    from torchinc.kernels.cpu.one_core import on_one_core
 
     choose(3)
     before = torch.__config__.parallel_info()

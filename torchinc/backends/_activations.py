@@ -9,13 +9,11 @@ from torch import Tensor
 from .._arrays.bridge import Array
 from .._arrays.dtypes import cast, rearranged
 from ..kernels import activations as kernels
+from ..kernels.activations import HARD_SIGMOID_SLOPE, MOBILENET_SLOPE
 from ..types import ArrayT
 from . import _checks
 from ._base import BaseOps
 from ._boundary import scalar_if_no_axes
-
-_HARD_SIGMOID_SLOPE = 0.2
-_MOBILENET_SLOPE = 1 / 6
 
 
 class ActivationOps(BaseOps):
@@ -106,10 +104,10 @@ class ActivationOps(BaseOps):
         return self.backprop_clipped_linear(dY, X, 1, 0, 0, n, inplace)
 
     def hard_sigmoid(self, X: ArrayT, inplace: bool = False) -> ArrayT:
-        return self.clipped_linear(X, _HARD_SIGMOID_SLOPE, 0.5, 0, 1, inplace)
+        return self.clipped_linear(X, HARD_SIGMOID_SLOPE, 0.5, 0, 1, inplace)
 
     def backprop_hard_sigmoid(self, dY: ArrayT, X: Array, inplace: bool = False) -> ArrayT:
-        dX = self.backprop_clipped_linear(dY, X, _HARD_SIGMOID_SLOPE, 0.5, 0, 1)
+        dX = self.backprop_clipped_linear(dY, X, HARD_SIGMOID_SLOPE, 0.5, 0, 1)
         return self._boundary.overwrite(dY, dX) if inplace else dX
 
     def hard_tanh(self, X: ArrayT, inplace: bool = False) -> ArrayT:
@@ -126,16 +124,16 @@ class ActivationOps(BaseOps):
         return self._elementwise(kernels.backprop_swish, inplace, (dY, X, Y))
 
     def hard_swish(self, X: ArrayT, inplace: bool = False) -> ArrayT:
-        return self._elementwise(kernels.hard_swish, inplace, (X,), _HARD_SIGMOID_SLOPE)
+        return self._elementwise(kernels.hard_swish, inplace, (X,), HARD_SIGMOID_SLOPE)
 
     def backprop_hard_swish(self, dY: ArrayT, X: Array, inplace: bool = False) -> ArrayT:
-        return self._elementwise(kernels.backprop_hard_swish, inplace, (dY, X), _HARD_SIGMOID_SLOPE)
+        return self._elementwise(kernels.backprop_hard_swish, inplace, (dY, X), HARD_SIGMOID_SLOPE)
 
     def hard_swish_mobilenet(self, X: ArrayT, inplace: bool = False) -> ArrayT:
-        return self._elementwise(kernels.hard_swish, inplace, (X,), _MOBILENET_SLOPE)
+        return self._elementwise(kernels.hard_swish, inplace, (X,), MOBILENET_SLOPE)
 
     def backprop_hard_swish_mobilenet(self, dY: ArrayT, X: Array, inplace: bool = False) -> ArrayT:
-        return self._elementwise(kernels.backprop_hard_swish, inplace, (dY, X), _MOBILENET_SLOPE)
+        return self._elementwise(kernels.backprop_hard_swish, inplace, (dY, X), MOBILENET_SLOPE)
 
     def dish(self, X: ArrayT, inplace: bool = False) -> ArrayT:
         return self._like_first(kernels.dish, inplace, (X,))

@@ -6,7 +6,9 @@ from torch import Tensor
 from .._arrays.bridge import Array, shared_tensor
 from .._arrays.dtypes import cast
 from .._plumbing.warning import warn_caller
-from ..kernels import elementwise, linear, maxout, softmax
+from ..kernels import softmax
+from ..kernels.cpu import elementwise, linear, maxout
+from ..kernels.maxout import backprop_maxout
 from ..types import ArrayT, Floats2d, Floats3d, Ints2d
 from . import _checks
 from ._base import BaseOps
@@ -107,7 +109,7 @@ class DenseOps(BaseOps):
         _checks.rank("dY", dY, 2)
         _checks.same_shape(dY, which)
         positions, _ = self._boundary.checked_ids(which, 0, P, "maxout")
-        return self._boundary.call(maxout.backprop_maxout, dY, which=positions, pieces=P)
+        return self._boundary.call(backprop_maxout, dY, which=positions, pieces=P)
 
     def softmax(
         self, x: ArrayT, *, inplace: bool = False, axis: int = -1, temperature: float = 1.0

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .._arrays.bridge import Array, is_array
 from ..kernels import hashing, positions, tables
+from ..kernels.cpu.tables import scatter_add_
 from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
 from ._creation import CreationOps
@@ -89,7 +90,7 @@ class EmbeddingOps(CreationOps):
             elif has_negative:
                 ids = tables.wrap_ids(ids, len(table))
             if len(table):
-                tables.scatter_add_(target, ids, rows)
+                scatter_add_(target, ids, rows)
         return table
 
     def _scatter_add_to_cells(self, table: Array, index: Any, values: Array) -> Array:

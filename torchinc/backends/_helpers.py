@@ -5,7 +5,8 @@ from typing import Any
 import numpy
 
 from .._arrays.bridge import Array, as_tensor, get_array_module
-from ..kernels import activations, lstm, updates
+from ..kernels import activations, updates
+from ..kernels.cpu import lstm
 from . import _checks
 from ._activations import ActivationOps
 from ._boundary import Boundary

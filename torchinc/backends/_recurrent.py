@@ -3,7 +3,8 @@
 import math
 
 from .._arrays.bridge import Array
-from ..kernels import lstm
+from ..kernels.cpu import lstm
+from ..kernels.lstm import weight_shapes
 from ..types import Floats1d, Floats2d
 from . import _checks
 from ._base import BaseOps
@@ -31,7 +32,7 @@ class RecurrentOps(BaseOps):
         _checks.rank("H0", H0, 3)
         _checks.same_shape(H0, C0)
         depth, dirs, nH = H0.shape
-        needed = sum(map(math.prod, lstm.weight_shapes(depth, dirs, nH, X.shape[1])))
+        needed = sum(map(math.prod, weight_shapes(depth, dirs, nH, X.shape[1])))
         if params.shape != (needed,):
             raise ValueError(
                 f"An LSTM over input of width {X.shape[1]} needs {needed} weights, but these have "

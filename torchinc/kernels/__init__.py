@@ -2,6 +2,9 @@
 
 Kernels take device and dtype from their input and trust their arguments, which `Ops` has checked.
 Only those whose names end in an underscore write to an argument. The package is internal.
+
+The forward kernels here can be traced: they read no values, don't branch on the number of rows, and
+keep no tensors. `cpu/` has faster forms of some, for eager calls.
 """
 
 from .._startup.threads import count

@@ -10,6 +10,9 @@ from .onednn import generating_code
 
 # thinc's sigmoid and sequence softmax saturate here, and trained weights have come to expect it.
 SATURATION = 20
+HARD_SIGMOID_SLOPE = 0.2
+MOBILENET_SLOPE = 1 / 6
+MISH_THRESHOLD = 20
 INV_SQRT2 = 1 / math.sqrt(2)
 INV_SQRT_2PI = 1 / math.sqrt(2 * math.pi)
 

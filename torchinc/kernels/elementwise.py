@@ -3,9 +3,6 @@
 import torch
 from torch import Tensor
 
-from .one_core import CACHED_VALUES, on_one_core
-
-_SHARED_OUT = 32768  # The fewest values that torch gives to several threads.
 SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
@@ -15,13 +12,6 @@ def add(X: Tensor, Y: Tensor) -> Tensor:
         signed = SIGNED[X.dtype]
         return (X.to(signed) + Y.to(signed)).to(X.dtype)
     return X + Y
-
-
-def add_(X: Tensor, Y: Tensor) -> None:
-    if X.is_cpu and _SHARED_OUT <= X.numel() <= CACHED_VALUES:
-        on_one_core(Tensor.add_, X, Y)
-    else:
-        X.add_(Y)
 
 
 def multiply(X: Tensor, Y: Tensor) -> Tensor:

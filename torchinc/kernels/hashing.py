@@ -4,7 +4,7 @@ torch has almost no unsigned arithmetic, so keys are the int64 with the same bit
 and left shifts agree with the unsigned ones; right shifts are masked to clear the sign.
 """
 
-from functools import cache
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -12,21 +12,18 @@ from torch import Tensor
 _LOW_32 = 0xFFFFFFFF
 
 
-@cache
-def _word(bits: int, width: int = 64) -> Tensor:
-    """The signed constant with these bits. A plain int would be wrapped anew by each operation,
-    which for one sentence takes as long as the operation. Any device takes a scalar on the host."""
-    signed = (bits + 2 ** (width - 1)) % 2**width - 2 ** (width - 1)
-    return torch.tensor(signed, dtype=torch.int64 if width == 64 else torch.int32, device="cpu")
+def _word(bits: int, width: int = 64) -> int:
+    """The signed number with these bits."""
+    return (bits + 2 ** (width - 1)) % 2**width - 2 ** (width - 1)
 
 
 def _shift_right(words: Tensor, by: int, width: int = 64) -> Tensor:
-    shifted = torch.bitwise_right_shift(words, _word(by, width))
-    return shifted.bitwise_and_(_word((1 << (width - by)) - 1, width))
+    shifted = torch.bitwise_right_shift(words, by)
+    return shifted.bitwise_and_((1 << (width - by)) - 1)
 
 
 def _rotate_left(words: Tensor, by: int, width: int = 64) -> Tensor:
-    shifted = torch.bitwise_left_shift(words, _word(by, width))
+    shifted = torch.bitwise_left_shift(words, by)
     return shifted.bitwise_or_(_shift_right(words, width - by, width))
 
 
@@ -47,7 +44,7 @@ def hash_words(keys: Tensor, seed: Tensor | int) -> Tensor:
         _fold_(lanes, 33).mul_(_word(multiplier))
     first, second = _fold_(lanes, 33).unbind(-1)
     second.add_(first.add_(second))
-    return torch.stack((lanes, lanes >> _word(32)), -1).bitwise_and_(_word(_LOW_32)).flatten(-2)
+    return torch.stack((lanes, lanes >> 32), -1).bitwise_and_(_LOW_32).flatten(-2)
 
 
 def to_rows(words: Tensor, table_size: Tensor | int) -> Tensor:
@@ -56,22 +53,33 @@ def to_rows(words: Tensor, table_size: Tensor | int) -> Tensor:
     return words & (table_size - 1) if is_power_of_two else words % table_size
 
 
+def table_rows(
+    keys: Tensor, columns: Sequence[int], seeds: Sequence[int], sizes: Sequence[int]
+) -> Tensor:
+    """(rows, k) -> (tables, rows, 4): the rows that each table's column of keys picks in it."""
+    column, seed, size = keys.new_tensor([columns, seeds, sizes]).unbind()
+    words = hash_words(keys.T.index_select(0, column), seed.view(-1, 1))
+    return to_rows(words, size.view(-1, 1, 1))
+
+
 def ngrams(keys: Tensor, n: int) -> Tensor:
     """(count,) -> (count - n + 1,): the MurmurHash64A of each run of n keys, with seed 0."""
     constant, runs = 0xC6A4A7935BD1E995, keys.shape[0] - n + 1
-    multiplier, state = _word(constant), _word(8 * n * constant)
-    for block in _fold_(keys * multiplier, 47).mul_(multiplier).unfold(0, runs, 1).unbind():
-        state = block.bitwise_xor(state).mul_(multiplier)
+    multiplier = _word(constant)
+    blocks = _fold_(keys * multiplier, 47).mul_(multiplier)
+    state = keys.new_full((runs,), _word(8 * n * constant))
+    for start in range(n):
+        state = state.bitwise_xor_(blocks.narrow(0, start, runs)).mul_(multiplier)
     return _fold_(_fold_(state, 47).mul_(multiplier), 47)
 
 
 def hash_pair(keys: Tensor) -> Tensor:
     """(count,) -> (2, count): each key's 32-bit MurmurHash3 with seeds 0 and 1, as int64."""
-    halves = torch.stack((keys.int(), (keys >> _word(32)).int()))
+    halves = torch.stack((keys.int(), (keys >> 32).int()))
     blocks = _rotate_left(halves.mul_(_word(0xCC9E2D51, 32)), 15, 32).mul_(_word(0x1B873593, 32))
     state = torch.arange(2, dtype=torch.int32, device=keys.device).unsqueeze(1)
     for block in blocks.unbind():
-        state = _rotate_left(state ^ block, 13, 32).mul_(_word(5, 32)).add_(_word(0xE6546B64, 32))
-    _fold_(state.bitwise_xor_(_word(8, 32)), 16, 32).mul_(_word(0x85EBCA6B, 32))
+        state = _rotate_left(state ^ block, 13, 32).mul_(5).add_(_word(0xE6546B64, 32))
+    _fold_(state.bitwise_xor_(8), 16, 32).mul_(_word(0x85EBCA6B, 32))
     _fold_(state, 13, 32).mul_(_word(0xC2B2AE35, 32))
-    return _fold_(state, 16, 32).long().bitwise_and_(_word(_LOW_32))
+    return _fold_(state, 16, 32).long().bitwise_and_(_LOW_32)

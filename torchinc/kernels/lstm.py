@@ -1,32 +1,16 @@
-"""A stacked LSTM over packed rows: every sequence's first step, then the second steps, and so on.
+"""A stacked LSTM with thinc's weights, whose gates are ordered forget, input, output, cell."""
 
-`sizes[t]` sequences are still running at step t, so sizes never rise. The gates are ordered forget,
-input, output, cell.
-"""
-
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .activations import dsigmoid, dtanh
-from .linear import affine
-from .precision import ignoring_autocast
+from .segments import segment_of_row, starts
 
 
-class State(NamedTuple):
-    """What the backward pass needs. The first three are (depth, dirs, rows, ...)."""
-
-    hiddens: Tensor
-    gates: Tensor
-    cells: Tensor
-    X: Tensor
-    first_hiddens: Tensor
-    first_cells: Tensor
-
-
-class _Weights(NamedTuple):
+class Weights(NamedTuple):
     Wx: Tensor
     bx: Tensor
     Wh: Tensor
@@ -39,147 +23,50 @@ def weight_shapes(depth: int, dirs: int, nH: int, nI: int) -> Iterator[tuple[int
         yield from [(4 * nH, width), (4 * nH,), (4 * nH, nH), (4 * nH,)] * dirs
 
 
-def _unpack(params: Tensor, depth: int, dirs: int, nH: int, nI: int) -> list[_Weights]:
+def unpack(params: Tensor, depth: int, dirs: int, nH: int, nI: int) -> list[Weights]:
     """Views of each layer's directions."""
-    shapes = [torch.Size(shape) for shape in weight_shapes(depth, dirs, nH, nI)]
-    parts = params.split([shape.numel() for shape in shapes])
+    shapes = list(weight_shapes(depth, dirs, nH, nI))
+    parts = params.split([math.prod(shape) for shape in shapes])
     blocks = [part.view(shape) for part, shape in zip(parts, shapes)]
-    return [_Weights(*blocks[start : start + 4]) for start in range(0, len(blocks), 4)]
+    return [Weights(*blocks[start : start + 4]) for start in range(0, len(blocks), 4)]
 
 
-def _join_directions(hiddens: Tensor) -> Tensor:
-    """(dirs, rows, nH) -> (rows, dirs * nH)"""
-    return torch.cat(hiddens.unbind(0), 1)
-
-
-def _steps(sizes: list[int], reverse: bool, *packed: Tensor) -> list[tuple[Tensor, ...]]:
-    """The tensors' rows for each time step."""
-    steps = list(zip(*(tensor.split(sizes) for tensor in packed)))
-    return steps[::-1] if reverse else steps
-
-
-@ignoring_autocast
 def lstm(
-    params: Tensor, first_hiddens: Tensor, first_cells: Tensor, X: Tensor, sizes: list[int]
-) -> tuple[Tensor, State]:
-    """(rows, nI), with initial states (depth, dirs, nH) -> (rows, dirs * nH)"""
-    depth, dirs, nH = first_cells.shape
-    hiddens, gates, cells = (X.new_empty(depth, dirs, len(X), n) for n in (nH, 4 * nH, nH))
-    weights = iter(_unpack(params.contiguous(), depth, dirs, nH, X.shape[1]))
-    Y = X
-    for layer in range(depth):
-        for direction in range(dirs):
-            at = layer, direction
-            Wx, bx, Wh, bh = next(weights)
-            gates[at] = affine(Y, Wx, bx + bh)
-            steps = _steps(sizes, direction == 1, gates[at], cells[at], hiddens[at])
-            _recur_(steps, Wh, first_hiddens[at], first_cells[at])
-        Y = _join_directions(hiddens[layer])
-    return Y, State(hiddens, gates, cells, X, first_hiddens, first_cells)
-
-
-def _resize(state: Tensor, size: int, filler: Tensor) -> Tensor:
-    """Drop the sequences that have ended, or bring in those that start here."""
-    missing = size - state.shape[0]
-    if missing == 0:
-        return state
-    return state[:size] if missing < 0 else torch.cat((state, filler.expand(missing, -1)))
-
-
-def _recur_(
-    steps: list[tuple[Tensor, ...]], Wh: Tensor, first_hidden: Tensor, first_cell: Tensor
-) -> None:
-    """Fill each step's (gates, cell, hidden). The gates arrive holding the input's share."""
-    nH, Wh = Wh.shape[1], Wh.T.contiguous()
-    last_hidden = last_cell = Wh.new_empty(0, nH)
-    for gates, cell, hidden in steps:
-        size = gates.shape[0]
-        gates.addmm_(_resize(last_hidden, size, first_hidden), Wh)
-        gates[:, : 3 * nH].sigmoid_()
-        forget, admit, emit, candidate = gates.chunk(4, 1)
-        torch.mul(forget, _resize(last_cell, size, first_cell), out=cell)
-        last_cell = cell.addcmul_(admit, candidate.tanh_())
-        last_hidden = torch.tanh(cell, out=hidden).mul_(emit)
-
-
-@ignoring_autocast
-def backprop_lstm(
-    dY: Tensor, params: Tensor, state: State, sizes: list[int]
-) -> tuple[Tensor, Tensor]:
-    """The gradients of X and of the flat parameters."""
-    depth, dirs, nH = state.first_cells.shape
-    d_params = params.new_empty(params.shape)
-    layout = depth, dirs, nH, state.X.shape[1]
-    pairs = list(zip(_unpack(params.contiguous(), *layout), _unpack(d_params, *layout)))
-    for layer in reversed(range(depth)):
-        X = _join_directions(state.hiddens[layer - 1]) if layer else state.X
-        dX = X.new_zeros(X.shape)
-        for direction, d_hiddens in enumerate(dY.chunk(dirs, 1)):
-            at, reverse = (layer, direction), direction == 1
-            weights, gradients = pairs[layer * dirs + direction]
-            earlier_hiddens = _earlier(state.hiddens[at], state.first_hiddens[at], sizes, reverse)
-            earlier_cells = _earlier(state.cells[at], state.first_cells[at], sizes, reverse)
-            d_gates, *factors = _local_derivatives(state.gates[at], state.cells[at], earlier_cells)
-            _backprop_recur_(_steps(sizes, not reverse, d_gates, *factors, d_hiddens), weights.Wh)
-            torch.mm(d_gates.T, X, out=gradients.Wx)
-            torch.mm(d_gates.T, earlier_hiddens, out=gradients.Wh)
-            gradients.bh.copy_(gradients.bx.copy_(d_gates.sum(0)))
-            dX.addmm_(d_gates, weights.Wx)
-        dY = dX
-    return dY, d_params
-
-
-def _earlier(states: Tensor, first: Tensor, sizes: list[int], reverse: bool) -> Tensor:
-    """(rows, nH): the state that each row's step started from."""
-    steps, nothing = states.split(sizes), states[:0]
-    before = (*steps[1:], nothing) if reverse else (nothing, *steps[:-1])
-    return torch.cat([_resize(state, size, first) for state, size in zip(before, sizes)])
-
-
-def _local_derivatives(
-    gates: Tensor, cells: Tensor, earlier_cells: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """For all steps at once: the derivative that each gate's input passes through on its way to
-    the cell or hidden state, that of hidden by cell, and that of cell by earlier cell."""
-    forget, admit, emit, candidate = gates.chunk(4, 1)
-    squashed = cells.tanh()
-    through_gates = (
-        dsigmoid(forget).mul_(earlier_cells),
-        dsigmoid(admit).mul_(candidate),
-        dsigmoid(emit).mul_(squashed),
-        dtanh(candidate).mul_(admit),
-    )
-    return torch.cat(through_gates, 1), dtanh(squashed).mul_(emit), forget
-
-
-def _backprop_recur_(steps: list[tuple[Tensor, ...]], Wh: Tensor) -> None:
-    """Scale each step's local derivatives into the gates' gradient, last step first."""
-    zero = Wh.new_zeros(Wh.shape[1])
-    d_hidden = d_cell = Wh.new_empty(0, Wh.shape[1])
-    for d_gates, hidden_by_cell, cell_by_earlier, d_output in steps:
-        size = d_gates.shape[0]
-        d_hidden = d_output + _resize(d_hidden, size, zero)
-        d_cell = _resize(d_cell, size, zero)
-        d_cell = _backprop_step_(d_hidden, d_cell, d_gates, hidden_by_cell, cell_by_earlier)
-        d_hidden = d_gates @ Wh
-
-
-def _backprop_step_(
-    d_hidden: Tensor,
-    d_cell: Tensor,
-    d_gates: Tensor,
-    hidden_by_cell: Tensor,
-    cell_by_earlier: Tensor,
+    params: Tensor,
+    first_hiddens: Tensor,
+    first_cells: Tensor,
+    X: Tensor,
+    lengths: Tensor,
+    steps: int,
 ) -> Tensor:
-    """Scale `d_gates` in place, and give the earlier cell's gradient."""
-    d_cell = torch.addcmul(d_cell, d_hidden, hidden_by_cell)
-    d_gates.mul_(torch.cat((d_cell, d_cell, d_hidden, d_cell), 1))
-    return d_cell.mul_(cell_by_earlier)
+    """(rows, nI), in sequences of at most `steps` rows -> (rows, dirs * nH)
+
+    The initial states are (depth, dirs, nH).
+    """
+    depth, dirs, nH = first_cells.shape
+    rows, seqs = X.shape[0], lengths.shape[0]
+    sequence = segment_of_row(lengths, rows)
+    step = torch.arange(rows, device=X.device) - starts(lengths)[sequence]
+    # Each row's place in a (steps, seqs) grid. The second direction reads its sequence backwards.
+    places = step * seqs + sequence, (lengths[sequence] - 1 - step) * seqs + sequence
+    weights = unpack(params, depth, dirs, nH, X.shape[1])
+    for layer in range(depth):
+        outputs = []
+        for direction in range(dirs):
+            grid = X.new_zeros(steps * seqs, X.shape[1]).index_copy(0, places[direction], X)
+            first = [each[layer, direction] for each in (first_hiddens, first_cells)]
+            Y = _torch_lstm(grid.view(steps, seqs, -1), first, weights[layer * dirs + direction])
+            outputs.append(Y.flatten(0, 1).index_select(0, places[direction]))
+        X = torch.cat(outputs, 1)
+    return X
 
 
-def backprop_step(
-    d_hidden: Tensor, d_cell: Tensor, gates: Tensor, cell: Tensor, earlier_cell: Tensor
-) -> tuple[Tensor, Tensor]:
-    """One step's gradients: of the gates' inputs, (rows, 4 * nH), and of the earlier cell."""
-    d_gates, *factors = _local_derivatives(gates, cell, earlier_cell)
-    return d_gates, _backprop_step_(d_hidden, d_cell, d_gates, *factors)
+def _torch_lstm(grid: Tensor, first: list[Tensor], weights: Weights) -> Tensor:
+    def reordered(block: Tensor) -> Tensor:
+        forget, admit, emit, candidate = block.chunk(4)
+        return torch.cat((admit, forget, candidate, emit))
+
+    blocks = [reordered(each) for each in (weights.Wx, weights.Wh, weights.bx, weights.bh)]
+    states = [state.expand(1, grid.shape[1], -1).contiguous() for state in first]
+    # cuDNN can go backwards only in training mode, which without dropout changes nothing else.
+    return torch.lstm(grid, states, blocks, True, 1, 0.0, torch.is_grad_enabled(), False, False)[0]

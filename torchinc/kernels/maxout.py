@@ -1,29 +1,30 @@
 """The largest of each unit's pieces. Ties go to the first, and only a first NaN can win."""
 
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
 import torch
 from torch import Tensor
+
+_Piece = TypeVar("_Piece")
 
 
 def maxout(X: Tensor) -> tuple[Tensor, Tensor]:
     """(rows, nO, nP) -> the maxima and their int32 positions, each (rows, nO)."""
-    best = _pool(X.flatten(1), X.shape[2])
-    if best is None:
-        return _compare_pieces(X)
-    # The position is the number of leading pieces that fall short. This is four times as fast as
-    # asking torch for it.
-    *earlier, _ = X.unbind(2)
-    if not earlier:
-        return best, torch.zeros_like(best, dtype=torch.int32)
-    which = earlier.pop().ne(best).int()
-    for piece in reversed(earlier):
-        which.add_(1).mul_(piece.ne(best))
-    return best, which
+
+    def better(left: tuple[Tensor, Tensor], right: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        wins = right[0] > left[0]
+        return torch.where(wins, right[0], left[0]), torch.where(wins, right[1], left[1])
+
+    positions = torch.arange(X.shape[2], dtype=torch.int32, device=X.device).expand_as(X)
+    best, which = _winner(list(zip(X.unbind(2), positions.unbind(2))), better)
+    return _fresh(best), _fresh(which)
 
 
 def maxout_values(X: Tensor, pieces: int) -> Tensor:
     """(rows, nO * nP) -> (rows, nO)"""
-    best = _pool(X, pieces)
-    return _compare_pieces(X.unflatten(1, (-1, pieces)))[0] if best is None else best
+    each = X.unflatten(1, (X.shape[1] // pieces, pieces)).unbind(2)
+    return _fresh(_winner(each, lambda left, right: torch.where(right > left, right, left)))
 
 
 def backprop_maxout(dY: Tensor, which: Tensor, pieces: int) -> Tensor:
@@ -31,25 +32,14 @@ def backprop_maxout(dY: Tensor, which: Tensor, pieces: int) -> Tensor:
     return dY.new_zeros(*dY.shape, pieces).scatter_(2, which.unsqueeze(2), dY.unsqueeze(2))
 
 
-def _pool(X: Tensor, pieces: int) -> Tensor | None:
-    """The maxima by pooling, ten times as fast as `max` over a short axis. None if it won't do."""
-    if not X.is_cpu or X.numel() == 0:
-        return None
-    best = torch.max_pool1d(X, pieces)
-    # Pooling lets any NaN win. Looking for one is cheap here, but would stall an accelerator.
-    total = best.sum().item()
-    return best if total == total else None
-
-
-def _compare_pieces(X: Tensor) -> tuple[Tensor, Tensor]:
-    def better(left: tuple[Tensor, Tensor], right: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        wins = right[0] > left[0]
-        return torch.where(wins, right[0], left[0]), torch.where(wins, right[1], left[1])
-
-    positions = torch.arange(X.shape[2], dtype=torch.int32, device=X.device).expand_as(X)
-    winner, *others = zip(X.unbind(2), positions.unbind(2))
-    if len(others) == 2:  # thinc brackets three pieces from the right, which shows with a NaN.
+def _winner(pieces: Sequence[_Piece], better: Callable[[_Piece, _Piece], _Piece]) -> _Piece:
+    winner, *others = pieces
+    if len(others) == 2:  # thinc compares three pieces from the right, which matters with a NaN.
         others = [better(*others)]
     for other in others:
         winner = better(winner, other)
-    return winner[0].contiguous().clone(), winner[1].contiguous().clone()
+    return winner
+
+
+def _fresh(X: Tensor) -> Tensor:
+    return X.clone(memory_format=torch.contiguous_format)

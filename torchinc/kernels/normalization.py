@@ -11,6 +11,11 @@ def layer_norm(X: Tensor, gain: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, T
     return torch.native_layer_norm(X, gain.shape, gain, bias, _EPSILON)
 
 
+def normalized(X: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    """`layer_norm`'s output alone."""
+    return torch.layer_norm(X, gain.shape, gain, bias, _EPSILON, False)
+
+
 def backprop_layer_norm(
     dY: Tensor, X: Tensor, mean: Tensor, inverse_deviation: Tensor, gain: Tensor, bias: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:

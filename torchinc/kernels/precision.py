@@ -29,7 +29,7 @@ def _recast(values: Any, old: torch.dtype, new: torch.dtype) -> Any:
     return tree_map_only(Tensor, lambda each: each.to(new) if each.dtype is old else each, values)
 
 
-def ignoring_autocast(kernel: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def at_full_precision(kernel: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """For kernels with matrix products, which write to no argument.
 
     A caller's `torch.autocast` block or `set_float32_matmul_precision` would narrow them.

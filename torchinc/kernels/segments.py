@@ -12,8 +12,14 @@ def segment_of_row(lengths: Tensor, rows: int) -> Tensor:
     return torch.repeat_interleave(lengths, output_size=rows)
 
 
-def _starts(lengths: Tensor) -> Tensor:
+def starts(lengths: Tensor) -> Tensor:
+    """(seqs,): each sequence's first row."""
     return lengths.cumsum(0) - lengths
+
+
+def lasts(lengths: Tensor) -> Tensor:
+    """(seqs,): each sequence's last row."""
+    return lengths.cumsum(0) - 1
 
 
 def reduce_sum(X: Tensor, lengths: Tensor) -> Tensor:
@@ -45,8 +51,8 @@ def reduce_max(X: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     Ties go to the earliest row. A NaN wins only as the first of its sequence.
     """
     rows, width = X.shape
-    segment, starts = segment_of_row(lengths, rows), _starts(lengths)
-    position = (torch.arange(rows, device=X.device) - starts[segment]).unsqueeze(1)
+    segment, first = segment_of_row(lengths, rows), starts(lengths)
+    position = (torch.arange(rows, device=X.device) - first[segment]).unsqueeze(1)
     rank_of_nan = torch.where(position == 0, math.inf, -math.inf).to(X.dtype)
     ranks = torch.where(X.isnan(), rank_of_nan, X)
     targets = segment.unsqueeze(1).expand(rows, width)
@@ -54,8 +60,8 @@ def reduce_max(X: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     best.scatter_reduce_(0, targets, ranks, "amax")
     candidates = torch.where(ranks == best.index_select(0, segment), position.int(), rows)
     which = candidates.new_full(best.shape, rows).scatter_reduce_(0, targets, candidates, "amin")
-    return X.gather(0, which + starts.unsqueeze(1)), which
+    return X.gather(0, which + first.unsqueeze(1)), which
 
 
 def backprop_reduce_max(dY: Tensor, which: Tensor, lengths: Tensor, rows: int) -> Tensor:
-    return dY.new_zeros(rows, dY.shape[1]).scatter_(0, which + _starts(lengths).unsqueeze(1), dY)
+    return dY.new_zeros(rows, dY.shape[1]).scatter_(0, which + starts(lengths).unsqueeze(1), dY)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from .precision import ignoring_autocast
+from .precision import at_full_precision
 
 
 def closeness(distance: Tensor) -> Tensor:
@@ -13,13 +13,12 @@ def backprop_closeness(dY: Tensor, Y: Tensor) -> Tensor:
     return -dY * Y.square()
 
 
-@ignoring_autocast
 def cauchy(X1: Tensor, X2: Tensor, W: Tensor) -> Tensor:
     """(rows, width), (rows, width), (width,) -> (rows,)"""
     return closeness((X1 - X2).square_() @ W)
 
 
-@ignoring_autocast
+@at_full_precision
 def backprop_cauchy(
     dY: Tensor, Y: Tensor, X1: Tensor, X2: Tensor, W: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:

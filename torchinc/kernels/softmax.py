@@ -33,6 +33,19 @@ def backprop_softmax_sequences(dY: Tensor, Y: Tensor, lengths: Tensor) -> Tensor
     return (dY - _sequence_totals(Y * dY, lengths)).mul_(Y)
 
 
+def attention(keys: Tensor, query: Tensor, lengths: Tensor) -> Tensor:
+    """(rows, width), (width,), (seqs,) -> (rows, 1): each sequence's weights add up to one."""
+    return softmax_sequences(keys @ query.unsqueeze(1), lengths)
+
+
+def backprop_attention(
+    dY: Tensor, Y: Tensor, keys: Tensor, query: Tensor, lengths: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The gradients of the keys and of the query."""
+    d_scores = backprop_softmax_sequences(dY, Y, lengths)
+    return d_scores * query, (keys * d_scores).sum(0)
+
+
 def backprop_weighting(dY: Tensor, X: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """The gradients of `X * weights`, for X (rows, width) and weights (rows, 1)."""
     return dY * weights, (dY * X).sum(1, keepdim=True)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from .hashing import hash_pair, to_rows
-from .segments import backprop_reduce_sum, reduce_sum
+from .hashing import hash_pair, ngrams, to_rows
+from .segments import backprop_reduce_sum, reduce_sum, segment_of_row
 
 
 def weight_positions(keys: Tensor, classes: int, length: int, overlapping: bool) -> Tensor:
@@ -33,3 +33,14 @@ def backprop_sparse_linear(
     per_key = backprop_reduce_sum(dY, lengths, values.shape[0]).mul_(values.unsqueeze(1))
     per_weight = per_key.T.expand_as(positions)
     return dY.new_zeros(size).index_add_(0, positions.flatten(), per_weight.flatten())
+
+
+def ngram_features(keys: Tensor, lengths: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """(rows,) -> the keys of the n-grams up to `size` that start at each row, (rows, size), and
+    float32 ones for those that end within their sequence, with zeros for the others."""
+    rows = keys.shape[0]
+    padded = torch.constant_pad_nd(keys, (0, size - 1))
+    features = [keys, *(ngrams(padded[: rows + n - 1], n) for n in range(2, size + 1))]
+    ends = lengths.cumsum(0)[segment_of_row(lengths, rows)]
+    remaining = (ends - torch.arange(rows, device=keys.device)).unsqueeze(1)
+    return torch.stack(features, 1), (torch.arange(size, device=keys.device) < remaining).float()

@@ -1,4 +1,4 @@
-"""Reading and updating rows of a table."""
+"""Reading rows of a table."""
 
 from collections.abc import Sequence
 
@@ -6,38 +6,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .one_core import CACHED_VALUES, on_one_core
-
 
 def gather_add(table: Tensor, ids: Tensor) -> Tensor:
     """(nV, nO), (rows, k) -> (rows, nO): the sum of the k table rows that each row names."""
-    if ids.numel() == 0 or table.numel() == 0:
+    if ids.shape[1] == 0 or table.numel() == 0:
         return table.new_zeros(ids.shape[0], table.shape[1])
     return gather_add_each([table], ids.unsqueeze(0))[0]
 
 
 def gather_add_each(tables: Sequence[Tensor], ids: Tensor) -> list[Tensor]:
-    """`gather_add` for several tables, with ids (tables, rows, k), where nothing is empty."""
+    """`gather_add` for several tables, with ids (tables, rows, k), where k is not zero."""
     _, rows, k = ids.shape
     starts = torch.arange(0, rows * k, k, device=ids.device)
     pairs = zip(tables, ids.flatten(1).unbind())
     return [torch.embedding_bag(table, flat_ids, starts)[0] for table, flat_ids in pairs]
-
-
-def backprop_gather_add(dY: Tensor, columns: Sequence[Tensor], table_size: int) -> Tensor:
-    """(rows, nO), with the k columns of ids -> (nV, nO)"""
-    d_table, values = dY.new_zeros(table_size, dY.shape[1]), dY.contiguous()
-    for ids in columns:
-        scatter_add_(d_table, ids.contiguous(), values)
-    return d_table
-
-
-def scatter_add_(table: Tensor, ids: Tensor, values: Tensor) -> None:
-    """(nV, ...), (count,), (count, ...): add each value to its row, repeats included."""
-    if table.is_cpu and values.numel() <= CACHED_VALUES // 8:
-        on_one_core(lambda: table.index_add_(0, ids, values))
-    else:
-        table.index_add_(0, ids, values)
 
 
 def wrap_ids(ids: Tensor, table_size: int) -> Tensor:
@@ -51,24 +33,14 @@ def skip_negative_ids(ids: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     return ids.clamp(min=0), values.masked_fill(skipped, 0)
 
 
-def distinct(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """(count,) -> each distinct key's first position, each key's group, and the groups' sizes."""
-    _, group, sizes = torch.unique(keys, return_inverse=True, return_counts=True)
-    positions = torch.arange(keys.shape[0], device=keys.device)
-    first = torch.empty_like(sizes).scatter_reduce_(0, group, positions, "amin", include_self=False)
-    return first, group, sizes
-
-
-def distinct_rows(ids: Tensor) -> tuple[Tensor, Tensor] | None:
-    """(rows, k) -> the distinct rows, and each row's place among them.
-
-    Sorting one number per row is many times faster than `unique(dim=0)`. If two different rows
-    get the same number, the result is None.
-    """
-    columns = torch.arange(1, ids.shape[1] + 1, device=ids.device)
-    first, group, _ = distinct((ids * (columns * 0x2545F4914F6CDD1D).pow_(3).bitwise_or_(1)).sum(1))
-    rows = ids.index_select(0, first)
-    return (rows, group) if torch.equal(rows.index_select(0, group), ids) else None
+def first_with_same_key(keys: Tensor) -> Tensor:
+    """(count,) -> (count,): the first position that holds each key."""
+    ordered, order = keys.sort()
+    group = (ordered != ordered.roll(1)).long().cumsum(0)
+    first = order.new_full((keys.shape[0] + 1,), keys.shape[0]).scatter_reduce(
+        0, group, order, "amin"
+    )
+    return torch.zeros_like(order).scatter(0, order, first[group])
 
 
 def gather(table: Tensor, ids: Tensor) -> Tensor:

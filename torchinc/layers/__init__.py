@@ -1,7 +1,6 @@
 """Layers, and the combinators that build networks from them."""
 
 from .._startup import incidental
-from . import _fusion_patterns  # noqa: F401  Importing it fills the table that `chain` consults.
 from .add import add
 from .array_getitem import array_getitem
 from .bidirectional import bidirectional

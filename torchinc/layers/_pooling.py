@@ -1,11 +1,18 @@
 """What the pooling layers share."""
 
 from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
 
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, Declined, Operation, Value, lowering
+from .._graph.ir import FLOATS
+from .._graph.operations import Recorded
 from ..model import Model
 from ..types import Ragged
 from ..types._validation import check_gradient_shape
+from ._packing import with_lengths_on_device
 
 
 def pooled(
@@ -19,3 +26,29 @@ def pooled(
         return Ragged(backprop_op(dY, *context), lengths)
 
     return Y, backprop
+
+
+def lower_pooling(
+    forward: Callable,
+    name: str,
+    kernel: Callable[..., Tensor],
+    record: Callable[..., Recorded],
+    takes_empty: bool = False,
+) -> None:
+    """Register a pooling layer's lowering. `kernel` and `record` take the rows and the lengths."""
+
+    def checked(function: Callable) -> Callable:
+        def run(X: Tensor, lengths: Tensor) -> Any:
+            if not (takes_empty or all(lengths.tolist())):
+                raise Declined
+            return function(X, lengths.to(X.device))
+
+        return run
+
+    operation = Operation(name, with_lengths_on_device(kernel), checked(record), checked(kernel))
+
+    @lowering(forward, name, f"backprop_{name}")
+    def lower(graph: Builder, X: Batch) -> Batch:
+        _, data, lengths = graph.sequences(X, "ragged")
+        Y = Value(FLOATS, lengths.rows, graph.floats(data).shape)
+        return graph.add(operation, [data, lengths], Y)[0]

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+from .._graph import Batch, Builder, Value, lowering
+from .._graph.operations import ADD
 from ..config import registry
 from ..model import InT, Model, OutT
 from ._batches import add_batches, sum_gradients
 from ._dims import branch_dims, infer_dims, inherit_dims
+from ._packing import combined
 from .noop import unchanged
 
 
@@ -27,6 +30,22 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     Ys, callbacks = zip(*(layer(X, is_train=is_train) for layer in model.layers))
     total = reduce(partial(add_batches, model.ops), Ys)
     return total, lambda dY: sum_gradients(model.ops, X, [callback(dY) for callback in callbacks])
+
+
+def lower_sum(graph: Builder, Ys: list[Batch]) -> Batch:
+    def total(first: Value, *others: Value) -> Value:
+        for other in others:
+            graph.require(other.shape == first.shape, "its branches' widths differ")
+            first = graph.apply(ADD, first, other)
+        return first
+
+    return combined(graph, Ys, total)
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    Ys = [graph.child(position, X) for position in graph.children]
+    return lower_sum(graph, Ys) if Ys else X
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

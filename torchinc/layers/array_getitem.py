@@ -4,13 +4,18 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy
+
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, Value, lowering
+from .._graph.operations import COLUMNS
 from ..model import Model
 from ..types import ArrayXd, FloatsXd, IntsXd
 
 AxisIndex = int | slice | Sequence[int]
 Index = AxisIndex | tuple[AxisIndex, ...]
 ArrayTXd = TypeVar("ArrayTXd", bound=ArrayXd)
+_ALL_ROWS = slice(None), slice(0, None)
 
 
 def array_getitem(index: Index) -> Model[ArrayTXd, ArrayTXd]:
@@ -44,3 +49,18 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
         if len(X):
             raise
         return X.reshape(0), backprop  # An empty batch may not know its width.
+
+
+@lowering(forward, "scatter_add")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    index = graph.attr("index")
+    graph.require(isinstance(X, Value) and X.shape, "its input is not a matrix")
+    keeps_rows = type(index) is tuple and len(index) == 2 and index[0] in _ALL_ROWS
+    graph.require(keeps_rows, "its index picks rows, where a graph picks only columns")
+    try:
+        picked = numpy.arange(X.width)[index[1]]
+    except (IndexError, TypeError, ValueError):
+        graph.refuse("its index doesn't fit its input")
+    graph.require(picked.ndim <= 1 and picked.size, "its index doesn't pick a row of columns")
+    columns = tuple(picked.tolist()) if picked.ndim else int(picked)
+    return graph.add(COLUMNS, [X], Value(X.dtype, X.rows, picked.shape), columns=columns)[0]

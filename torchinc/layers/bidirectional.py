@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from .._graph import lowering
 from ..config import registry
 from ..model import Model
 from ..types import Padded
 from ._batches import with_data
 from .concatenate import forward as _side_by_side
+from .concatenate import lower_side_by_side
 
 InT = Padded
 OutT = Padded
@@ -24,6 +26,9 @@ def bidirectional(l2r: Model[InT, OutT], r2l: Model[InT, OutT] | None = None) ->
 
 def forward(model: Model, X: Padded, is_train: bool) -> tuple[Padded, Any]:
     return _side_by_side(model, X, is_train)
+
+
+lowering(forward)(lower_side_by_side)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

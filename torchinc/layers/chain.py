@@ -4,12 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from .._graph import Batch, Builder, leading_block, lowering, play_back
 from ..config import registry
 from ..model import Model
 from ..types._nested import get_width
-from . import _fusion
 from ._dims import inherit_dims, output_sample
-from ._fusion.steps import play_back
 
 InT = TypeVar("InT")
 MidT = TypeVar("MidT")
@@ -33,13 +32,20 @@ def chain(layer1: Model[InT, MidT], layer2: Model[MidT, Any], *layers: Model) ->
 
 
 def forward(model: Model[Any, OutT], X: Any, is_train: bool) -> tuple[OutT, Callable]:
-    remaining, callbacks = model.layers, []
-    while remaining:
-        count, layer = _fusion.leading_block(remaining, X, is_train)
+    position, callbacks = 0, []
+    while position < len(model.layers):
+        count, layer = leading_block(model, position, X, is_train)
         X, callback = layer(X, is_train=is_train)
         callbacks.append(callback)
-        remaining = remaining[count:]
+        position += count
     return X, partial(play_back, callbacks)
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    for position in graph.children:
+        X = graph.child(position, X)
+    return X
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
+from .._graph import Batch, Builder, lowering
+from .._graph.operations import activation
 from ..config import registry
 from ..initializers import glorot_uniform_init
+from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
 from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init
+from .linear import dense, init, lower_affine
 
 __all__ = ["ClippedLinear", "HardSigmoid", "HardTanh", "ReluK", "forward", "init"]
 
@@ -43,6 +46,16 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
         lambda scores: model.ops.clipped_linear(scores, *line),
         lambda dY, scores: model.ops.backprop_clipped_linear(dY, scores, *line),
     )
+
+
+_CLIP = activation("clipped_linear", kernels.clipped_linear, kernels.backprop_clipped_linear)
+
+
+@lowering(forward, "affine", "gemm", "clipped_linear", "backprop_clipped_linear")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    slope, offset, low, high = map(graph.number, _LINE)
+    scores = lower_affine(graph, X)
+    return graph.apply(_CLIP, scores, slope=slope, offset=offset, low=low, high=high)
 
 
 @registry.layers("HardSigmoid.v1")

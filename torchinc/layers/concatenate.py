@@ -5,12 +5,15 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, Value, lowering
+from .._graph.operations import JOIN
 from ..config import registry
 from ..model import InT, Model, OutT
 from ..types import Padded, Ragged
 from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import map_arrays, sum_gradients
 from ._dims import branch_dims, infer_dims
+from ._packing import combined
 from .noop import noop
 
 
@@ -56,6 +59,15 @@ def _width(Y: Any, axis: int) -> int:
     if isinstance(Y, list | tuple):
         return _width(Y[0], axis) if Y else 0
     return (Y.data if isinstance(Y, Ragged | Padded) else Y).shape[axis]
+
+
+@lowering(forward)
+def lower_side_by_side(graph: Builder, X: Batch) -> Batch:
+    def join(*Ys: Value) -> Value:
+        return graph.apply(JOIN, *Ys, width=sum(Y.width for Y in Ys))
+
+    graph.require(graph.children, "it has no children")
+    return combined(graph, [graph.child(position, X) for position in graph.children], join)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

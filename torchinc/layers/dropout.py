@@ -4,7 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+import torch
+from torch import Tensor
+
+from .._graph import Batch, Builder, Operation, Sequences, Value, lowering
+from .._graph.ir import FLOATS
+from .._graph.operations import Recorded
 from .._plumbing.warning import warn_caller
+from ..backends import Ops
 from ..backends._boundary import boundary
 from ..config import registry
 from ..kernels.elementwise import multiply
@@ -43,3 +50,48 @@ def shared_dropout(model: Model, shape: tuple[int, ...], is_train: bool) -> Call
     if not (is_train and rate):
         return unchanged
     return partial(_masked, model, model.ops.get_dropout_mask(shape, rate))
+
+
+def _draw(ops: Ops, shape: tuple[int, ...], rate: float) -> Tensor:
+    return boundary(ops).tensor(ops.get_dropout_mask(shape, rate))
+
+
+def _draw_like(X: Tensor, ops: Ops, lengths: Tensor | None = None, *, rate: float) -> Tensor:
+    """With lengths, each sequence gets a draw of its own, as each array of a list does."""
+    sizes = [X.shape[0]] if lengths is None else lengths.tolist()
+    masks = [_draw(ops, (size, *X.shape[1:]), rate) for size in sizes]
+    return masks[0] if len(masks) == 1 else torch.cat(masks)
+
+
+def _record_masking(X: Tensor, mask: Tensor) -> Recorded:
+    return multiply(X, mask), lambda dY: (multiply(dY, mask),)
+
+
+_DRAW = Operation("dropout_mask", _draw, is_random=True)
+_DRAW_LIKE = Operation("dropout_mask", _draw_like, is_random=True)
+_MASK = Operation("mask", multiply, _record_masking, is_rowwise=True)
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    if not (graph.is_train and graph.attr("dropout_rate") and graph.attr("is_enabled")):
+        return X
+    rate = graph.number("dropout_rate")
+
+    def masked(data: Batch, *lengths: Value) -> Value:
+        mask = graph.apply(_DRAW_LIKE, graph.floats(data), graph.ops, *lengths, rate=rate)
+        return graph.apply(_MASK, data, mask)
+
+    if not isinstance(X, Sequences):
+        return masked(X)
+    graph.require(X.form != "padded", "its mask would cover the padding too")
+    return X.with_data(masked(X.data, X.lengths) if X.form == "list" else masked(X.data))
+
+
+def lower_shared_dropout(graph: Builder, X: Value) -> Value:
+    """`shared_dropout` of one row of a matrix, or of a whole parameter."""
+    if not (graph.is_train and graph.attr("dropout_rate", None)):
+        return X
+    mask, rate = Value(FLOATS, None, X.shape), graph.number("dropout_rate")
+    graph.add(_DRAW, [graph.ops], mask, shape=X.shape, rate=rate)
+    return graph.apply(_MASK, X, mask)

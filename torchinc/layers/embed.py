@@ -4,7 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from torch import Tensor
+
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, Declined, Operation, Value, lowering
+from .._graph.ir import FLOATS, IDS, KEYS
+from .._graph.operations import GATHER
+from ..backends import _checks
 from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import uniform_init
@@ -14,7 +20,7 @@ from ..types import Floats2d, Ints1d, Ints2d
 from ._dims import infer_dims
 from .array_getitem import ints_getitem
 from .chain import chain
-from .dropout import shared_dropout
+from .dropout import lower_shared_dropout, shared_dropout
 
 InT = TypeVar("InT", bound=Ints1d | Ints2d)
 OutT = Floats2d
@@ -78,6 +84,30 @@ def embedded(model: Model, Y: Array, rows: list[Array], is_train: bool) -> tuple
         return ops.alloc1i(len(rows[0]))
 
     return dropout(Y), backprop
+
+
+def _wrapped(ids: Tensor, size: int, lowest: int) -> Tensor:
+    return wrap_ids(ids, size) if lowest else ids
+
+
+def _checked(ids: Tensor, size: int, lowest: int) -> Tensor:
+    try:
+        return _wrapped(ids, size, min(_checks.id_range(ids, lowest, size, "a table"), 0))
+    except IndexError:
+        raise Declined from None
+
+
+_TABLE_ROWS = Operation("table_rows", _wrapped, eager=_checked, is_rowwise=True)
+
+
+@lowering(forward, "scatter_add")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    ids, E = graph.ids(X, 1), graph.parameter("E", 2)
+    size = E.shape[0]
+    lowest = 0 if ids.dtype == KEYS else -size
+    (rows,) = graph.add(_TABLE_ROWS, [ids], Value(IDS, ids.rows), size=size, lowest=lowest)
+    (Y,) = graph.add(GATHER, [E, rows], Value(FLOATS, ids.rows, (E.width,)))
+    return lower_shared_dropout(graph, Y)
 
 
 def init(initializer: Callable, model: Model, X: Any = None, Y: Any = None) -> None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
+from .._graph import Batch, Builder, lowering
+from .._graph.operations import activation
 from ..config import registry
 from ..initializers import he_normal_init
+from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
 from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init
+from .linear import dense, init, lower_affine
 
 __all__ = ["HardSwishMobilenet", "forward", "init"]
 
@@ -31,3 +34,11 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
     return activated(
         model, X, model.ops.hard_swish_mobilenet, model.ops.backprop_hard_swish_mobilenet
     )
+
+
+_HARD_SWISH_MOBILENET = activation("hard_swish", kernels.hard_swish, kernels.backprop_hard_swish)
+
+
+@lowering(forward, "affine", "gemm", "hard_swish_mobilenet", "backprop_hard_swish_mobilenet")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.apply(_HARD_SWISH_MOBILENET, lower_affine(graph, X), slope=kernels.MOBILENET_SLOPE)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .._graph import Batch, Builder, lowering
+from .._graph.operations import HASH_EMBED
 from ..backends._boundary import boundary
 from ..backends._identity import ID_RANGE
 from ..config import registry
@@ -12,6 +14,7 @@ from ..kernels.hashing import to_rows
 from ..model import Model
 from ..types import Floats2d, Ints1d
 from . import embed
+from .dropout import lower_shared_dropout
 from .embed import InT, OutT
 
 
@@ -50,6 +53,13 @@ def forward(model: Model, ids: Ints1d, is_train: bool) -> tuple[Floats2d, Callab
     return embed.embedded(
         model, Y, [boundary(ops).array(ids, len(E)) for ids in rows.unbind(1)], is_train
     )
+
+
+@lowering(forward, "gather_add", "hash", "scatter_add")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    keys, E, seed = graph.ids(X, 1), graph.parameter("E", 2), graph.count("seed") % 2**32
+    Y = graph.apply(HASH_EMBED, keys, E, width=E.width, columns=(0,), seeds=(seed,))
+    return lower_shared_dropout(graph, Y)
 
 
 def init(initializer: Callable, model: Model, X: Any = None, Y: Any = None) -> None:

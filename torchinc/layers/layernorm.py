@@ -6,6 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, Operation, lowering
+from .._graph.operations import Recorded
 from .._plumbing.warning import warn_caller
 from ..backends import _checks
 from ..backends._boundary import boundary
@@ -15,6 +17,7 @@ from ..kernels.normalization import (
     backprop_layer_norm,
     broadcast_layer_norm,
     layer_norm,
+    normalized,
 )
 from ..model import Model
 from ..model._fitting import expect_shapes
@@ -65,6 +68,21 @@ def _broadcasting_forward(model: Model, X: Array) -> tuple[Array, Callable]:
         return dX
 
     return boundary(ops).compute(broadcast_layer_norm, X, G, b), backprop
+
+
+def _record(X: Tensor, G: Tensor, b: Tensor) -> Recorded:
+    Y, mean, inverse_deviation = layer_norm(X, G, b)
+    return Y, lambda dY: backprop_layer_norm(dY, X, mean, inverse_deviation, G, b)
+
+
+_LAYER_NORM = Operation("layer_norm", normalized, _record, is_rowwise=True)
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    G, b = graph.parameter("G", 1), graph.parameter("b", 1)
+    graph.require(G.shape == b.shape, "its bias doesn't fit its gain")
+    return graph.apply(_LAYER_NORM, graph.floats(X, G.width), G, b)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, Value, lowering
+from .._graph.operations import AFFINE
 from ..backends import _checks
 from ..backends._boundary import boundary
 from ..config import registry
@@ -85,6 +87,13 @@ def affine(model: Model, X: Array) -> tuple[Array, Callable]:
         return ops.gemm(dY, matrix)
 
     return Y, backprop
+
+
+@lowering(forward, "affine", "gemm")
+def lower_affine(graph: Builder, X: Batch) -> Value:
+    W, b = graph.parameter("W", 2), graph.parameter("b", 1)
+    graph.require(b.shape == W.shape[:1], "its bias doesn't fit its weights")
+    return graph.apply(AFFINE, graph.floats(X, W.width), W, b, width=b.width, window=0)
 
 
 expect_shapes(init, **SHAPES)

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import Array2d
 from ._batches import NUMPY_OPS as NUMPY_OPS
+from ._packing import CONVERSIONS
 
 OutT = TypeVar("OutT", bound=Array2d)
 InT = list[OutT]
@@ -20,3 +22,8 @@ def list2array() -> Model[InT[OutT], OutT]:
 def forward(model: Model, Xs: InT[OutT], is_train: bool) -> tuple[OutT, Callable]:
     lengths = list(map(len, Xs))
     return model.ops.flatten(Xs), lambda dY: model.ops.unflatten(dY, lengths)
+
+
+@lowering(forward, *CONVERSIONS)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.sequences(X, "list").data

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import List2d, Padded
+from ._packing import CONVERSIONS
 
 InT = TypeVar("InT", bound=List2d)
 OutT = Padded
@@ -18,3 +20,8 @@ def list2padded() -> Model[InT, OutT]:
 
 def forward(model: Model, Xs: InT, is_train: bool) -> tuple[Padded, Callable]:
     return model.ops.list2padded(Xs), model.ops.padded2list
+
+
+@lowering(forward, *CONVERSIONS)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.sequences(X, "list").as_form("padded")

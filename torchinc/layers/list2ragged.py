@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import ListXd, Ragged
 from ._batches import to_ragged
+from ._packing import CONVERSIONS
 
 InT = TypeVar("InT", bound=ListXd)
 OutT = Ragged
@@ -19,3 +21,8 @@ def list2ragged() -> Model[InT, OutT]:
 
 def forward(model: Model, Xs: InT, is_train: bool) -> tuple[Ragged, Callable]:
     return to_ragged(model.ops, Xs), lambda dYr: model.ops.unflatten(dYr.dataXd, dYr.lengths)
+
+
+@lowering(forward, *CONVERSIONS)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.sequences(X, "list").as_form("ragged")

@@ -1,24 +1,31 @@
 """LSTM layers."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy
 import torch
+from torch import Tensor
 
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, Operation, lowering
+from .._graph.operations import Recorded
 from .._plumbing.warning import warn_caller
 from ..backends import _checks
 from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
+from ..kernels import lstm as kernels
+from ..kernels.cpu import lstm as eager
 from ..kernels.lstm import weight_shapes
 from ..kernels.modes import ordinary_mode
 from ..model import Model
 from ..types import Padded
+from ..types._batches import running_at_each_step
 from ._batches import with_data
 from ._dims import infer_dims
-from .dropout import shared_dropout
+from .dropout import lower_shared_dropout, shared_dropout
 from .noop import noop
 from .pytorchwrapper import PyTorchRNNWrapper
 from .with_padded import with_padded
@@ -121,3 +128,43 @@ def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[Padded, Callable]
         return padded(dX)
 
     return padded(Y), backprop
+
+
+def _traced(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Tensor:
+    steps: Any = lengths.max().item()  # The lengths are on the host.
+    return kernels.lstm(weights, HC0[1], HC0[0], X, lengths.to(X.device), steps)
+
+
+def _by_step(lengths: Array) -> tuple[Array, list[int]]:
+    """The rows in the order of a Padded's steps, and how many each step has."""
+    order = lengths.argsort(kind="stable")[::-1]
+    sizes = running_at_each_step(lengths, lengths.max())
+    step = numpy.repeat(numpy.arange(len(sizes)), sizes)
+    rank = numpy.arange(len(step)) - (sizes.cumsum() - sizes)[step]
+    return (lengths.cumsum() - lengths)[order][rank] + step, sizes.tolist()
+
+
+def _record(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Recorded:
+    rows, sizes = _by_step(lengths.numpy())
+    pack, unpack = torch.from_numpy(numpy.stack((rows, rows.argsort()))).to(X.device).unbind()
+    Y, state = eager.lstm(weights, HC0[1], HC0[0], X.index_select(0, pack), sizes)
+
+    def backprop(dY: Tensor) -> tuple[Tensor, Tensor]:
+        dX, d_weights = eager.backprop_lstm(dY.index_select(0, pack), weights, state, sizes)
+        return dX.index_select(0, unpack), d_weights
+
+    return Y.index_select(0, unpack), backprop
+
+
+_LSTM = Operation("lstm", _traced, _record, lambda *inputs: _record(*inputs)[0])
+
+
+@lowering(forward, "lstm_forward_inference", "lstm_forward_training", "backprop_lstm")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    data = graph.floats(graph.sequences(X, "padded").data)
+    weights, HC0 = graph.parameter("LSTM", 1), graph.parameter("HC0", 4)
+    pair, depth, dirs, nH = HC0.shape
+    needed = sum(map(math.prod, weight_shapes(depth, dirs, nH, data.width)))
+    graph.require(pair == 2 and weights.width == needed, "its weights don't fit its input")
+    inputs = data, lower_shared_dropout(graph, weights), HC0, X.lengths
+    return X.with_data(graph.apply(_LSTM, *inputs, width=dirs * nH))

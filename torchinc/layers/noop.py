@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 
@@ -21,3 +22,8 @@ def forward(model: Model, X: InOutT, is_train: bool) -> tuple[InOutT, Callable]:
 
 def unchanged(value: InOutT) -> InOutT:
     return value
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return X

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import List2d, Padded
 from ._batches import pad_like
+from ._packing import CONVERSIONS
 
 InT = Padded
 OutT = TypeVar("OutT", bound=List2d)
@@ -19,3 +21,8 @@ def padded2list() -> Model[InT, OutT]:
 
 def forward(model: Model[InT, OutT], Xp: Padded, is_train: bool) -> tuple[OutT, Callable]:
     return cast(OutT, model.ops.padded2list(Xp)), lambda dYs: pad_like(model.ops, dYs, Xp)
+
+
+@lowering(forward, *CONVERSIONS)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.sequences(X, "padded").as_form("list")

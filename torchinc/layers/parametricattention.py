@@ -3,11 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+from torch import Tensor
+
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, Operation, lowering
+from .._graph.operations import Recorded
 from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import uniform_init
+from ..kernels import softmax as kernels
 from ..kernels.elementwise import add, multiply
+from ..kernels.precision import at_full_precision
 from ..kernels.softmax import backprop_weighting
 from ..model import Model
 from ..types import Ragged
@@ -44,6 +50,36 @@ def attend(
         return Ragged(boundary(ops).call(add, dX, through_keys), lengths)
 
     return Ragged(boundary(ops).call(multiply, X, weights), lengths), backprop
+
+
+def _attended(X: Tensor, keys: Tensor, Q: Tensor, lengths: Tensor) -> Tensor:
+    return multiply(X, kernels.attention(keys, Q, lengths.to(X.device)))
+
+
+def _record(X: Tensor, keys: Tensor, Q: Tensor, host_lengths: Tensor) -> Recorded:
+    lengths = host_lengths.to(X.device)
+    weights = at_full_precision(kernels.attention)(keys, Q, lengths)
+
+    def backprop(dY: Tensor) -> tuple[Tensor, ...]:
+        dX, d_weights = backprop_weighting(dY, X, weights)
+        return dX, *kernels.backprop_attention(d_weights, weights, keys, Q, lengths)
+
+    return multiply(X, weights), backprop
+
+
+_ATTEND = Operation("attention", _attended, _record, at_full_precision(_attended))
+METHODS = "gemm", "softmax_sequences", "backprop_softmax_sequences"
+
+
+def lower_attention(graph: Builder, X: Batch, keys: Batch) -> Batch:
+    Q, data = graph.parameter("Q", 1), graph.floats(X.data)
+    keys = graph.floats(graph.same_rows(keys, data), Q.width)
+    return X.with_data(graph.apply(_ATTEND, data, keys, Q, X.lengths))
+
+
+@lowering(forward, *METHODS)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return lower_attention(graph, X, graph.sequences(X, "ragged").data)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

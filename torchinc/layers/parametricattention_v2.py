@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import Floats2d, Ragged
@@ -31,6 +32,12 @@ def ParametricAttention_v2(
 def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Ragged, Callable]:
     keys, backprop_keys = model.get_ref(KEY_TRANSFORM_REF)(Xr.dataXd, is_train=is_train)
     return parametricattention.attend(model, Xr, keys, backprop_keys)
+
+
+@lowering(forward, *parametricattention.METHODS)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    keys = graph.child(KEY_TRANSFORM_REF, graph.sequences(X, "ragged").data)
+    return parametricattention.lower_attention(graph, X, keys)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

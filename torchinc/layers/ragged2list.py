@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import ListXd, Ragged
+from ._packing import CONVERSIONS
 
 InT = Ragged
 OutT = TypeVar("OutT", bound=ListXd)
@@ -20,3 +22,8 @@ def forward(model: Model[InT, OutT], Xr: Ragged, is_train: bool) -> tuple[OutT, 
     ops, lengths = model.ops, Xr.lengths
     seqs = cast(OutT, ops.unflatten(Xr.dataXd, lengths))
     return seqs, lambda dYs: Ragged(ops.flatten(dYs), lengths)
+
+
+@lowering(forward, *CONVERSIONS)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.sequences(X, "ragged").as_form("list")

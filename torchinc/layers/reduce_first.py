@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+from .._graph.operations import record_gather
 from ..config import registry
+from ..kernels.segments import starts
+from ..kernels.tables import gather
 from ..model import Model
 from ..types import Floats2d, Ragged
-from ._pooling import pooled
+from ._pooling import lower_pooling, pooled
 
 InT = Ragged
 OutT = Floats2d
@@ -20,3 +23,11 @@ def reduce_first() -> Model[InT, OutT]:
 def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Floats2d, Callable]:
     Y, bounds = model.ops.reduce_first(Xr.data, Xr.lengths)
     return pooled(model, Xr, Y, model.ops.backprop_reduce_first, bounds)
+
+
+lower_pooling(
+    forward,
+    "reduce_first",
+    lambda X, lengths: gather(X, starts(lengths)),
+    lambda X, lengths: record_gather(X, starts(lengths)),
+)

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+from .._graph.operations import record_gather
 from ..config import registry
+from ..kernels.segments import lasts
+from ..kernels.tables import gather
 from ..model import Model
 from ..types import Floats2d, Ragged
-from ._pooling import pooled
+from ._pooling import lower_pooling, pooled
 
 InT = Ragged
 OutT = Floats2d
@@ -20,3 +23,11 @@ def reduce_last() -> Model[InT, OutT]:
 def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Floats2d, Callable]:
     Y, lasts = model.ops.reduce_last(Xr.data, Xr.lengths)
     return pooled(model, Xr, Y, model.ops.backprop_reduce_last, lasts)
+
+
+lower_pooling(
+    forward,
+    "reduce_last",
+    lambda X, lengths: gather(X, lasts(lengths)),
+    lambda X, lengths: record_gather(X, lasts(lengths)),
+)

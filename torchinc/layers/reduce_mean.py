@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 
+from torch import Tensor
+
+from .._graph.operations import Recorded
 from ..config import registry
+from ..kernels import segments
 from ..model import Model
 from ..types import Floats2d, Ragged
-from ._pooling import pooled
+from ._pooling import lower_pooling, pooled
 
 InT = Ragged
 OutT = Floats2d
@@ -20,3 +24,11 @@ def reduce_mean() -> Model[InT, OutT]:
 def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Floats2d, Callable]:
     Y = model.ops.reduce_mean(Xr.data, Xr.lengths)
     return pooled(model, Xr, Y, model.ops.backprop_reduce_mean, Xr.lengths)
+
+
+def _record(X: Tensor, lengths: Tensor) -> Recorded:
+    rows, Y = X.shape[0], segments.reduce_mean(X, lengths)
+    return Y, lambda dY: (segments.backprop_reduce_mean(dY, lengths, rows),)
+
+
+lower_pooling(forward, "reduce_mean", segments.reduce_mean, _record, takes_empty=True)

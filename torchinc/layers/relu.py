@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
+from .._graph import Batch, Builder, lowering
+from .._graph.operations import activation
 from ..config import registry
 from ..initializers import glorot_uniform_init
+from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
 from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init
+from .linear import dense, init, lower_affine
 
 __all__ = ["Relu", "forward", "init"]
 
@@ -32,3 +35,11 @@ def Relu(
 
 def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
     return activated(model, X, model.ops.relu, model.ops.backprop_relu, keep="Y")
+
+
+_RELU = activation("relu", kernels.relu, kernels.backprop_relu, keep="Y")
+
+
+@lowering(forward, "affine", "gemm", "relu", "backprop_relu")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.apply(_RELU, lower_affine(graph, X))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import InT, Model, OutT
 from ._dims import dims_of
@@ -17,6 +18,11 @@ def resizable(layer: Any, resize_layer: Callable) -> Model:
 
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     return model.layers[0](X, is_train=is_train)
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.child(0, X)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model, OutT
 from ._dims import infer_dims, inherit_dims
@@ -27,6 +28,13 @@ def forward(model: Model, X1_X2: tuple[Any, Any], is_train: bool) -> tuple[Any, 
     encoded, callbacks = zip(*(encoder(X, is_train) for X in X1_X2))
     Y, backprop = similarity(encoded, is_train)
     return Y, lambda dY: tuple(bp(d) for bp, d in zip(callbacks, backprop(dY)))
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    graph.require(type(X) is tuple, "its input is not a tuple")
+    graph.require(len(graph.children) == 2, "it doesn't have two children")
+    return graph.child(1, tuple(graph.child(0, item) for item in X))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

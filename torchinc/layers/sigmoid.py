@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..initializers import zero_init
 from ..model import Model
 from ..types import Floats2d
 from ._dense import activated
-from .linear import dense
+from .linear import dense, lower_affine
+from .sigmoid_activation import SIGMOID
 from .softmax import init
 
 InT = Floats2d
@@ -28,3 +30,8 @@ def Sigmoid(
 
 def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
     return activated(model, X, model.ops.sigmoid, model.ops.backprop_sigmoid, keep="Y")
+
+
+@lowering(forward, "affine", "gemm", "sigmoid", "backprop_sigmoid")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.apply(SIGMOID, lower_affine(graph, X))

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
+from .._graph import Batch, Builder, lowering
+from .._graph.operations import activation
 from ..config import registry
+from ..kernels import activations as kernels
 from ..model import Model
 from ..types import FloatsXdT
 
@@ -15,3 +18,11 @@ def sigmoid_activation() -> Model[FloatsXdT, FloatsXdT]:
 def forward(model: Model, X: FloatsXdT, is_train: bool) -> tuple[FloatsXdT, Callable]:
     Y = model.ops.sigmoid(X)
     return Y, lambda dY: model.ops.backprop_sigmoid(dY, Y)
+
+
+SIGMOID = activation("sigmoid", kernels.sigmoid, kernels.backprop_sigmoid, keep="Y")
+
+
+@lowering(forward, "sigmoid", "backprop_sigmoid")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.apply(SIGMOID, graph.floats(X))

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, lowering
+from .._graph.operations import activation
 from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import zero_init
 from ..kernels.elementwise import divide
+from ..kernels.softmax import softmax
 from ..model import Model
 from ..model._fitting import expect_shapes
 from ..types import Floats2d
@@ -74,6 +77,20 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
 
 def _refuse_backprop(dY: Array) -> None:
     raise ValueError("backprop is not supported for a Softmax layer's unnormalized predictions")
+
+
+_PROBABILITIES = activation(
+    "softmax", softmax, lambda dY, axis, temperature: divide(dY, temperature), keep=""
+)
+
+
+@lowering(forward, "affine", "gemm", "softmax")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    temperature, scores = graph.number("softmax_temperature"), linear.lower_affine(graph, X)
+    graph.require(temperature > 0, "its temperature is not above zero")
+    if not (graph.is_train or graph.attr("softmax_normalize")):
+        return scores
+    return graph.apply(_PROBABILITIES, scores, axis=-1, temperature=temperature)
 
 
 def init(init_W: Callable, init_b: Callable, model: Model, X: Any = None, Y: Any = None) -> None:

@@ -1,9 +1,15 @@
 """A linear model over hashed features, as used for bags of words."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+from torch import Tensor
+
 from .._arrays.bridge import Array
+from .._graph import Bag, Batch, Builder, Operation, Value, lowering
+from .._graph.ir import FLOATS
+from .._graph.operations import Recorded
 from ..backends import _checks
 from ..backends._boundary import boundary
 from ..config import registry
@@ -55,6 +61,45 @@ def forward(model: Model, keys_values_lengths: InT, is_train: bool) -> tuple[Arr
         return keys, values, lengths
 
     return boundary(ops).call(sparse.sparse_linear, amounts, W, b, **layout), backprop
+
+
+def _features(bag: tuple[Tensor, ...], layout: tuple) -> tuple[Tensor, ...]:
+    """The amounts, their weights' positions, and the lengths, for (rows, k) or (rows,) keys."""
+    keys, amounts, lengths = bag
+    positions = sparse.weight_positions(keys.flatten(), *layout)
+    return amounts.flatten(), positions, lengths.to(keys.device) * math.prod(keys.shape[1:])
+
+
+def _scores(W: Tensor, b: Tensor, *bag: Tensor, layout: tuple) -> Tensor:
+    amounts, positions, lengths = _features(bag, layout)
+    return sparse.sparse_linear(amounts, W, b, positions, lengths)
+
+
+def _record(W: Tensor, b: Tensor, *bag: Tensor, layout: tuple) -> Recorded:
+    amounts, positions, lengths = _features(bag, layout)
+
+    def backprop(dY: Tensor) -> tuple[Tensor, Tensor]:
+        return sparse.backprop_sparse_linear(dY, amounts, positions, lengths, len(W)), sum_rows(dY)
+
+    return sparse.sparse_linear(amounts, W, b, positions, lengths), backprop
+
+
+_SPARSE_LINEAR = Operation("sparse_linear", _scores, _record)
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    if graph.is_for_export and type(X) is tuple and len(X) == 3:
+        X = Bag(graph.ids(X[0], 1), X[1], graph.ids(X[2], 1))
+    # Given arrays, the layer checks their lengths, and hands the same arrays back as the gradient.
+    graph.require(isinstance(X, Bag), "its features were not made within the graph")
+    W, b = graph.parameter("W", 1), graph.parameter("b", 1)
+    classes, length = graph.dim("nO"), graph.dim("length")
+    fits = W.width == classes * length and b.width == classes
+    graph.require(fits, "its weights don't fit its dimensions")
+    layout = classes, length, bool(graph.attr("v1_indexing"))
+    Y = Value(FLOATS, X.lengths.rows, (classes,))
+    return graph.add(_SPARSE_LINEAR, [W, b, *X], Y, layout=layout)[0]
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

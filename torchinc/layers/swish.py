@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
+from .._graph import Batch, Builder, lowering
+from .._graph.operations import activation
 from ..config import registry
 from ..initializers import he_normal_init
+from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
 from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init
+from .linear import dense, init, lower_affine
 
 __all__ = ["Swish", "forward", "init"]
 
@@ -29,3 +32,11 @@ def Swish(
 
 def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
     return activated(model, X, model.ops.swish, model.ops.backprop_swish, keep="XY")
+
+
+_SWISH = activation("swish", kernels.swish, kernels.backprop_swish, keep="XY")
+
+
+@lowering(forward, "affine", "gemm", "swish", "backprop_swish")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return graph.apply(_SWISH, lower_affine(graph, X))

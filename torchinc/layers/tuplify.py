@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import InT, Model
 from ._batches import sum_gradients
@@ -26,6 +27,12 @@ def tuplify_forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable
         return sum_gradients(model.ops, X, [bp(dY) for bp, dY in zip(callbacks, dYs)])
 
     return Ys, backprop
+
+
+@lowering(tuplify_forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    graph.require(graph.children, "it has no children")
+    return tuple(graph.child(position, X) for position in graph.children)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -3,11 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from .._arrays.bridge import Array
+from .._graph import Batch, Builder, Operation, Value, lowering
+from .._graph.ir import FLOATS, IDS
+from .._graph.operations import GATHER
 from ..backends._boundary import boundary
 from ..config import registry
+from ..kernels.cpu.tables import distinct
 from ..kernels.elementwise import divide
-from ..kernels.tables import distinct
+from ..kernels.tables import first_with_same_key
 from ..model import Model
 from ..types import Floats2d, Ints2d
 from ._dims import inherit_dims
@@ -43,6 +50,31 @@ def forward(model: Model, X: Ints2d, is_train: bool) -> tuple[Floats2d, Callable
         return boundary(ops).call(divide, dX, by=shares)[group]
 
     return Y[group], backprop
+
+
+def _first_rows(X: Tensor, column: int) -> tuple[Tensor, Tensor]:
+    """The rows to compute, and each row's place among them. A trace has to keep the repeats."""
+    places = torch.arange(X.shape[0], device=X.device)
+    return X.index_select(0, first_with_same_key(X[:, column])), places
+
+
+def _distinct_first_rows(X: Tensor, column: int) -> tuple[Tensor, Tensor]:
+    first, group, _ = distinct(X[:, column])
+    return X.index_select(0, first), group
+
+
+_FIRST_ROWS = Operation("first_rows", _first_rows, eager=_distinct_first_rows)
+
+
+@lowering(forward, "scatter_add")
+def _lower(graph: Builder, X: Batch) -> Batch:
+    ids = graph.ids(X, 2)
+    column = graph.count("column", -ids.width)
+    graph.require(column < ids.width, "its input lacks its column")
+    outputs = Value(ids.dtype, object(), ids.shape), Value(IDS, ids.rows)
+    rows, places = graph.add(_FIRST_ROWS, [ids], *outputs, column=column)
+    table = graph.floats(graph.rowwise_child(0, rows))
+    return graph.add(GATHER, [table, places], Value(FLOATS, ids.rows, table.shape))[0]
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

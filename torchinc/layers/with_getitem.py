@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ._dims import initialize_child
@@ -30,6 +31,15 @@ def forward(
 
     Y, backprop = model.layers[0](items[index], is_train)
     return replaced(items, Y), lambda d_items: replaced(d_items, backprop(d_items[index]))
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    graph.require(type(X) is tuple, "its input is not a tuple")
+    index, items = graph.count("idx", -len(X)), list(X)
+    graph.require(index < len(X), "its input is too short")
+    items[index] = graph.child(0, X[index])
+    return tuple(items)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

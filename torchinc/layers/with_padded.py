@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .._arrays.bridge import is_array
+from .._graph import Batch, Builder, lowering
 from ..backends import Ops
 from ..config import registry
 from ..model import Model
 from ..types import Floats3d, Ints1d, List2d, Padded, Ragged
 from ._batches import from_list, through, to_list
 from ._dims import dims_of, initialize_child
+from ._packing import CONVERSIONS, in_form
 
 PaddedData = tuple[Floats3d, Ints1d, Ints1d, Ints1d]
 SeqT = TypeVar("SeqT", bound=Padded | Ragged | List2d | Floats3d | PaddedData)
@@ -47,6 +49,11 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
         return Yp.data if is_array(Xseq) else from_list(layer.ops, to_list(layer.ops, Yp), Xseq)
 
     return through(layer, Xseq, is_train, partial(_as_padded, layer.ops), outwards)
+
+
+@lowering(forward, *CONVERSIONS)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    return in_form(graph, X, "padded", "3d")
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

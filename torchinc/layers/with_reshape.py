@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .._graph import Batch, Builder, Value, lowering
 from ..config import registry
 from ..model import Model
 from ..types import Array2d, Array3d
@@ -23,6 +24,14 @@ def with_reshape(layer: Model[OutT, OutT]) -> Model[InT, InT]:
 def forward(model: Model, X: InT, is_train: bool) -> tuple[InT, Callable]:
     leading = X.shape[:-1]
     return through(model.layers[0], X, is_train, as_rows, lambda Y: Y.reshape(*leading, Y.shape[1]))
+
+
+@lowering(forward)
+def _lower(graph: Builder, X: Batch) -> Batch:
+    if isinstance(X, Value):
+        return graph.floats(graph.same_rows(graph.child(0, graph.floats(X)), X))
+    data = graph.sequences(X, "3d").data
+    return X.with_data(graph.floats(graph.same_rows(graph.child(0, data), data)))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

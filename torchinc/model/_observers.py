@@ -19,6 +19,10 @@ class Observer:
         """Whether the node has to run on its own just now."""
         return True
 
+    def wants_stages(self) -> bool:
+        """Whether a combinator that takes a list has to run on its own, with blocks inside it."""
+        return False
+
     def around_block(self, block: Callable, layers: Sequence[Model]) -> Callable:
         """What to call in place of a fused `block(X, is_train)` of these layers, ours the first."""
         return block

@@ -53,6 +53,10 @@ class _Timed(Observer):
     def needs_each_call(self) -> bool:
         return self._each_node and self._recorder.is_recording
 
+    def wants_stages(self) -> bool:
+        # Otherwise a whole encoder would be one row, with no split between embedding and encoding.
+        return self._recorder.is_recording
+
     def __call__(self, model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
         return self._run(self._name, partial(self.__wrapped__, model), X, is_train)
 

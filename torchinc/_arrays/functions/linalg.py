@@ -9,7 +9,7 @@ import numpy
 import torch
 from torch import Tensor
 
-from ...kernels.precision import ignoring_autocast
+from ...kernels.precision import at_full_precision
 from .. import dtypes, reductions
 from ..array import deliver, to_tensor
 from ..axes import normalize_axis_tuple
@@ -25,7 +25,7 @@ def _solved(xp: Any, func: Callable[..., Any], *matrices: Any) -> Any:
         raise NotImplementedError
     wide = dtypes.implied("float64", xp.device)
     dtype = torch.float32 if all(x.dtype == torch.float32 for x in tensors) else wide
-    result = ignoring_autocast(func)(*(dtypes.cast(x, wide) for x in tensors))
+    result = at_full_precision(func)(*(dtypes.cast(x, wide) for x in tensors))
     if isinstance(result, Tensor):
         return deliver(result.to(dtype).contiguous())
     return [deliver(part.to(dtype).contiguous()) for part in result]
@@ -114,7 +114,7 @@ def multi_dot(xp: Any, arrays: Any) -> Any:
     factors = [xp.asarray(array) for array in arrays]
     if len({factor.dtype for factor in factors}) > 1:
         raise NotImplementedError
-    chained = ignoring_autocast(lambda *tensors: torch.linalg.multi_dot(tensors))
+    chained = at_full_precision(lambda *tensors: torch.linalg.multi_dot(tensors))
     return deliver(chained(*(factor.tensor for factor in factors)))
 
 

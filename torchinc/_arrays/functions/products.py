@@ -9,8 +9,8 @@ import numpy
 import torch
 from torch import Tensor
 
-from ...kernels.linear import gemm
-from ...kernels.precision import ignoring_autocast
+from ...kernels.cpu.linear import gemm
+from ...kernels.precision import at_full_precision
 from .. import ufuncs
 from ..array import DeviceArray, deliver, to_tensor
 from ..dtypes import cast
@@ -31,7 +31,7 @@ def product(func: Callable[..., Tensor], device: torch.device, *factors: Any) ->
     return cast(func(*(cast(x, torch.int64) for x in tensors)), dtype)
 
 
-@ignoring_autocast
+@at_full_precision
 def _contracted(x: Tensor, y: Tensor, x_axes: list[int], y_axes: list[int]) -> Tensor:
     # torch would broadcast an axis of size one.
     if [x.shape[axis] for axis in x_axes] != [y.shape[axis] for axis in y_axes]:
@@ -99,5 +99,5 @@ def einsum(xp: Any, *operands: Any, out: Any = None, optimize: Any = False) -> A
     given, arrow, wanted = subscripts.partition("->")
     if arrow and "..." in given and "..." not in wanted:  # torch sums where numpy may refuse.
         raise NotImplementedError
-    contract = ignoring_autocast(lambda *tensors: torch.einsum(subscripts, *tensors).clone())
+    contract = at_full_precision(lambda *tensors: torch.einsum(subscripts, *tensors).clone())
     return deliver(product(contract, xp.device, *arrays), out)

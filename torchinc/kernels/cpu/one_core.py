@@ -1,9 +1,9 @@
 """Keeping a small kernel on the calling thread.
 
 A parser's steps make thousands of products and sums that fit in one core's cache, with spaCy's own
-single-threaded code in between. Sharing one out mostly moves its data to another core and back.
-`torch.set_num_threads` can't serve: it affects other threads, and empties oneDNN's cache. So this
-asks the OpenMP and MKL within torch's library, where they are to be found.
+single-threaded code in between. Multithreading such small operations costs more than it saves.
+`torch.set_num_threads` affects other threads and empties oneDNN's cache, so this calls the OpenMP
+and MKL libraries that torch has loaded, if it finds them.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import torch
 
-from .._startup.threads.native import set_openmp_threads, swap_mkl_threads
+from ..._startup.threads.native import set_openmp_threads, swap_mkl_threads
 
 CACHED_VALUES = 2**19
 _Result = TypeVar("_Result")

@@ -1,0 +1,185 @@
+"""Between the batches that layers hand each other and a graph's tensors."""
+
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy
+import torch
+from torch import Tensor
+
+from .._arrays.bridge import Array, is_array, to_numpy
+from ..backends import Ops, _checks
+from ..backends._boundary import boundary
+from ..types import Ragged
+from .ir import FLOATS, IDS, KEYS, LENGTHS, OBJECTS, Batch, Declined, Sequences, Value
+
+OBJECT_TYPES: set[type] = set()  # Those whose lists some lowering takes, such as spaCy's Doc.
+_TORCH_DTYPES = {torch.float32: FLOATS, torch.int64: IDS}
+
+
+class Kind(NamedTuple):
+    """All that a graph depends on in its input.
+
+    form: "array", "objects", "tuple", or a form of `Sequences`.
+    shape: that of a row.
+    """
+
+    form: str
+    dtype: str = OBJECTS
+    shape: tuple[int, ...] = ()
+    items: tuple["Kind", ...] = ()
+
+
+def kind_of(X: Any) -> Kind | None:
+    """None for input that no graph takes."""
+    if type(X) is list:
+        if not X:
+            return None
+        if OBJECT_TYPES.issuperset(map(type, X)):
+            return Kind("objects")
+        if not all(map(is_array, X)) or len({(x.dtype, x.ndim, x.shape[1:]) for x in X}) > 1:
+            return None
+        return _kind_of_rows("list", X[0])
+    if is_array(X):
+        is_3d = X.ndim == 3 and X.shape[0] and X.shape[1]
+        return _kind_of_rows("3d", X[0]) if is_3d else _kind_of_rows("array", X)
+    if type(X) is tuple:
+        items: Any = tuple(map(kind_of, X))
+        return Kind("tuple", items=items) if items and all(items) else None
+    return _kind_of_rows("ragged", X.dataXd) if isinstance(X, Ragged) else None
+
+
+def _kind_of_rows(form: str, array: Array) -> Kind | None:
+    dtype, shape = array.dtype, tuple(array.shape[1:])
+    if isinstance(dtype, torch.dtype):
+        name = _TORCH_DTYPES.get(dtype)
+    else:
+        name = FLOATS if dtype.char == "f" else {"i": IDS, "u": KEYS}.get(dtype.kind)
+    return Kind(form, name, shape) if name and array.ndim in (1, 2) and 0 not in shape else None
+
+
+def placeholder(kind: Kind) -> Batch:
+    """New values for input of this kind."""
+    if kind.form == "tuple":
+        return tuple(map(placeholder, kind.items))
+    if kind.form == "objects":
+        return Value(OBJECTS, object())
+    data = Value(kind.dtype, object(), kind.shape)
+    return data if kind.form == "array" else Sequences(kind.form, data, Value(LENGTHS, object()))
+
+
+def is_output(batch: Batch) -> bool:
+    """Whether a graph can end with this, and give just what the layers would."""
+    if type(batch) is tuple:
+        return all(map(is_output, batch))
+    if isinstance(batch, Sequences):
+        return batch.form != "padded" and is_output(batch.data)
+    return isinstance(batch, Value) and batch.dtype == FLOATS
+
+
+def unpack(ops: Ops, batch: Batch, X: Any, is_train: bool) -> list[Any]:
+    """The input's tensors, in the order of `values_in(batch)`."""
+    if type(batch) is tuple:
+        return [each for pair in zip(batch, X) for each in unpack(ops, *pair, is_train)]
+    if isinstance(batch, Value):
+        return [X if batch.dtype == OBJECTS else _rows(ops, batch, X, is_train)]
+    if batch.form == "list":
+        return [_rows(ops, batch.data, ops.flatten(X), False), host_lengths([len(x) for x in X])]
+    if batch.form == "3d":
+        rows = _rows(ops, batch.data, X.reshape(-1, X.shape[2]), is_train)
+        return [rows, host_lengths([X.shape[1]] * len(X))]
+    lengths = to_numpy(X.lengths)
+    sizes = lengths.tolist()
+    is_valid = lengths.ndim == 1 and lengths.dtype.kind in "iu" and min(sizes, default=0) >= 0
+    if not is_valid or sum(sizes) != len(X.data):
+        raise Declined
+    return [_rows(ops, batch.data, X.dataXd, is_train), host_lengths(sizes)]
+
+
+def host_lengths(sizes: list[int]) -> Tensor:
+    return torch.from_numpy(numpy.array(sizes, dtype=numpy.int64))
+
+
+def _rows(ops: Ops, value: Value, array: Array, needs_copy: bool) -> Tensor:
+    if not len(array):
+        raise Declined
+    if value.dtype != FLOATS:
+        return boundary(ops).ints(array)
+    # Many layers copy their input, and so callers may reuse it before the backward pass.
+    return boundary(ops).tensor(array).clone() if needs_copy else boundary(ops).tensor(array)
+
+
+def given_lengths(batch: Batch, X: Any) -> dict[Value, Array]:
+    """The lengths of each Ragged in the input, which the output shares."""
+    if type(batch) is tuple:
+        return {k: v for pair in zip(batch, X) for k, v in given_lengths(*pair).items()}
+    is_ragged = isinstance(batch, Sequences) and batch.form == "ragged"
+    return {batch.lengths: X.lengths} if is_ragged else {}
+
+
+def pack(ops: Ops, batch: Batch, tensors: Iterator[Tensor], given: dict[Value, Array]) -> Any:
+    """The output, from its tensors in the order of `values_in(batch)`."""
+    if type(batch) is tuple:
+        return tuple([pack(ops, item, tensors, given) for item in batch])
+    data = boundary(ops).array(next(tensors).contiguous())
+    if isinstance(batch, Value):
+        return data
+    sizes = next(tensors).tolist()
+    if batch.form == "ragged":
+        lengths = given.get(batch.lengths)
+        return Ragged(data, ops.asarray1i(sizes) if lengths is None else lengths)
+    return _cut(batch.form, data, sizes)
+
+
+def _cut(form: str, data: Array, sizes: list[int]) -> Any:
+    if form == "3d":
+        return data.reshape(len(sizes), -1, data.shape[1])
+    return [data[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+
+
+def unpack_gradient(
+    ops: Ops, batch: Batch, dY: Any, shapes: Iterator[tuple]
+) -> list[Tensor | None]:
+    """`unpack` for the output's gradient. Raises ValueError unless it has the output's shapes."""
+    if type(batch) is tuple:
+        if not isinstance(dY, list | tuple) or len(dY) != len(batch):
+            raise ValueError(f"'dY' should be a tuple of {len(batch)} gradients.")
+        return [each for pair in zip(batch, dY) for each in unpack_gradient(ops, *pair, shapes)]
+    form, shape = batch.form if isinstance(batch, Sequences) else "array", next(shapes)
+    if isinstance(dY, Ragged):
+        dY = dY.dataXd
+    elif form == "list" and isinstance(dY, list | tuple) and all(map(is_array, dY)):
+        dY = ops.flatten(dY)
+    if not is_array(dY):
+        raise ValueError(f"'dY' should have the form of the output, got {type(dY).__name__}.")
+    gradient = boundary(ops).tensor(dY)
+    if form == "3d" and gradient.ndim == 3:
+        gradient = gradient.flatten(0, 1)
+    _checks.shape("dY", gradient, shape)
+    if form == "array":
+        return [gradient.float()]
+    next(shapes)
+    return [gradient.float(), None]
+
+
+def pack_gradient(ops: Ops, batch: Batch, X: Any, gradients: Iterator[Tensor | None]) -> Any:
+    """The input's gradient. That of ids is zeros, and that of Docs is an empty list."""
+    if type(batch) is tuple:
+        return tuple([pack_gradient(ops, *pair, gradients) for pair in zip(batch, X)])
+    gradient = next(gradients)
+    if isinstance(batch, Value):
+        return [] if batch.dtype == OBJECTS else _gradient(ops, gradient, len(X), batch, X)
+    next(gradients)
+    if batch.form == "ragged":
+        return Ragged(_gradient(ops, gradient, len(X.data), batch.data, X.data), X.lengths)
+    sizes = [len(x) for x in X] if batch.form == "list" else [X.shape[1]] * len(X)
+    return _cut(batch.form, _gradient(ops, gradient, sum(sizes), batch.data, X[0]), sizes)
+
+
+def _gradient(ops: Ops, found: Tensor | None, rows: int, value: Value, like: Array) -> Array:
+    if found is not None:
+        return boundary(ops).array(found.contiguous())
+    is_id_vector = value.dtype != FLOATS and not value.shape
+    dtype: Any = "int32" if is_id_vector else ops.asarray(like[:0]).dtype
+    return ops.alloc((rows, *value.shape), dtype=dtype)

@@ -1,0 +1,114 @@
+"""Operations that several layers share, or that the rewrites know."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..kernels import elementwise, hashing, linear, tables, windows
+from ..kernels.cpu import hashing as cpu_hashing
+from ..kernels.cpu import linear as cpu_linear
+from ..kernels.cpu.tables import backprop_gather_add
+from .ir import Operation
+
+Recorded = tuple[Any, Callable[..., tuple]]
+
+
+def activation(
+    name: str, kernel: Callable[..., Tensor], gradient: Callable[..., Tensor], keep: str = "X"
+) -> Operation:
+    """A function of each row, whose gradient takes dY and its input "X", output "Y" or "XY"."""
+
+    def record(X: Tensor, **options: Any) -> Recorded:
+        Y = kernel(X, **options)
+        kept = [X if each == "X" else Y for each in keep]
+        return Y, lambda dY: (gradient(dY, *kept, **options),)
+
+    return Operation(name, kernel, record, is_rowwise=True)
+
+
+def _record_affine(X: Tensor, W: Tensor, b: Tensor, window: int) -> Recorded:
+    Y = cpu_linear.affine(X, W, b, window)
+    return Y, lambda dY: cpu_linear.backprop_affine(dY, X, W, window)
+
+
+AFFINE = Operation("affine", linear.affine, _record_affine, cpu_linear.affine, is_rowwise=True)
+
+
+def _record_window(X: Tensor, window: int) -> Recorded:
+    return windows.seq2col(X, window), lambda dY: (windows.backprop_seq2col(dY, window),)
+
+
+WINDOW = Operation("window", windows.seq2col, _record_window, is_rowwise=True)
+ADD = Operation("add", elementwise.add, lambda X, Y: (X + Y, lambda dY: (dY, dY)), is_rowwise=True)
+
+
+def _join(*Xs: Tensor) -> Tensor:
+    return torch.cat(Xs, 1)
+
+
+def _record_join(*Xs: Tensor) -> Recorded:
+    widths = [X.shape[1] for X in Xs]
+    return _join(*Xs), lambda dY: dY.split_with_sizes(widths, 1)
+
+
+JOIN = Operation("join", _join, _record_join, is_rowwise=True)
+
+
+def _columns(X: Tensor, columns: int | tuple[int, ...]) -> Tensor:
+    """One column as a vector, or several as a matrix."""
+    return X[:, columns] if isinstance(columns, int) else X[:, list(columns)]
+
+
+def _record_columns(X: Tensor, columns: int | tuple[int, ...]) -> Recorded:
+    rows, width = X.shape
+
+    def backprop(dY: Tensor) -> tuple[Tensor]:
+        picked = torch.tensor(columns, device=dY.device).view(-1)
+        return (dY.new_zeros(rows, width).index_add_(1, picked, dY.reshape(rows, -1)),)
+
+    return _columns(X, columns), backprop
+
+
+COLUMNS = Operation("columns", _columns, _record_columns, is_rowwise=True)
+
+
+def record_gather(table: Tensor, ids: Tensor) -> Recorded:
+    size = table.shape[0]
+    return tables.gather(table, ids), lambda dY: (backprop_gather_add(dY, [ids], size),)
+
+
+GATHER = Operation("gather", tables.gather, record_gather, is_rowwise=True)
+
+
+def _hashed_rows(find: Callable, keys: Tensor, Es: tuple[Tensor, ...], **options: Any) -> Tensor:
+    matrix = keys if keys.ndim == 2 else keys.unsqueeze(1)
+    return find(matrix, sizes=tuple([E.shape[0] for E in Es]), **options)
+
+
+def _hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> tuple[Tensor, ...]:
+    """An output for each table, from its one of the options "columns" and "seeds"."""
+    return tuple(tables.gather_add_each(Es, _hashed_rows(hashing.table_rows, keys, Es, **options)))
+
+
+def _eager_hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> tuple[Tensor, ...]:
+    rows = _hashed_rows(cpu_hashing.table_rows, keys, Es, **options)
+    return tuple(tables.gather_add_each(Es, rows))
+
+
+def _record_hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> Recorded:
+    rows = _hashed_rows(cpu_hashing.table_rows, keys, Es, **options)
+
+    def backprop(*dYs: Tensor | None) -> tuple[Tensor | None, ...]:
+        return None, *(
+            None if dY is None else backprop_gather_add(dY, picked.unbind(1), E.shape[0])
+            for dY, picked, E in zip(dYs, rows.unbind(), Es)
+        )
+
+    return tuple(tables.gather_add_each(Es, rows)), backprop
+
+
+HASH_EMBED = Operation(
+    "hash_embed", _hash_embed, _record_hash_embed, _eager_hash_embed, is_rowwise=True
+)

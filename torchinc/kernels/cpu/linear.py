@@ -1,0 +1,75 @@
+"""Matrix products, at full precision whatever the caller has told torch."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .. import linear as plain
+from .. import onednn
+from ..precision import at_full_precision, narrows_float32
+from ..windows import seq2col
+from .one_core import CACHED_VALUES, on_one_core
+
+# oneDNN's convolutions run up to twice as fast as torch's matrix product on CPUs that MKL is not
+# tuned for. But oneDNN compiles code for each new shape, which takes about a millisecond. So the
+# rows are rounded up to few distinct counts, and small products don't go that way.
+_ROW_MULTIPLE = 256
+_MIN_WEIGHTS = 4096
+
+
+@at_full_precision
+def gemm(X: Tensor, Y: Tensor) -> Tensor:
+    """(n, k), (k, m) -> (n, m)"""
+    if X.is_cpu and X.ndim == Y.ndim == 2 and _is_skinny(*X.shape, Y.shape[1]):
+        return on_one_core(torch.mm, X, Y)
+    return X @ Y
+
+
+def _is_skinny(*sides: int) -> bool:
+    """Whether a product is bound by memory traffic, and about fits in one core's cache."""
+    shortest, middle, longest = sorted(sides)
+    return shortest <= 64 and middle * longest <= CACHED_VALUES
+
+
+def gemm_(out: Tensor, X: Tensor, Y: Tensor) -> None:
+    """On the host. Autocast leaves alone an operator that is given `out`."""
+    if narrows_float32():
+        out.copy_(gemm(X, Y))
+    else:
+        torch.mm(X, Y, out=out)
+
+
+@at_full_precision
+def affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tensor:
+    """`seq2col(X, window) @ W.T + b`, for W (nO, (2 * window + 1) * nI): -> (rows, nO)"""
+    if (
+        X.shape[0] >= _ROW_MULTIPLE
+        and W.numel() >= _MIN_WEIGHTS
+        and X.dtype == torch.float32
+        and X.is_cpu
+        and onednn.is_enabled()
+    ):
+        return _affine_as_convolution(X, W, b, window)
+    return plain.affine(X, W, b, window)
+
+
+def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of X, W and b."""
+    if not window:
+        return gemm(dY, W), gemm(dY.T, X), dY.sum(0)
+    # dX is dY convolved with the flipped weights.
+    mirrored = W.reshape(W.shape[0], 2 * window + 1, -1).flip(1).permute(2, 1, 0).flatten(1)
+    return affine(dY, mirrored, None, window), gemm(dY.T, seq2col(X, window)), dY.sum(0)
+
+
+@onednn.generating_code
+def _affine_as_convolution(X: Tensor, W: Tensor, b: Tensor | None, window: int) -> Tensor:
+    rows, width = X.shape
+    extra_rows = -rows % _ROW_MULTIPLE
+    if extra_rows:
+        X = F.pad(X, (0, 0, 0, extra_rows))
+    # In channels-last form, thinc's rows and weights are already a one-line image and its filters.
+    image = X.contiguous().view(1, 1, -1, width).permute(0, 3, 1, 2)
+    filters = W.contiguous().view(W.shape[0], 1, -1, width).permute(0, 3, 1, 2)
+    Y = F.conv2d(image, filters, None if b is None else b.contiguous(), padding=(0, window))
+    return Y.permute(0, 2, 3, 1)[0, 0, :rows].contiguous()

@@ -1,0 +1,44 @@
+"""Updating rows of a table, and finding repeated rows so that each is computed once."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .one_core import CACHED_VALUES, on_one_core
+
+
+def scatter_add_(table: Tensor, ids: Tensor, values: Tensor) -> None:
+    """(nV, ...), (count,), (count, ...): add each value to its row, repeats included."""
+    if table.is_cpu and values.numel() <= CACHED_VALUES // 8:
+        on_one_core(lambda: table.index_add_(0, ids, values))
+    else:
+        table.index_add_(0, ids, values)
+
+
+def backprop_gather_add(dY: Tensor, columns: Sequence[Tensor], table_size: int) -> Tensor:
+    """(rows, nO), with the k columns of ids -> (nV, nO)"""
+    d_table, values = dY.new_zeros(table_size, dY.shape[1]), dY.contiguous()
+    for ids in columns:
+        scatter_add_(d_table, ids.long().contiguous(), values)
+    return d_table
+
+
+def distinct(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """(count,) -> each distinct key's first position, each key's group, and the groups' sizes."""
+    _, group, sizes = torch.unique(keys, return_inverse=True, return_counts=True)
+    positions = torch.arange(keys.shape[0], device=keys.device)
+    first = torch.empty_like(sizes).scatter_reduce_(0, group, positions, "amin", include_self=False)
+    return first, group, sizes
+
+
+def distinct_rows(ids: Tensor) -> tuple[Tensor, Tensor] | None:
+    """(rows, k) -> each distinct row's first position, and each row's group.
+
+    Sorting one fingerprint per row is many times faster than `unique(dim=0)`. If two different rows
+    get the same fingerprint, the result is None.
+    """
+    columns = torch.arange(1, ids.shape[1] + 1, device=ids.device)
+    first, group, _ = distinct((ids * (columns * 0x2545F4914F6CDD1D).pow_(3).bitwise_or_(1)).sum(1))
+    is_exact = torch.equal(ids.index_select(0, first.index_select(0, group)), ids)
+    return (first, group) if is_exact else None

@@ -1,0 +1,23 @@
+"""Moving the rows of sequences that lie end to end."""
+
+import torch
+from torch import Tensor
+
+from .segments import segment_of_row
+
+
+def positions_between_gaps(lengths: Tensor, rows: int, pad: int) -> Tensor:
+    """(rows,): where each row goes, with `pad` rows before each sequence that isn't empty."""
+    shifts = (lengths > 0).long().cumsum(0) * pad
+    return torch.arange(rows, device=lengths.device) + shifts[segment_of_row(lengths, rows)]
+
+
+def add_gaps(X: Tensor, lengths: Tensor, pad: int, total: int) -> Tensor:
+    """(rows, ...) -> (total, ...), with `pad` rows of zeros between and around the sequences."""
+    positions = positions_between_gaps(lengths, X.shape[0], pad)
+    return X.new_zeros(total, *X.shape[1:]).index_copy(0, positions, X)
+
+
+def drop_gaps(X: Tensor, lengths: Tensor, pad: int, rows: int) -> Tensor:
+    """The inverse of `add_gaps`: (total, ...) -> (rows, ...)"""
+    return X.index_select(0, positions_between_gaps(lengths, rows, pad))
