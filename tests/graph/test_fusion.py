@@ -6,44 +6,19 @@ from unittest import mock
 import numpy
 import pytest
 import torch
+from graphs import assert_same_as_layers, both_passes, fuses, unfused
 from helpers import assert_same, ints, keys, rand
 from hypothesis import given
 from hypothesis import strategies as st
 from layer_cases import randomize, window_encoder
 
 from torchinc import api
-from torchinc.kernels.tables import distinct_rows
-from torchinc.layers import _fusion
-from torchinc.layers._batches import map_arrays
+from torchinc.kernels.cpu.tables import distinct_rows
 
 
-def unfused():
-    return mock.patch.dict("os.environ", TORCHINC_FUSION="0")
-
-
-def fuses(layers, X, is_train=False):
-    count, block = _fusion.leading_block(layers, X, is_train)
-    return count == len(layers) and block is not layers[0]
-
-
-def both_passes(model, X):
-    """The output, and each gradient. The dropout masks and the output's gradient are seeded."""
-    api.fix_random_seed(1)
-    Y, backprop = model.begin_update(X)
-    dY = map_arrays(lambda array: rand(*array.shape) / len(array), Y)
-    given = map_arrays(numpy.copy, dY)
-    dX = backprop(dY)
-    assert_same(dY, given, atol=0)
-    return Y, dX, [gradient for _, gradient in model.get_gradients().values()]
-
-
-def assert_fusion_changes_nothing(model, layers, X):
-    assert fuses(layers, X) and fuses(layers, X, is_train=True)
-    plain = model.copy()
-    with unfused():
-        assert not fuses(layers, X)
-        expected = plain.predict(X), both_passes(plain, X)
-    assert_same((model.predict(X), both_passes(model, X)), expected, atol=1e-4)
+def assert_fusion_changes_nothing(model, X):
+    assert fuses(model, X) and fuses(model, X, is_train=True)
+    assert_same_as_layers(model, X)
 
 
 DENSE = st.sampled_from(
@@ -69,7 +44,7 @@ def architectures(draw, width, nesting=2):
 @given(st.data(), st.sampled_from([7, 40]), st.sampled_from([1, 2, 300, 2048, 2049, 4500]))
 def test_generated_encoders(data, width, rows):
     model = api.chain(api.noop(), data.draw(architectures(width))).initialize()
-    assert_fusion_changes_nothing(model, model.layers[1:], rand(rows, width))
+    assert_fusion_changes_nothing(model, rand(rows, width))
 
 
 @given(
@@ -90,7 +65,7 @@ def test_hash_embeddings(columns, rows, vocabulary, window, dropout):
         keys(vocabulary, columns + 1)[numpy.random.randint(vocabulary, size=rows)], ints(rows)
     )
     randomize(model.initialize(X))
-    assert_fusion_changes_nothing(model, model.layers, X)
+    assert_fusion_changes_nothing(model, X)
 
 
 def test_input_and_output_may_be_reused_before_the_backprop():

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import pytest
 import torch
+from graphs import fuses
 from helpers import SUPPORT, assert_same, missing, rand, run_code
 from layer_cases import window_encoder
 
 from torchinc import api
-from torchinc.layers import _fusion
 
 UNCOLOURED_INTERFACE = "core" if torch.version.cuda else "domain"
 
@@ -190,9 +190,9 @@ def test_torch_profiler_has_a_range_for_each_node_and_pass(is_train):
 @pytest.mark.parametrize("push", ["torch.cuda.nvtx.range_push", "nvtx.push_range"])
 def test_wrapped_layers_fuse_only_while_nobody_listens(monkeypatch, push):
     model, X = wrapped(window_encoder()), rand(5, 8)
-    assert _fusion.leading_block(model.layers[1:], X, False)[1] is not model.layers[1]
+    assert fuses(model, X)
     monkeypatch.setattr(push, lambda *args, **kwargs: None)
-    assert _fusion.leading_block(model.layers[1:], X, False)[1] is model.layers[1]
+    assert not fuses(model, X)
 
 
 @pytest.mark.parametrize(

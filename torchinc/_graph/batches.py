@@ -158,9 +158,9 @@ def unpack_gradient(
         gradient = gradient.flatten(0, 1)
     _checks.shape("dY", gradient, shape)
     if form == "array":
-        return [gradient.float()]
+        return [gradient]
     next(shapes)
-    return [gradient.float(), None]
+    return [gradient, None]
 
 
 def pack_gradient(ops: Ops, batch: Batch, X: Any, gradients: Iterator[Tensor | None]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy
+import torch
 from torch import Tensor
 
 from .._startup.threads.count import adapt_once
@@ -18,7 +19,7 @@ from ..kernels.modes import inference_mode
 from ..model import Model
 from ..model._observers import Observer
 from . import batches
-from .guards import LOWERINGS, Backend, Guards, backend_of
+from .guards import LOWERINGS, Backend, Guards, backend_of, find_lowering
 from .ir import FLOATS, Batch, Declined, Graph, values_in
 from .lower import Builder, Path, Refusal, layer_at
 from .regions import with_regions
@@ -26,6 +27,7 @@ from .rewrite import optimized
 from .run import Program
 
 _MAX_KINDS_OF_CALL = 16
+_MIN_LAYERS = 2  # A layer on its own gains nothing, and should keep its name in a profile.
 
 
 class _Compiled(NamedTuple):
@@ -68,15 +70,15 @@ def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int
     return len(block.layers), call
 
 
-def refusals(chain: Model) -> list[tuple[Model, str]]:
-    """The layers that ended a graph in the chain's calls so far, and why."""
-    kinds = list(_PLANS.get(chain, {}).values()) if type(chain) is Model else []
-    found = dict.fromkeys(plan.refusal for plans in kinds for plan in list(plans.values()))
-    layers = []
-    for path, reason in filter(None, found):
-        with suppress(LookupError, ValueError):  # It has been taken out since.
-            layers.append((layer_at(chain, path), reason))
-    return layers
+def refusals(chain: Model) -> dict[Model, str]:
+    """The layers that its graphs leave out, and why. Some reasons show only once it has run."""
+    found = {layer: find_lowering(layer, None) for layer in chain.layers}
+    reasons = {layer: reason for layer, reason in found.items() if isinstance(reason, str)}
+    for plans in list(_PLANS.get(chain, {}).values()):
+        for path, reason in filter(None, [plan.refusal for plan in list(plans.values())]):
+            with suppress(LookupError, ValueError):  # It has been taken out since.
+                reasons[layer_at(chain, path)] = reason
+    return reasons
 
 
 def _block(chain: Model, start: int, X: Any, is_train: bool) -> "_Block | None":
@@ -106,8 +108,7 @@ def _plan(chain: Model, start: int, kind: batches.Kind, is_train: bool, backend:
     try:
         for position in builder.children[start:]:
             Y = builder.child(position, Y)
-            # A layer on its own gains nothing, and should keep its name in a profile.
-            if len(builder.layers_at_work) > 1 and batches.is_output(Y):
+            if len(builder.layers_at_work) >= _MIN_LAYERS and batches.is_output(Y):
                 longest = position + 1 - start, len(builder.nodes), Y
     except Refusal as error:
         refusal = error.path, error.reason
@@ -163,9 +164,12 @@ class _Block:
             except ValueError as misfit:
                 return self._backprop_misfit(X, dY, misfit)
             with _mode(ops):
-                gradients = backprop_program(*d_outputs)
+                gradients = backprop_program(*[d if d is None else d.float() for d in d_outputs])
             self._add_gradients(gradients[first_parameter:])
-            return batches.pack_gradient(ops, compiled.input, X, iter(gradients[1:]))
+            d_inputs = gradients[1:first_parameter]
+            if any(d is not None and d.dtype is torch.float64 for d in d_outputs):
+                d_inputs = tuple(d if d is None else d.double() for d in d_inputs)
+            return batches.pack_gradient(ops, compiled.input, X, iter(d_inputs))
 
         # The caller may write to its output, which the backward pass may need.
         pairs = zip(outputs, values_in(compiled.output))

@@ -66,8 +66,9 @@ def _distinct_first_rows(X: Tensor, column: int) -> tuple[Tensor, Tensor]:
 _FIRST_ROWS = Operation("first_rows", _first_rows, eager=_distinct_first_rows)
 
 
-@lowering(forward, "scatter_add")
+@lowering(forward)
 def _lower(graph: Builder, X: Batch) -> Batch:
+    graph.require(not graph.is_train, "in training it gives its ids a gradient of floats")
     ids = graph.ids(X, 2)
     column = graph.count("column", -ids.width)
     graph.require(column < ids.width, "its input lacks its column")

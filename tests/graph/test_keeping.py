@@ -1,0 +1,133 @@
+"""A graph is kept between calls, and nobody else can tell."""
+
+import copy
+import gc
+import pickle
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import pytest
+from graphs import assert_same_as_layers, fuses, unfused
+from helpers import assert_same, ints, keys, rand
+from layer_cases import randomize, window_encoder
+
+from torchinc import api
+from torchinc._graph import blocks
+
+
+@pytest.fixture
+def planning():
+    with mock.patch.object(blocks, "_plan", wraps=blocks._plan) as spy:
+        yield spy
+
+
+@pytest.fixture
+def no_collector():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def test_training_and_prediction_are_each_planned_once(planning):
+    model, optimizer = window_encoder(), api.Adam()
+    planning.reset_mock()
+    for rows in range(1, 5):
+        api.set_dropout_rate(model, float("0.1"))  # Equal, but another object.
+        Y, backprop = model.begin_update(rand(rows, 8))
+        backprop(Y)
+        model.finish_update(optimizer)
+        with model.use_params(optimizer.averages):
+            model.predict(rand(rows, 8))
+    assert planning.call_count == 2
+
+
+def test_a_refusal_is_kept_until_its_cause_is_gone(planning):
+    model, X = api.chain(api.Gelu(3, 3), api.Gelu(3, 3)).initialize(), rand(2, 3)
+    last = model.layers[1]
+    forward, W = last._func, last.get_param("W")
+    for spoil, mend in [
+        (lambda: api.with_debug(last), lambda: last.replace_callbacks(forward)),
+        (lambda: last.set_param("W", W.astype("float64")), lambda: last.set_param("W", W)),
+    ]:
+        spoil()
+        planning.reset_mock()
+        assert not fuses(model, X) and not fuses(model, X) and planning.call_count == 1
+        mend()
+        assert fuses(model, X)
+
+
+def test_edits_within_a_list_attribute_and_to_a_reference_are_noticed():
+    picked = api.array_getitem((slice(None), [0, 1]))
+    attention = api.ParametricAttention_v2(nO=2, key_transform=api.Gelu(2, 2))
+    model = api.chain(api.with_array(picked), attention)
+    X = api.Ragged(rand(5, 3), ints(2, 3))
+    randomize(model.initialize(X))
+    assert_same_as_layers(model, X)
+    picked.attrs["index"][1][0] = 2
+    assert_same_as_layers(model, X)
+    attention._refs["key_transform"] = api.sigmoid_activation()
+    assert fuses(model, X)
+    assert_same_as_layers(model, X)
+
+
+def test_a_patched_model_call_sees_each_layer():
+    model, X = window_encoder(), rand(3, 8)
+    model.predict(X)
+    with mock.patch.object(
+        api.Model, "__call__", autospec=True, side_effect=api.Model.__call__
+    ) as spy:
+        model.predict(X)
+    assert spy.call_count == len(list(model.walk())) - 1
+
+
+def test_nothing_is_kept_alive(no_collector):
+    model, X = api.chain(api.Gelu(3, 3), api.Swish(3, 3), api.Linear(3, 3)).initialize(), rand(2, 3)
+    model.attrs["itself"] = lambda model=model: model
+    Y = model.predict(X)
+    model.begin_update(X)
+    others = [weakref.ref(each) for each in (X, Y, model.layers[0].get_param("W"), model.layers[2])]
+    model.layers[0].set_param("W", rand(3, 3))
+    del X, Y, model.layers[2]
+    assert [each() for each in others] == [None] * 4
+    whole = weakref.ref(model)
+    del model
+    gc.collect()
+    assert whole() is None
+
+
+def test_calls_change_no_pickle_copy_or_saved_bytes():
+    model, X = window_encoder(), rand(3, 8)
+    before = pickle.dumps(model), model.to_bytes()
+    expected = model.predict(X)
+    assert (pickle.dumps(model), model.to_bytes()) == before
+    for twin in model.copy(), copy.deepcopy(model), pickle.loads(before[0]):
+        randomize(twin)
+        assert_same_as_layers(twin, X)
+    assert_same(model.predict(X), expected, atol=0)
+
+
+def test_threads_share_a_model_while_its_graph_is_replaced():
+    tables = api.concatenate(*(api.HashEmbed(4, 50, column=i, seed=i) for i in range(2)))
+    model = api.chain(tables, window_encoder()).initialize(keys(2, 2))
+    batches = [keys(1 + i % 9, 2) for i in range(40)]
+    with unfused():
+        expected = list(map(model.predict, batches))
+
+    def predict(X):
+        if len(X) == 1:
+            blocks._PLANS.pop(model, None)
+        return model.predict(X)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert_same(list(pool.map(predict, batches * 5)), expected * 5, atol=1e-4)
+
+
+def test_a_deep_model_is_fused_in_parts():
+    model = api.Linear(2, 2).initialize()
+    for _ in range(250):
+        model = api.chain(model, api.sigmoid_activation())
+        model.name = "deep"
+    found = model.predict(X := rand(3, 2))
+    with unfused():
+        assert_same(found, model.predict(X))
