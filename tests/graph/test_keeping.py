@@ -30,7 +30,7 @@ def no_collector():
 
 
 def test_training_and_prediction_are_each_planned_once(planning):
-    model, optimizer = window_encoder(), api.Adam()
+    model, optimizer = window_encoder().layers[1], api.Adam()
     planning.reset_mock()
     for rows in range(1, 5):
         api.set_dropout_rate(model, float("0.1"))  # Equal, but another object.

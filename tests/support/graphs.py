@@ -15,8 +15,10 @@ def unfused():
     return mock.patch.dict("os.environ", TORCHINC_FUSION="0")
 
 
-def fuses(chain, X, is_train=False, start=0):
-    """Whether all the chain's layers from `start` run as one."""
+def fuses(chain, X, is_train=False):
+    """Whether all the chain's layers run as one, but for a first one that does nothing."""
+    first = chain.layers[0].name
+    start = int(first == "noop" or (first == "dropout" and not is_train))
     count, block = leading_block(chain, start, X, is_train)
     return start + count == len(chain.layers) and block is not chain.layers[start]
 

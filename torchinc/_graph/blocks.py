@@ -108,6 +108,8 @@ def _plan(chain: Model, start: int, kind: batches.Kind, is_train: bool, backend:
     try:
         for position in builder.children[start:]:
             Y = builder.child(position, Y)
+            if Y is X and len(builder.layers_at_work) < _MIN_LAYERS:
+                break  # It does nothing, and a block is known by its first layer.
             if len(builder.layers_at_work) >= _MIN_LAYERS and batches.is_output(Y):
                 longest = position + 1 - start, len(builder.nodes), Y
     except Refusal as error:
