@@ -120,7 +120,7 @@ def shared_tensor(array: Any) -> Tensor | None:
         return array.detach()
     if not has_dlpack(array):
         return None
-    # torch.from_dlpack aborts the interpreter on negative strides, so they must never reach it.
+    # torch.from_dlpack aborts the interpreter on negative strides (pytorch/pytorch#188023).
     if array.__dlpack_device__()[0] == _DLPACK_CPU:
         return host.shared(numpy.from_dlpack(array))
     # This tells the producer torch's current stream, which it makes wait for its pending work.

@@ -45,7 +45,8 @@ def to_host(tensor: Tensor) -> numpy.ndarray:
 class _WritableAlias:
     """Presents read-only memory as writable, since torch has no read-only tensors.
 
-    Memory-mapped weights would otherwise be copied whole on every call.
+    Memory-mapped weights would otherwise be copied whole on every call, or torch would warn
+    (pytorch/pytorch#178261).
     """
 
     def __init__(self, array: numpy.ndarray) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from .._startup.hook import stock_module
 
 # HashEmbed's default seed is the count of models built before it, which has to be thinc's count.
-# So that count is an id's remainder by this number, and ids are told apart by their quotient.
+# So an id's low 32 bits are that count, and its high bits make it unique.
 ID_RANGE = 2**32
 _owners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 

@@ -1,4 +1,11 @@
-"""Saving a training run, so that it can go on exactly as if it had not stopped."""
+"""Saving a training run, so that it can go on exactly as if it had not stopped.
+
+>>> from torchinc.api import Adam, Linear
+>>> model, optimizer = Linear(2, 3).initialize(), Adam()
+>>> save_checkpoint("run.checkpoint", model, optimizer, extra={"epoch": 4})
+>>> load_checkpoint("run.checkpoint", model, optimizer)
+{'epoch': 4}
+"""
 
 from pathlib import Path
 from typing import Any

@@ -8,7 +8,7 @@ SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: to
 
 def add(X: Tensor, Y: Tensor) -> Tensor:
     if X.dtype in SIGNED:
-        # torch can't add wide unsigned integers, whose sums have the same bits as signed ones.
+        # torch can't add these (pytorch/pytorch#58734), but signed sums have the same bits.
         signed = SIGNED[X.dtype]
         return (X.to(signed) + Y.to(signed)).to(X.dtype)
     return X + Y

@@ -1,7 +1,8 @@
 """MurmurHash, bit for bit as thinc has it.
 
-torch has almost no unsigned arithmetic, so keys are the int64 with the same bits. Sums, products
-and left shifts agree with the unsigned ones; right shifts are masked to clear the sign.
+torch has almost no unsigned arithmetic (pytorch/pytorch#58734), so keys are the int64 with the same
+bits. Sums, products and left shifts agree with the unsigned ones. Right shifts are masked to clear
+the sign.
 """
 
 from collections.abc import Sequence

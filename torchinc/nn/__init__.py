@@ -15,5 +15,11 @@ def as_module(model: Model) -> torch.nn.Module:
 
     It takes what the model takes, with tensors for arrays, and gives tensors where the model gives
     arrays. Autograd reaches its parameters and inputs. Like any new module it is in training mode.
+
+    >>> from torchinc.api import Relu
+    >>> module = as_module(Relu(2, 3).initialize())
+    >>> module(torch.ones(5, 3)).sum().backward()
+    >>> module.relu_0.W.grad.shape
+    torch.Size([2, 3])
     """
     return ModelModule(model)

@@ -21,6 +21,13 @@ def profile(model_or_nlp: Any, *, each_node: bool = False) -> Iterator[Report]:
 
     Layers that run as one fused block are one row. With `each_node` they run one at a time instead,
     which is slower. Each row is also a range for torch.profiler and for NVTX tools.
+
+    >>> from torchinc.api import Linear
+    >>> model = Linear(2, 3).initialize()
+    >>> with profile(model) as report:
+    ...     Y = model.predict(model.ops.alloc2f(4, 3))
+    >>> "linear#1" in str(report)
+    True
     """
     nodes = nodes_of(model_or_nlp)
     recorder = Recorder(DeviceMeter.for_nodes(nodes))

@@ -102,7 +102,8 @@ class Run:
         """Runs before spaCy touches the output folder, so a refusal leaves that as it was."""
         self._nlp, self._optimizer = nlp, optimizer
         self._progress = self._start(options["eval_frequency"])
-        # spaCy looks at this list on each step. While it has every component, nothing is updated.
+        # spaCy reads this list on each step. During replay it excludes every component, so that
+        # spaCy skips updates.
         frozen, excluded = list(options["exclude"]), list(nlp.pipe_names)
         batches = self._batches(data, partial(excluded.__setitem__, slice(None), frozen))
         options["exclude"] = excluded

@@ -1,8 +1,8 @@
 """Keeping a forked child from waiting for OpenMP workers that it doesn't have.
 
 GNU's OpenMP keeps a pool of workers for each thread that has computed. A child inherits the forking
-thread's record of its pool but not the workers, and hangs when it next shares out any work. LLVM's
-and Intel's runtimes look after themselves.
+thread's record of its pool but not the workers, and hangs in its next parallel operation
+(pytorch/pytorch#17199). LLVM's and Intel's runtimes recover by themselves.
 """
 
 import os
