@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from packaging.version import Version
 
-from ._startup import incidental
+from ._startup import _incidental
 
 
 def _optional(name: str) -> Any:
@@ -79,4 +79,4 @@ assert_tensorflow_installed, assert_mxnet_installed = enable_tensorflow, enable_
 __all__ = ["cupy", "cupyx", "torch", "tensorflow", "mxnet", "h5py", "os_signpost"]
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

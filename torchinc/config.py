@@ -10,7 +10,7 @@ import confection
 from confection import VARIABLE_RE, ConfigValidationError, Promise
 
 from ._plumbing.warning import warn_caller
-from ._startup import hook, incidental
+from ._startup import _incidental, hook
 from ._storage import files
 from ._storage.comments import find_comments
 
@@ -142,4 +142,4 @@ class registry(confection.registry):
         return Config(super().fill(config, overrides=dict(overrides), **options))
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy
 
 from ._arrays.bridge import Array
-from ._startup import incidental
+from ._startup import _incidental
 from .backends import Ops
 from .config import registry
 from .types import Shape
@@ -115,4 +115,4 @@ def configure_normal_init(*, mean: float = 0) -> _Initializer:
     return partial(normal_init, mean=mean)
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

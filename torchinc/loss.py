@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy
 
 from ._arrays.bridge import Array, to_numpy
-from ._startup import incidental
+from ._startup import _incidental
 from .backends import get_array_ops
 from .backends._boundary import boundary
 from .backends._categorical import to_categorical
@@ -335,4 +335,4 @@ def configure_CosineDistance(
     return CosineDistance(normalize=normalize, ignore_zeros=ignore_zeros)
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

@@ -14,7 +14,7 @@ from mypy.plugin import CheckerPluginInterface, FunctionContext, Plugin
 from mypy.subtypes import is_equivalent, is_subtype
 from mypy.types import CallableType, Instance, Type, TypeVarType, get_proper_type
 
-from ._startup import incidental
+from ._startup import _incidental
 
 error_layer_input = ErrorCode("layer-mismatch-input", "A layer's input doesn't fit", "Thinc")
 error_layer_output = ErrorCode("layer-mismatch-output", "A layer's output doesn't fit", "Thinc")
@@ -116,4 +116,4 @@ def get_reducers_type(ctx: FunctionContext) -> Type:
 function_hook = get_reducers_type
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

@@ -12,7 +12,7 @@ import numpy
 from torch import Tensor
 
 from ._arrays.bridge import Array
-from ._startup import incidental
+from ._startup import _incidental
 from .backends import _identity, get_array_ops
 from .backends._boundary import HOST
 from .config import registry
@@ -367,4 +367,4 @@ def SGD(
     return Optimizer(**locals(), beta1=0.0, beta2=0.0)
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

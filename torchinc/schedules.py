@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from ._startup import incidental
+from ._startup import _incidental
 from .config import registry
 
 __all__ = [
@@ -263,4 +263,4 @@ def _plateau(
     return scale ** state["plateaus"] * inner(step, last_score=last_score, **extra)
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

@@ -12,7 +12,7 @@ from ._arrays.bridge import (
     is_xp_array,
     to_numpy,
 )
-from ._startup import incidental
+from ._startup import _incidental
 from ._storage.files import make_tempfile
 from .backends._categorical import to_categorical
 from .backends._conversion import torch2xp, xp2torch
@@ -114,4 +114,4 @@ __all__ = [
 ]
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

@@ -1,7 +1,7 @@
 """The backends, and which of them is in use."""
 
 from .._arrays.bridge import is_cupy_array
-from .._startup import incidental
+from .._startup import _incidental
 from ..compat import assert_pytorch_installed, assert_tensorflow_installed, has_cupy
 from ..config import registry
 from ._cupy_allocators import cupy_pytorch_allocator, cupy_tensorflow_allocator
@@ -59,4 +59,4 @@ __all__ = [
 ]
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

@@ -1,3 +1,3 @@
-from .._startup import incidental
+from .._startup import _incidental
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

@@ -1,6 +1,6 @@
 """Layers, and the combinators that build networks from them."""
 
-from .._startup import incidental
+from .._startup import _incidental
 from .add import add
 from .array_getitem import array_getitem
 from .bidirectional import bidirectional
@@ -156,4 +156,4 @@ __all__ = [
 ]
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from .._arrays.bridge import Array
 from .._plumbing.undoing import Swap, swapped
-from .._startup import incidental
+from .._startup import _incidental
 from .._storage import files
 from ..backends import NumpyOps, Ops, ParamServer, _identity, get_current_ops
 from ..backends._devices import gpu_ops
@@ -244,4 +244,4 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
 
 _SWAPPING = Model.use_params, Shim.use_params
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

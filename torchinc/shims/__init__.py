@@ -1,6 +1,6 @@
 """Adapters that let a Model hold another framework's model."""
 
-from .._startup import incidental
+from .._startup import _incidental
 from .mxnet import MXNetShim
 from .pytorch import PyTorchShim
 from .pytorch_grad_scaler import PyTorchGradScaler
@@ -20,4 +20,4 @@ __all__ = [
 ]
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)

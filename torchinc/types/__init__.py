@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._arrays import bridge
-from .._startup import incidental
+from .._startup import _incidental
 from ._aliases import (
     Batchable,
     Decorator,
@@ -117,4 +117,4 @@ def get_array_module(obj: Any) -> Any:
     return bridge.get_array_module(obj)
 
 
-incidental.serve(__name__)
+_incidental.serve(__name__)
