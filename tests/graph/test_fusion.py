@@ -68,6 +68,16 @@ def test_hash_embeddings(columns, rows, vocabulary, window, dropout):
     assert_fusion_changes_nothing(model, X)
 
 
+@pytest.mark.parametrize("pad, window", [(0, 1), (1, 2), (4, 1)])
+@pytest.mark.parametrize("vocabulary", [7, 9000])
+def test_repeated_words_going_into_windows(pad, window, vocabulary):
+    tables = api.concatenate(*(api.HashEmbed(4, 50, column=i) for i in range(2)))
+    encoder = api.with_array(window_encoder(window=window), pad=pad)
+    model, words = api.chain(api.with_array(tables.initialize()), encoder), keys(vocabulary, 2)
+    Xs = [words[numpy.random.randint(vocabulary, size=rows)] for rows in (2500, 0, 1, 1800, 0)]
+    assert_fusion_changes_nothing(model, Xs)
+
+
 def test_input_and_output_may_be_reused_before_the_backprop():
     model, X = api.set_dropout_rate(window_encoder(), 0), rand(9, 8)
     Y, backprop = model.begin_update(X)

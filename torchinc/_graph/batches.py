@@ -1,7 +1,7 @@
 """Between the batches that layers hand each other and a graph's tensors."""
 
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy
@@ -129,13 +129,14 @@ def pack(ops: Ops, batch: Batch, tensors: Iterator[Tensor], given: dict[Value, A
     if batch.form == "ragged":
         lengths = given.get(batch.lengths)
         return Ragged(data, ops.asarray1i(sizes) if lengths is None else lengths)
-    return _cut(batch.form, data, sizes)
+    return _cut(batch.form, data, sizes, batch.gap)
 
 
-def _cut(form: str, data: Array, sizes: list[int]) -> Any:
+def _cut(form: str, data: Array, sizes: list[int], gap: int = 0) -> Any:
     if form == "3d":
         return data.reshape(len(sizes), -1, data.shape[1])
-    return [data[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+    ends = accumulate([size and size + gap for size in sizes])
+    return [data[end - size : end] for size, end in zip(sizes, ends)]
 
 
 def unpack_gradient(

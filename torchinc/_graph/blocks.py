@@ -23,7 +23,7 @@ from .guards import LOWERINGS, Backend, Guards, backend_of, find_lowering
 from .ir import FLOATS, Batch, Declined, Graph, values_in
 from .lower import Builder, Path, Refusal, layer_at
 from .regions import with_regions
-from .rewrite import optimized
+from .rewrite import optimized, with_gaps_left_in
 from .run import Program
 
 _MAX_KINDS_OF_CALL = 16
@@ -117,6 +117,7 @@ def _plan(chain: Model, start: int, kind: batches.Kind, is_train: bool, backend:
     if longest is None:
         return _Plan(builder.guards, None, refusal)
     count, nodes, Y = longest
+    Y = Y if is_train else with_gaps_left_in(builder.nodes, Y)
     inputs = builder.ops, *values_in(X), *builder.parameters
     graph = optimized(Graph(inputs, tuple(builder.nodes[:nodes]), tuple(values_in(Y))))
     is_random = any(node.operation.is_random for node in graph.nodes)

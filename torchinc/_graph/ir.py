@@ -79,11 +79,13 @@ class Sequences(NamedTuple):
     """Sequences that lie end to end, whichever form the layers would hand each other.
 
     form: "list", "ragged", "padded", or "3d" for an array of equally long sequences.
+    gap: the rows that lie before each sequence that isn't empty. Only a graph's output has any.
     """
 
     form: str
     data: Value
     lengths: Value
+    gap: int = 0
 
     def with_data(self, data: Value) -> "Sequences":
         return self._replace(data=data)
@@ -108,5 +110,5 @@ Batch: TypeAlias = Any
 def values_in(batch: Batch) -> list[Value]:
     if isinstance(batch, Value):
         return [batch]
-    parts = batch[1:] if isinstance(batch, Sequences) else batch
+    parts = (batch.data, batch.lengths) if isinstance(batch, Sequences) else batch
     return [value for part in parts for value in values_in(part)]

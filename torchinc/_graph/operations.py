@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..kernels import elementwise, hashing, linear, tables, windows
+from ..kernels import elementwise, hashing, linear, packing, tables, windows
 from ..kernels.cpu import hashing as cpu_hashing
 from ..kernels.cpu import linear as cpu_linear
+from ..kernels.cpu import packing as cpu_packing
 from ..kernels.cpu.tables import backprop_gather_add
 from .ir import Operation
 
@@ -112,3 +113,24 @@ def _record_hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> Recorded:
 HASH_EMBED = Operation(
     "hash_embed", _hash_embed, _record_hash_embed, _eager_hash_embed, is_rowwise=True
 )
+
+
+def _add_gaps(X: Tensor, lengths: Tensor, pad: int) -> Tensor:
+    gaps: Any = (lengths > 0).sum().item() + 1  # The lengths are on the host.
+    return packing.add_gaps(X, lengths.to(X.device), pad, X.shape[0] + pad * gaps)
+
+
+def _drop_gaps(Y: Tensor, lengths: Tensor, pad: int) -> Tensor:
+    rows: Any = lengths.sum().item()
+    return packing.drop_gaps(Y, lengths.to(Y.device), pad, rows)
+
+
+def _gap_operation(name: str, traced: Callable, move: Callable, move_back: Callable) -> Operation:
+    def record(X: Tensor, lengths: Tensor, pad: int) -> Recorded:
+        return move(X, lengths, pad), lambda dY: (move_back(dY, lengths, pad),)
+
+    return Operation(name, traced, record, move)
+
+
+ADD_GAPS = _gap_operation("add_gaps", _add_gaps, cpu_packing.add_gaps, cpu_packing.drop_gaps)
+DROP_GAPS = _gap_operation("drop_gaps", _drop_gaps, cpu_packing.drop_gaps, cpu_packing.add_gaps)

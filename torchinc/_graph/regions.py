@@ -1,32 +1,29 @@
-"""Runs of rowwise nodes, which a CPU computes faster in pieces or on distinct rows."""
+"""Finding runs of rowwise nodes, which a CPU computes faster in pieces or on distinct rows."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from functools import partial
 
-import torch
-from torch import Tensor
-
-from ..kernels.cpu.tables import distinct_rows
 from .ir import FLOATS, Graph, Node, Operation, Value
-from .operations import Recorded, record_gather
-from .run import Program
-
-_ROWS_PER_PIECE = 2048
-_MIN_ROWS_TO_DEDUPLICATE = 256
+from .operations import ADD_GAPS
+from .pieces import Region, add_gaps_to_repeats
 
 
 def with_regions(graph: Graph, is_train: bool) -> Graph:
     """Make one node of each run that gains from it. Training keeps every activation, so it gains
     nothing from pieces."""
     reads = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
-    nodes = []
+    nodes: list[Node] = []
+    regions: dict[int, Region] = {}
     for run in _runs(graph.nodes):
         is_worthwhile = run[0].operation.is_rowwise and len(run) > 1
         if is_worthwhile and (not is_train or _Run(run).depends_on_ids_alone):
-            nodes.append(_as_one_node(run, reads))
+            node, regions[len(nodes)] = _as_one_node(run, reads)
+            nodes.append(node)
         else:
             nodes += run
+    if not is_train:
+        _keep_repeats_folded(nodes, regions, graph.outputs)
     return graph._replace(nodes=tuple(nodes))
 
 
@@ -73,73 +70,41 @@ def _runs(nodes: Sequence[Node]) -> Iterator[list[Node]]:
         yield run.nodes
 
 
-def _as_one_node(nodes: list[Node], reads: Counter[Value]) -> Node:
+def _as_one_node(nodes: list[Node], reads: Counter[Value]) -> tuple[Node, Region]:
     run = _Run(nodes)
     inner_reads = Counter(value for node in nodes for value in node.inputs)
     given = [value for value in inner_reads if value not in run.made]
     by_row = [value for value in given if value.rows == run.rows]
     inputs = (*by_row, *(value for value in given if value.rows != run.rows))
     outputs = tuple(v for node in nodes for v in node.outputs if reads[v] > inner_reads[v])
-    region = _Region(Graph(inputs, tuple(nodes), outputs), len(by_row))
+    region = Region(Graph(inputs, tuple(nodes), outputs), len(by_row))
     if run.depends_on_ids_alone:
         operation = Operation("distinct_rows", region.predict_distinct, region.record_distinct)
     else:
-        operation = Operation("in_pieces", region.predict_in_pieces)
-    return Node(operation, inputs, outputs, {})
+        operation = Operation("in_pieces", region.predict)
+    return Node(operation, inputs, outputs, {}), region
 
 
-class _Region:
-    """Its first inputs have the region's rows. The others, such as weights, are used whole."""
+def _keep_repeats_folded(
+    nodes: list[Node], regions: dict[int, Region], ends: Sequence[Value]
+) -> None:
+    """Where embeddings go straight into a window, hand them over as a table and places in it."""
+    readers = Counter(value for node in nodes for value in node.inputs)
+    place_of = {
+        node.outputs[0]: place for place, node in enumerate(nodes) if len(node.outputs) == 1
+    }
 
-    def __init__(self, graph: Graph, inputs_by_row: int) -> None:
-        self._program, self._by_row = Program(graph), inputs_by_row
-        self._reach = sum(node.reach for node in graph.nodes)
-        self._size = max(_ROWS_PER_PIECE, 8 * self._reach)
+    def only_source(node: Node) -> int | None:
+        X = node.inputs[0]
+        return place_of.get(X) if readers[X] == 1 and X not in ends else None
 
-    def predict_in_pieces(self, *inputs: Any) -> tuple[Tensor, ...]:
-        """A piece's activations stay in the cache."""
-        rows, reach, size = inputs[0].shape[0], self._reach, self._size
-        if rows <= size or not inputs[0].is_cpu:
-            return tuple(self._program.predict(inputs))
-        by_row, whole = inputs[: self._by_row], inputs[self._by_row :]
-        Ys: list[Tensor] = []
-        done = 0
-        while done < rows:
-            # Rows near a cut lack some neighbours, so pieces overlap, and those rows are dropped.
-            start = max(done - reach, 0)
-            end = rows if start + size >= rows else start + size - reach
-            pieces = self._program.predict([*(X[start : start + size] for X in by_row), *whole])
-            Ys = Ys or [piece.new_empty(rows, *piece.shape[1:]) for piece in pieces]
-            for Y, piece in zip(Ys, pieces):
-                Y[done:end] = piece[done - start : end - start]
-            done = end
-        return tuple(Ys)
-
-    def _on_distinct_rows(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Tensor | None]:
-        """Text repeats its words. Gives inputs without the repeats, and each row's place there."""
-        rows = inputs[0].shape[0]
-        if rows < _MIN_ROWS_TO_DEDUPLICATE or not inputs[0].is_cpu:
-            return inputs, None
-        by_row, whole = inputs[: self._by_row], inputs[self._by_row :]
-        found = distinct_rows(torch.cat([ids.reshape(rows, -1) for ids in by_row], 1))
-        if found is None:
-            return inputs, None
-        return [*(ids.index_select(0, found[0]) for ids in by_row), *whole], found[1]
-
-    def predict_distinct(self, *inputs: Any) -> tuple[Tensor, ...]:
-        fewer, places = self._on_distinct_rows(inputs)
-        Ys = self.predict_in_pieces(*fewer)
-        return Ys if places is None else tuple(Y.index_select(0, places) for Y in Ys)
-
-    def record_distinct(self, *inputs: Any) -> Recorded:
-        fewer, places = self._on_distinct_rows(inputs)
-        tables, backprop_tables = self._program.record(fewer)
-        if places is None:
-            return tuple(tables), backprop_tables
-        Ys, callbacks = zip(*(record_gather(table, places) for table in tables))
-
-        def backprop(*dYs: Tensor | None) -> tuple:
-            pairs = zip(callbacks, dYs)
-            return backprop_tables(*(None if dY is None else gather(dY)[0] for gather, dY in pairs))
-
-        return Ys, backprop
+    for place, region in regions.items():
+        source = only_source(nodes[place]) if region.starts_with_window else None
+        gaps = source if source is not None and nodes[source].operation is ADD_GAPS else None
+        source = source if gaps is None else only_source(nodes[gaps])
+        if source is None or nodes[source].operation.name != "distinct_rows":
+            continue
+        folded = Operation("distinct_rows", partial(regions[source].predict_distinct, unfold=False))
+        nodes[source] = nodes[source]._replace(operation=folded)
+        if gaps is not None:
+            nodes[gaps] = nodes[gaps]._replace(operation=Operation("add_gaps", add_gaps_to_repeats))

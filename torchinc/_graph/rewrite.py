@@ -2,14 +2,23 @@
 
 from collections.abc import Iterable
 
-from .ir import Graph, Node, Value
-from .operations import AFFINE, COLUMNS, HASH_EMBED, WINDOW
+from .ir import Batch, Graph, Node, Sequences, Value
+from .operations import AFFINE, COLUMNS, DROP_GAPS, HASH_EMBED, WINDOW
 
 
 def optimized(graph: Graph) -> Graph:
     for rewrite in _windows_within_affines, _embeddings_hashed_together, _without_unused_nodes:
         graph = graph._replace(nodes=tuple(rewrite(graph)))
     return graph
+
+
+def with_gaps_left_in(nodes: Iterable[Node], Y: Batch) -> Batch:
+    """A list is handed out as views, so its gaps needn't be dropped by a copy first."""
+    if isinstance(Y, Sequences) and Y.form == "list":
+        for node in nodes:
+            if node.operation is DROP_GAPS and node.outputs[0] is Y.data:
+                return Y._replace(data=node.inputs[0], gap=node.options["pad"])
+    return Y
 
 
 def _sources(graph: Graph) -> dict[Value, Node]:

@@ -114,7 +114,7 @@ def _lower_features(graph: Builder, docs: Batch) -> Batch:
 
 def _lower_ngrams(graph: Builder, docs: Batch) -> Batch:
     size = graph.count("ngram_size", 1)
-    _, words, lengths = _lower_attributes(graph, docs, [graph.attr("attr")])
+    _, words, lengths, _ = _lower_attributes(graph, docs, [graph.attr("attr")])
     outputs = Value(KEYS, lengths, (size,)), Value(FLOATS, lengths, (size,))
     keys, amounts = graph.add(_NGRAMS, [words, lengths], *outputs, size=size)
     return Bag(keys, amounts, lengths)

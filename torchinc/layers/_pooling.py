@@ -49,6 +49,6 @@ def lower_pooling(
 
     @lowering(forward, name, f"backprop_{name}")
     def lower(graph: Builder, X: Batch) -> Batch:
-        _, data, lengths = graph.sequences(X, "ragged")
+        _, data, lengths, _ = graph.sequences(X, "ragged")
         Y = Value(FLOATS, lengths.rows, graph.floats(data).shape)
         return graph.add(operation, [data, lengths], Y)[0]

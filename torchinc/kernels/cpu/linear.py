@@ -73,3 +73,14 @@ def _affine_as_convolution(X: Tensor, W: Tensor, b: Tensor | None, window: int) 
     filters = W.contiguous().view(W.shape[0], 1, -1, width).permute(0, 3, 1, 2)
     Y = F.conv2d(image, filters, None if b is None else b.contiguous(), padding=(0, window))
     return Y.permute(0, 2, 3, 1)[0, 0, :rows].contiguous()
+
+
+def window_products(table: Tensor, W: Tensor, b: Tensor) -> Tensor:
+    """What each row of a table adds to a window's affine map, from each place in the window.
+
+    (nV, nI), (nO, span * nI) -> (nV * span, nO). The middle place has the bias.
+    """
+    nO, span = W.shape[0], W.shape[1] // table.shape[1]
+    by_place = W.unflatten(1, (span, -1)).transpose(0, 1).flatten(0, 1)
+    bias = F.pad(b, (nO * (span // 2),) * 2)
+    return affine(table, by_place, bias).view(-1, nO)

@@ -7,7 +7,7 @@ and MKL libraries that torch has loaded, if it finds them.
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -17,15 +17,15 @@ CACHED_VALUES = 2**19
 _Result = TypeVar("_Result")
 
 
-def on_one_core(kernel: Callable[..., _Result], *tensors: torch.Tensor) -> _Result:
+def on_one_core(kernel: Callable[..., _Result], *arguments: Any) -> _Result:
     threads = torch.get_num_threads()
     if threads == 1 or set_openmp_threads is None or swap_mkl_threads is None:
-        return kernel(*tensors)
+        return kernel(*arguments)
     try:
         try:
             set_openmp_threads(1)
             swap_mkl_threads(1)
-            return kernel(*tensors)
+            return kernel(*arguments)
         finally:
             swap_mkl_threads(threads)
             set_openmp_threads(threads)
