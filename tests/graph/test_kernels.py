@@ -115,6 +115,7 @@ CALLS = {
     tables.wrap_ids: on_keys(5),
     tables.skip_negative_ids: lambda f, X, keys, lengths: f(keys[:, 0], X),
     tables.first_with_same_key: lambda f, X, keys, lengths: f(keys[:, 0] % 3),
+    windows.pad_rows: lambda f, X, keys, lengths: (f(X, 1, 2), f(keys, 0, 0)),
     windows.seq2col: lambda f, X, keys, lengths: (f(X, 1), f(X, 2, lengths)),
     lstm.lstm: lambda f, X, keys, lengths: f(
         LSTM_WEIGHTS, *TABLE[:4].view(2, 2, 2, 3), X, lengths, 12

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from .hashing import hash_pair, ngrams, to_rows
 from .segments import backprop_reduce_sum, reduce_sum, segment_of_row
+from .windows import pad_rows
 
 
 def weight_positions(keys: Tensor, classes: int, length: int, overlapping: bool) -> Tensor:
@@ -39,7 +40,7 @@ def ngram_features(keys: Tensor, lengths: Tensor, size: int) -> tuple[Tensor, Te
     """(rows,) -> the keys of the n-grams up to `size` that start at each row, (rows, size), and
     float32 ones for those that end within their sequence, with zeros for the others."""
     rows = keys.shape[0]
-    padded = torch.constant_pad_nd(keys, (0, size - 1))
+    padded = pad_rows(keys, 0, size - 1)
     features = [keys, *(ngrams(padded[: rows + n - 1], n) for n in range(2, size + 1))]
     ends = lengths.cumsum(0)[segment_of_row(lengths, rows)]
     remaining = (ends - torch.arange(rows, device=keys.device)).unsqueeze(1)

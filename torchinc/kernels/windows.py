@@ -6,11 +6,19 @@ from torch import Tensor
 from .segments import segment_of_row
 
 
+def pad_rows(X: Tensor, before: int, after: int) -> Tensor:
+    """A copy with rows of zeros at each end."""
+    tail = X.shape[1:]
+    if 0 in tail or not before + after:  # torch 2.4 refuses to pad if the result may be empty.
+        return torch.cat([X.new_zeros(before, *tail), X, X.new_zeros(after, *tail)])
+    return torch.constant_pad_nd(X, (0, 0) * len(tail) + (before, after))
+
+
 def seq2col(X: Tensor, window: int, lengths: Tensor | None = None) -> Tensor:
     """(rows, width) -> (rows, (2 * window + 1) * width), with zeros beyond a sequence's ends."""
     rows, width = X.shape
     span = 2 * window + 1
-    padded = torch.constant_pad_nd(X, (0, 0, window, window)).contiguous()
+    padded = pad_rows(X, window, window).contiguous()
     columns = padded.as_strided((rows, span * width), (width, 1))
     if lengths is None:
         return columns.contiguous()

@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor
 
+from ..windows import pad_rows
+
 
 def add_gaps(X: Tensor, lengths: Tensor, pad: int) -> Tensor:
     """With `pad` rows of zeros between and around the sequences that aren't empty."""
     sizes = list(filter(None, lengths.tolist()))
     if len(sizes) == 1:
-        return torch.constant_pad_nd(X, (0, 0) * (X.ndim - 1) + (pad, pad))
+        return pad_rows(X, pad, pad)
     gap = X.new_zeros(pad, *X.shape[1:])
     return torch.cat([gap, *(part for seq in X.split_with_sizes(sizes) for part in (seq, gap))])
 
