@@ -16,6 +16,13 @@ def _optional(name: str) -> Any:
         return None
 
 
+def _cupy_finds_a_gpu() -> bool:
+    try:
+        return cupy.cuda.runtime.getDeviceCount() > 0
+    except (RuntimeError, AttributeError):  # The driver is too old for it, or it lacks libraries.
+        return False
+
+
 has_torch = True
 torch_version = Version(str(torch.__version__))
 has_torch_cuda_gpu = has_torch_gpu = has_torch_amp = torch.cuda.device_count() > 0
@@ -28,8 +35,8 @@ cupyx = _optional("cupyx") if has_cupy else None
 cublas = _optional("cupy.cublas") if has_cupy else None
 cupy_version = Version(cupy.__version__ if has_cupy else "0.0.0")
 cupy_from_dlpack = cupy.from_dlpack if has_cupy else None
-# CupyOps computes in torch, so cupy is of use only on a GPU that torch sees.
-has_cupy_gpu = has_cupy and has_torch_cuda_gpu
+# CupyOps computes in torch, so cupy is of use only on a GPU that both can use.
+has_cupy_gpu = has_cupy and has_torch_cuda_gpu and torch.cuda.is_available() and _cupy_finds_a_gpu()
 has_gpu = has_torch_cuda_gpu or has_torch_mps_gpu
 
 os_signpost = _optional("os_signpost")

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy
 
+from ._arrays.array import DeviceArray
 from ._arrays.bridge import Array, to_numpy
 from ._startup import _incidental
 from .backends import get_array_ops
@@ -213,6 +214,13 @@ class SequenceCategoricalCrossentropy(_SquaredGradientLoss):
                 "Cannot calculate SequenceCategoricalCrossentropy loss: "
                 f"got {len(guesses)} sequences of guesses and {len(truths)} of truths."
             )
+        all_truths = _joined_truths(guesses, truths) if self._can_join(guesses) else None
+        if all_truths is not None:
+            ops = get_array_ops(guesses[0])
+            gradient = self.cc.get_grad(ops.xp.concatenate(guesses), all_truths)
+            if self.normalize:
+                gradient = boundary(ops).call(elementwise.divide, gradient, by=len(guesses))
+            return ops.unflatten(gradient, list(map(len, guesses)))
         gradients = [self.cc.get_grad(*pair) for pair in zip(guesses, truths)]
         if not self.normalize:
             return gradients
@@ -222,7 +230,32 @@ class SequenceCategoricalCrossentropy(_SquaredGradientLoss):
         ]
 
     def _get_loss_from_grad(self, gradient: Sequence[Array]) -> float:
+        if self._can_join(gradient):
+            gradient = [get_array_ops(gradient[0]).xp.concatenate(gradient)]
         return sum(map(self.cc._get_loss_from_grad, gradient), 0.0)
+
+    def _can_join(self, arrays: Sequence[Array]) -> bool:
+        """Whether to treat the sequences as one, so as to wait for an accelerator only once."""
+        is_plain = type(self.cc) is CategoricalCrossentropy and not self.cc.normalize
+        if not (is_plain and isinstance(arrays, list | tuple) and _are_alike(arrays)):
+            return False
+        first = arrays[0]
+        return type(first) is DeviceArray and first.ndim == 2 and first.device.type != "cpu"
+
+
+def _are_alike(arrays: Sequence[Any]) -> bool:
+    if not all(type(x) in (DeviceArray, numpy.ndarray) and x.ndim for x in arrays):
+        return False
+    return len({(type(x), getattr(x, "device", None), x.dtype, x.shape[1:]) for x in arrays}) == 1
+
+
+def _joined_truths(guesses: Sequence[Array], truths: Sequence[Any]) -> Any:
+    """None if they are of mixed kinds, or if a sequence has the wrong number of them."""
+    if any(len(labels) != len(rows) for rows, labels in zip(guesses, truths)):
+        return None
+    if all(isinstance(labels, list | tuple) for labels in truths):
+        return [label for labels in truths for label in labels]
+    return numpy.concatenate(list(truths)) if _are_alike(truths) else None
 
 
 class L2Distance(_SquaredGradientLoss):

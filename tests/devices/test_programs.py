@@ -236,7 +236,7 @@ def test_what_they_make_under_inference_mode_stays_editable(ops):
 def test_ids_edited_under_inference_mode_are_checked_again(ops, edit, made_in_mode):
     with torch.inference_mode(made_in_mode):
         best, ids = ops.maxout(numpy.ones((2, 2, 3), "f"))
-    assert ids._is_known_below(3)
+    assert ids._known_range == (0, 2)
     with torch.inference_mode():
         exec(edit, {"ids": ids})
     with pytest.raises(IndexError):

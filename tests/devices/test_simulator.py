@@ -6,6 +6,7 @@ import numpy
 import pytest
 import thinc.api
 import torch
+from backends import allowing_tf32, deterministic
 from helpers import ints, rand, run, run_code
 from layer_cases import build, randomize
 
@@ -176,3 +177,88 @@ def test_anything_with_dlpack_is_shared_unless_reversed(convert):
 def test_thincs_pickle_of_its_mps_backend_loads():
     saved = pickle.dumps(thinc.api.MPSOps(), protocol=2).replace(b"cthinc.", b"ctorchinc.")
     assert pickle.loads(saved).relu(numpy.array([-1, 2], "f")).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    "device,refused,taken",
+    [
+        ("sim", lambda X: X.long() @ X.long(), lambda X: X @ X),
+        ("sim", lambda X: X.int().addmm_(X.int(), X.int()), lambda X: X.half() @ X.half()),
+        (
+            "sim-mps",
+            lambda X: X.long().scatter_reduce_(0, X.long(), X.long(), "amax"),
+            lambda X: X.long().scatter_reduce_(0, X.long(), X.long(), "sum"),
+        ),
+    ],
+)
+@pytest.mark.parametrize("in_inference_mode", [False, True])
+def test_dtypes_are_refused_by_operator(device, refused, taken, in_inference_mode):
+    X = api.TorchOps(device).xp.ones((2, 2), "f").tensor
+    with torch.inference_mode(in_inference_mode):
+        assert taken(X).tolist() == taken(X.cpu()).tolist()
+        with pytest.raises(NotImplementedError, match=r"doesn't implement \S+ for torch.int"):
+            refused(X)
+
+
+@pytest.mark.parametrize("in_inference_mode", [False, True])
+@pytest.mark.parametrize(
+    "action,uploads,reads,waits",
+    [
+        (lambda X: torch.ones(2).to(X.device), 1, 0, 1),
+        (lambda X: torch.ones(2).to(X.device, non_blocking=True), 1, 0, 0),
+        (lambda X: torch.tensor([1], device=X.device), 1, 0, 1),
+        (lambda X: X[torch.tensor([1, 0])], 1, 0, 1),
+        (lambda X: X[X > 0], 0, 1, 1),
+        (lambda X: X.index_put_((X > 0,), torch.tensor(1.0)), 0, 0, 0),
+        (lambda X: X.cpu(), 0, 1, 1),
+        (lambda X: bool(X[0]), 0, 1, 1),
+    ],
+)
+def test_waits_are_counted(action, uploads, reads, waits, in_inference_mode):
+    X = api.TorchOps("sim").xp.ones(2, "f").tensor
+    with count_activity() as activity, torch.inference_mode(in_inference_mode):
+        action(X)
+    assert (activity.to_device, activity.to_host, activity.waits) == (uploads, reads, waits)
+
+
+def test_nondeterministic_operators_are_reported_or_refused():
+    X = api.TorchOps("sim").xp.ones(2, "f").tensor
+    with count_activity() as activity:
+        X.index_add(0, X.long(), X), X.cumsum(0), X.long().scatter_add(0, X.long(), X.long())
+    assert activity.nondeterministic == {"index_add", "cumsum"}
+    with deterministic():
+        with count_activity() as activity:
+            X.index_add(0, X.long(), X)
+        assert not activity.nondeterministic
+        with pytest.raises(RuntimeError, match="cumsum does not have a deterministic"):
+            X.cumsum(0)
+
+
+def test_sim_multiplies_in_tf32_when_that_is_allowed():
+    X = api.TorchOps("sim").asarray2f([[1 + 2**-11]]).tensor
+    assert (X @ X).item() > 1
+    with allowing_tf32():
+        assert (X @ X).item() == 1
+
+
+@pytest.mark.parametrize("name", ["cpu", "sim"])
+def test_inference_tensors_keep_their_rules(name):
+    ordinary = torch.ones(2, device=api.TorchOps(name).device)
+    with torch.inference_mode():
+        made, view = ordinary + 1, ordinary[:1]
+        made += 1
+    assert made.is_inference() and made[:1].is_inference() and not view.is_inference()
+    assert made.clone().add_(view.add_(1)).tolist() == [5, 5]
+    with pytest.raises(RuntimeError, match="Inplace update to inference tensor"):
+        made.add_(1)
+    with pytest.raises(RuntimeError, match="cannot be saved for backward"):
+        ordinary.requires_grad_() * made
+
+
+@pytest.mark.parametrize("kind", [torch.nn.GRU, torch.nn.LSTM])
+def test_recurrent_modules_run_in_inference_mode(kind):
+    module, X, device = kind(3, 4), torch.randn(5, 2, 3), api.TorchOps("sim").device
+    expected = module(X)[0].detach()
+    module.to(device)
+    with torch.inference_mode():
+        torch.testing.assert_close(module(X.to(device))[0].cpu(), expected)

@@ -127,7 +127,16 @@ NOT_FORWARD_KERNELS = {
     "lstm.unpack": "views of the weights",
     "lstm.weight_shapes": "no tensors",
 }
-NOT_FORWARD_MODULES = {"cpu", "memory", "modes", "onednn", "precision", "updates"}
+NOT_FORWARD_MODULES = {
+    "cpu",
+    "devices",
+    "memory",
+    "modes",
+    "onednn",
+    "precision",
+    "tf32",
+    "updates",
+}
 
 
 def name_of(kernel):

@@ -1,8 +1,10 @@
 """Running numpy-based tests on every backend."""
 
 import os
+from contextlib import contextmanager
 
 import numpy
+import torch
 
 from torchinc._arrays.bridge import is_array
 from torchinc.api import CupyOps, NumpyOps, Padded, TorchOps, get_array_module, to_numpy
@@ -18,6 +20,24 @@ BACKENDS = ["numpy", *DEVICES, *["cupy"] * has_cupy_gpu]
 
 def has_float64(device):
     return "mps" not in device
+
+
+@contextmanager
+def allowing_tf32():
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False
+
+
+@contextmanager
+def deterministic():
+    torch._C._set_deterministic_algorithms(True)  # The public function imports torch's compiler.
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(False)
 
 
 class OnDevice:

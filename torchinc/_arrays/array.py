@@ -73,7 +73,7 @@ class DeviceArray(Methods):
 
     __slots__ = (
         *("_tensor", "_flips", "_writeable", "_base"),
-        *("_known_bound", "_last_row", "__weakref__"),
+        *("_range", "_last_row", "__weakref__"),
     )
     _namespace_for: ClassVar[Callable[[torch.device], Any]]  # The package sets it.
 
@@ -82,7 +82,7 @@ class DeviceArray(Methods):
         self._flips: tuple[int, ...] = ()
         self._writeable = True
         self._base = base
-        self._known_bound: tuple[int, int] | None = None
+        self._range: tuple[int, int, int] | None = None
         self._last_row: swaps.LastRow | None = None
 
     @property
@@ -143,19 +143,21 @@ class DeviceArray(Methods):
 
     # Ids whose range is known need no check, which would wait for the device.
 
-    def _note_bound(self, size: int) -> None:
-        self._known_bound = self._tensor._version, size
+    def _note_range(self, lowest: int, highest: int) -> None:
+        self._range = self._tensor._version, lowest, highest
 
-    def _is_known_below(self, size: int) -> bool:
-        """Whether 0 <= value < size is certain without looking."""
-        known = self._known_bound
-        return known is not None and known[0] == self._tensor._version and known[1] <= size
+    @property
+    def _known_range(self) -> tuple[int, int] | None:
+        """Inclusive bounds that hold without looking. A view has those of its whole base."""
+        owner = self if self._base is None else self._base
+        known = owner._range
+        if known is None or owner._tensor.dtype != self._tensor.dtype:
+            return None
+        return known[1:] if known[0] == owner._tensor._version else None
 
-    def _forget_bound(self) -> None:
+    def _forget_range(self) -> None:
         """For edits that the tensor may not count: through numpy, DLPack or another dtype."""
-        self._known_bound = None
-        if self._base is not None:
-            self._base._known_bound = None
+        (self if self._base is None else self._base)._range = None
 
     # Leaving the device.
 
@@ -171,7 +173,7 @@ class DeviceArray(Methods):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
         if self._tensor.is_cpu:
-            self._forget_bound()
+            self._forget_range()
         elif copy is False:
             raise ValueError("A device array can't become a numpy array without a copy.")
         return numpy.array(layout.on_host(self._layout), dtype, copy=copy)
@@ -183,7 +185,7 @@ class DeviceArray(Methods):
         return view if self._tensor.is_cpu else view.toreadonly()
 
     def __dlpack__(self, **options: Any) -> Any:
-        self._forget_bound()
+        self._forget_range()
         return self.tensor.__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
@@ -211,7 +213,7 @@ class DeviceArray(Methods):
         if found is None:
             return None
         if view.dtype != self.dtype:
-            self._forget_bound()
+            self._forget_range()
         result = self._view(found.tensor)
         result._flips, result._writeable = found.flips, found.writeable
         return result
@@ -333,7 +335,7 @@ class DeviceArray(Methods):
             return
         kept = min(self.size, resized.size)
         resized.ravel()[:kept] = self.ravel()[:kept]
-        self._tensor, self._known_bound = resized._tensor, None
+        self._tensor, self._range = resized._tensor, None
 
     # Indexing.
 
@@ -350,8 +352,10 @@ class DeviceArray(Methods):
         """The view that an index of integers and slices gives, or else its key."""
         if not self._flips and indexing.is_forward(index) and self._tensor.ndim:
             return self._view(self._tensor[index])
-        items = tuple(map(_index_item, index if isinstance(index, tuple) else (index,)))
-        key = indexing.parse(items, self._tensor)
+        given = index if isinstance(index, tuple) else (index,)
+        items = tuple(map(_index_item, given))
+        ranges = [item._known_range if type(item) is DeviceArray else None for item in given]
+        key = indexing.parse(items, self._tensor, ranges)
         if key.advanced:
             return key
         if not (self._flips or key.flips):
@@ -378,24 +382,35 @@ class DeviceArray(Methods):
             row = swaps.row_in_danger(self._last_row, index, values)
             if row is not None:
                 row._tensor = rearranged(row._tensor, torch.clone)
-        part = self._select(index)
-        if type(values) in ufuncs.NUMBERS:
+        is_number = type(values) in ufuncs.NUMBERS
+        part = None if is_number and self._takes_as_mask(index) else self._select(index)
+        if is_number:
             values = ufuncs.as_dtype(values, self._tensor.dtype, self.device)
         else:
             values = to_tensor(values, self.device, self._tensor.dtype)
         if isinstance(part, DeviceArray):
             part._assign(values)
             return
-        self._forget_bound()
+        self._forget_range()
         target = self.tensor
-        indexing.write(bits(target), part, bits(values))
+        if part is None:
+            indexing.fill(bits(target), index.tensor, bits(values))
+        else:
+            indexing.write(bits(target), part, bits(values))
         if self._flips:
             self._assign(target)
+
+    def _takes_as_mask(self, index: Any) -> bool:
+        """Whether this is a mask of the first axes, on the same accelerator."""
+        if type(index) is not DeviceArray or index._tensor.dtype != torch.bool:
+            return False
+        fits = index.ndim > 0 and index.shape == self.shape[: index.ndim]
+        return fits and index.device == self.device and not self._tensor.is_cpu
 
     def _assign(self, values: Tensor) -> None:
         """Overwrite every cell with values of the same dtype and device."""
         self._check_writeable()
-        self._forget_bound()
+        self._forget_range()
         # The values may overlap the target, which numpy allows and torch doesn't.
         fitted = indexing.fitted(bits(values).clone(), self._tensor.shape)
         bits(self._tensor).copy_(flipped(fitted, self._flips))

@@ -11,6 +11,7 @@ import numpy
 import torch
 from torch import Tensor
 
+from ..kernels.devices import sent
 from ..kernels.elementwise import SIGNED
 from .naming import has_float64, name_of
 
@@ -111,4 +112,4 @@ def moved(tensor: Tensor, device: torch.device) -> Tensor:
         return tensor
     if tensor.dtype in _SINGLE_PRECISION and not has_float64(device):
         tensor = tensor.to(_SINGLE_PRECISION[tensor.dtype])
-    return rearranged(tensor, lambda signed: signed.to(device))
+    return rearranged(tensor, lambda signed: sent(signed, device))

@@ -1,6 +1,7 @@
 """numpy's indexing. The tensors here are of signed or floating types."""
 
 import operator
+from collections.abc import Sequence
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -11,13 +12,15 @@ from torch import Tensor
 from .dtypes import moved, widened
 from .host import CPU, readable
 
+Range = tuple[int, int] | None
+
 
 class Key(NamedTuple):
-    """An index in parts: axes to reverse, then slices, then arrays of positions, and last the
-    result's axes that numpy puts first and torch doesn't."""
+    """An index in parts: slices, then the axes of their result to reverse, then arrays of
+    positions, and last the result's axes that numpy puts first and torch doesn't."""
 
-    flips: list[int]
     basic: tuple[Any, ...]
+    flips: list[int]
     advanced: tuple[Any, ...]
     to_front: tuple[int, ...] = ()
 
@@ -58,19 +61,20 @@ def _axes_used(item: Any) -> int:
     return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
 
 
-def _checked_positions(item: Tensor, size: int, axis: int) -> Tensor:
+def _checked_positions(item: Tensor, size: int, axis: int, known: Range) -> Tensor:
     """Checked where they are: on the host that is free, and a device would abort on a bad one."""
     if item.is_floating_point() or item.is_complex():
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
     positions = widened(item).long()
-    if positions.numel():
+    if positions.numel() and not (known and -size <= known[0] and known[1] < size):
         for bound in torch.stack(positions.aminmax()).cpu().tolist():
             if not -size <= bound < size:
                 raise IndexError(f"index {bound} is out of bounds for axis {axis} with size {size}")
     return positions
 
 
-def parse(index: tuple[Any, ...], X: Tensor) -> Key:
+def parse(index: tuple[Any, ...], X: Tensor, ranges: Sequence[Range]) -> Key:
+    """ranges: for each item, the bounds that its values are known to keep."""
     items = list(map(_normalized, index))
     spare = X.ndim - sum(map(_axes_used, items))
     if spare < 0 or sum(item is ... for item in items) > 1:
@@ -79,7 +83,7 @@ def parse(index: tuple[Any, ...], X: Tensor) -> Key:
     flips, axis, whole = [], 0, slice(None)
     basic: list[Any] = []
     advanced: list[Any] = []
-    for item in items:
+    for item, known in zip(items, ranges):
         used = spare if item is ... else _axes_used(item)
         if item is None or item is ...:
             basic += [None] if item is None else [whole] * used
@@ -87,9 +91,8 @@ def parse(index: tuple[Any, ...], X: Tensor) -> Key:
         elif isinstance(item, slice):
             steps = range(X.shape[axis])[item]
             if steps.step < 0 and len(steps) > 1:
-                flips.append(axis)
-                last = X.shape[axis] - 1
-                steps = range(last - steps.start, last - steps.stop, -steps.step)
+                flips.append(len(advanced))
+                steps = steps[::-1]
             basic.append(slice(steps[0], steps[-1] + 1, abs(steps.step)) if steps else slice(0))
             advanced.append(whole)
         elif _is_mask(item) and item.ndim == 0:  # A new axis, with its one position or none.
@@ -105,12 +108,13 @@ def parse(index: tuple[Any, ...], X: Tensor) -> Key:
         elif has_arrays:  # Then numpy counts an integer as an array, which can reorder the axes.
             basic.append(whole)
             positions = item if isinstance(item, Tensor) else torch.tensor(item, device=CPU)
-            advanced.append(moved(_checked_positions(positions, X.shape[axis], axis), X.device))
+            positions = _checked_positions(positions, X.shape[axis], axis, known)
+            advanced.append(moved(positions, X.device))
         else:
             basic.append(item)
         axis += used
     if not has_arrays:
-        return Key(flips, tuple(basic), ())
+        return Key(tuple(basic), flips, ())
     shape = _common_shape([item for item in advanced if item is not whole])
     # torch would take a 0-d tensor for an integer.
     advanced = [item if item is whole else item.expand(shape) for item in advanced]
@@ -119,7 +123,7 @@ def parse(index: tuple[Any, ...], X: Tensor) -> Key:
     axes = [at for at, item in enumerate(advanced) if item is not whole]
     only_for_numpy = places[-1] - places[0] >= len(places) and axes[-1] - axes[0] < len(axes)
     to_front = range(axes[0], axes[0] + len(shape)) if only_for_numpy else ()
-    return Key(flips, tuple(basic), tuple(advanced), tuple(to_front))
+    return Key(tuple(basic), flips, tuple(advanced), tuple(to_front))
 
 
 def _common_shape(positions: list[Tensor]) -> tuple[int, ...]:
@@ -131,7 +135,7 @@ def _common_shape(positions: list[Tensor]) -> tuple[int, ...]:
 
 def read(X: Tensor, key: Key) -> Tensor:
     """A view, unless the key has flips or arrays."""
-    part = (X.flip(key.flips) if key.flips else X)[key.basic]
+    part = X[key.basic].flip(key.flips) if key.flips else X[key.basic]
     part = part[key.advanced] if key.advanced else part
     return part.movedim(key.to_front, tuple(range(len(key.to_front)))) if key.to_front else part
 
@@ -152,20 +156,38 @@ def fitted(values: Tensor, shape: torch.Size) -> Tensor:
     return values.expand(shape)
 
 
-def write_cells(X: Tensor, cells: Tensor, values: Tensor) -> None:
-    """Assign to cells that are numbered in C order. Of repeated ones the last wins, as in numpy."""
-    cells, values = cells.reshape(-1), fitted(values, cells.shape).reshape(-1)
-    if cells.numel() == 0:
-        return
-    order = cell_numbers(cells)
-    last = order.new_zeros(X.numel()).scatter_reduce_(0, cells, order, "amax")
-    updated = X.reshape(-1).index_put((cells,), values[last[cells]])
-    X.copy_(updated.view(X.shape))
+def fill(X: Tensor, mask: Tensor, number: Tensor) -> None:
+    """Assign through a mask of the first axes, without waiting to learn which cells it picks."""
+    X.copy_(torch.where(mask[(..., *[None] * (X.ndim - mask.ndim))], number, X))
 
 
 def write(X: Tensor, key: Key, values: Tensor) -> None:
-    """Assign by a key that has arrays."""
-    if values.ndim == 0 and not key.flips:  # Then it doesn't matter which of repeated ones wins.
-        X[key.basic][key.advanced] = values.clone()
-    else:
-        write_cells(X, read(cell_numbers(X), key), values)
+    """Assign by a key that has arrays. The work is in proportion to the cells that it picks."""
+    part = X[key.basic]
+    axes = [axis for axis, item in enumerate(key.advanced) if isinstance(item, Tensor)]
+    others = [axis for axis in range(part.ndim) if axis not in axes]
+    target, picks = part.permute(*axes, *others), key.advanced[axes[0]].shape
+    positions = tuple(key.advanced[axis].reshape(-1) for axis in axes)
+    if values.ndim == 0:  # Then it doesn't matter which of repeated ones wins.
+        target[positions] = values.clone()
+        return
+    # Among the values' axes, those of the index arrays come first unless the arrays are adjacent.
+    start = axes[0] if axes[-1] - axes[0] < len(axes) and not key.to_front else 0
+    rest = target.shape[len(axes) :]
+    rows = fitted(values, rest[:start] + picks + rest[start:])
+    rows = rows.movedim(tuple(range(start, start + len(picks))), tuple(range(len(picks))))
+    rows = rows.reshape(picks.numel(), *rest)
+    if rows.numel():
+        rows = rows[_last_with_same_position(positions, target.shape)]
+        target[positions] = (
+            rows.flip([1 + others.index(a) for a in key.flips]) if key.flips else rows
+        )
+
+
+def _last_with_same_position(positions: tuple[Tensor, ...], sizes: torch.Size) -> Tensor:
+    """Of repeated positions the last wins in numpy, and any in torch. So all get its value."""
+    cells = positions[0] % sizes[0]
+    for along_axis, size in zip(positions[1:], sizes[1:]):
+        cells = cells * size + along_axis % size
+    ordered, order = cells.sort(stable=True)
+    return order[torch.searchsorted(ordered, cells, right=True) - 1]

@@ -6,7 +6,9 @@ from .naming import SIMULATED, name_of
 
 
 def available_devices() -> list[str]:
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    # The count comes from NVML, and includes GPUs whose driver is too old for this build of torch.
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    gpus = [f"cuda:{index}" for index in range(count)]
     return ["cpu", *gpus, *["mps"] * torch.backends.mps.is_available()]
 
 

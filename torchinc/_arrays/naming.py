@@ -2,8 +2,8 @@
 
 import torch
 
-# The simulated accelerators are two devices of one torch backend.
-SIMULATED = {"sim": 0, "sim-mps": 1}
+from ..kernels.devices import SIMULATED as SIMULATED
+from ..kernels.devices import is_like_mps
 
 
 def name_of(device: torch.device) -> str:
@@ -12,5 +12,4 @@ def name_of(device: torch.device) -> str:
 
 
 def has_float64(device: torch.device) -> bool:
-    kind = device.type
-    return kind != "mps" and not (kind == "sim" and device.index == SIMULATED["sim-mps"])
+    return not is_like_mps(device)

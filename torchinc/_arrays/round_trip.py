@@ -26,6 +26,7 @@ _DEVICE_FAILURE = re.compile(
 )
 _NO_SUCH_FORM = re.compile(
     r"not implemented for|(not|n't) support|not currently support|[Uu]nsupported dtype"
+    r"|requires macOS"
     r"|an array of real numbers|unexpected keyword argument|positional argument"
 )
 

@@ -54,6 +54,7 @@ def _train(
 ) -> None:
     from .. import distributed
     from .._spacy import training
+    from ..distributed._group import leave
 
     if resume and output_path is None:
         parser.error("--resume needs --output, the folder that has the checkpoint")
@@ -71,6 +72,7 @@ def _train(
                 spacy_train(config_path, output_path, use_gpu=use_gpu, **options)
         except training.Refusal as error:
             sys.exit(f"{parser.prog}: error: {error}")
+    leave()
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from ..kernels.cpu import hashing as cpu_hashing
 from ..kernels.cpu import linear as cpu_linear
 from ..kernels.cpu import packing as cpu_packing
 from ..kernels.cpu.tables import backprop_gather_add
+from ..kernels.devices import constant
 from .ir import Operation
 
 Recorded = tuple[Any, Callable[..., tuple]]
@@ -62,17 +63,23 @@ def _columns(X: Tensor, columns: int | tuple[int, ...]) -> Tensor:
     return X[:, columns] if isinstance(columns, int) else X[:, list(columns)]
 
 
+def _eager_columns(X: Tensor, columns: int | tuple[int, ...]) -> Tensor:
+    if X.is_cpu or isinstance(columns, int):
+        return _columns(X, columns)
+    return X[:, constant(columns, X.device)]
+
+
 def _record_columns(X: Tensor, columns: int | tuple[int, ...]) -> Recorded:
     rows, width = X.shape
 
     def backprop(dY: Tensor) -> tuple[Tensor]:
-        picked = torch.tensor(columns, device=dY.device).view(-1)
+        picked = constant(columns, dY.device).view(-1)
         return (dY.new_zeros(rows, width).index_add_(1, picked, dY.reshape(rows, -1)),)
 
-    return _columns(X, columns), backprop
+    return _eager_columns(X, columns), backprop
 
 
-COLUMNS = Operation("columns", _columns, _record_columns, is_rowwise=True)
+COLUMNS = Operation("columns", _columns, _record_columns, _eager_columns, is_rowwise=True)
 
 
 def record_gather(table: Tensor, ids: Tensor) -> Recorded:

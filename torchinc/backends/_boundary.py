@@ -14,6 +14,7 @@ from .._arrays.bridge import (
     as_tensor,
     copied_tensor,
     copy_array,
+    hand_back,
     is_array,
     is_read_only,
     shared_tensor,
@@ -21,6 +22,7 @@ from .._arrays.bridge import (
 from .._arrays.dtypes import NUMPY_DTYPES, cast, implied, moved
 from .._arrays.host import CPU, readable
 from .._startup.threads.count import adapt_once
+from ..compat import cupy
 from ..kernels.memory import raising_memory_error
 from . import _checks
 
@@ -45,7 +47,7 @@ class Boundary:
         """
         array = self._wrap(tensor)
         if below is not None and isinstance(array, DeviceArray):
-            array._note_bound(below)
+            array._note_range(0, below - 1)
         return array
 
     def tensor(self, array: Any) -> Tensor:
@@ -106,8 +108,9 @@ class Boundary:
     def checked_ids(self, array: Any, low: int, size: int, of: str) -> tuple[Tensor, bool]:
         """Ids, checked for low <= id < size (low <= 0), and whether any may be negative."""
         ids = self.ints(array)
-        if isinstance(array, DeviceArray) and array._is_known_below(size):
-            return ids, False
+        known = array._known_range if isinstance(array, DeviceArray) else None
+        if known is not None and low <= known[0] and known[1] < size:
+            return ids, known[0] < 0
         # The caller's own array, if that is on the host, where looking is free.
         return ids, _checks.id_range(
             array if type(array) is numpy.ndarray else ids, low, size, of
@@ -172,7 +175,7 @@ class _Editing:
         self._copies: list[tuple[Array, Tensor]] = []
 
     def __enter__(self) -> list[Tensor]:
-        tensors = []
+        self._tensors = tensors = list[Tensor]()
         for array in self._arrays:
             tensor = shared_tensor(array)
             if tensor is None:
@@ -184,6 +187,9 @@ class _Editing:
         return tensors
 
     def __exit__(self, error: type[BaseException] | None, *details: Any) -> None:
+        if cupy is not None:
+            for array, tensor in zip(self._arrays, self._tensors):
+                hand_back(array, tensor)
         for array, tensor in self._copies if error is None else ():
             copy_array(array, tensor)
 

@@ -5,7 +5,7 @@ from .._plumbing.warning import warn_caller
 from ..kernels.losses import one_hot
 from ..kernels.memory import raising_memory_error
 from ..kernels.tables import wrap_ids
-from . import _checks, get_array_ops
+from . import get_array_ops
 
 
 @raising_memory_error
@@ -17,7 +17,8 @@ def to_categorical(
     labels = ops._boundary.ints(Y)
     classes = int(labels.max()) + 1 if n_classes is None else n_classes
     _check_smoothing(label_smoothing, classes)
-    if (lowest := _checks.id_range(labels, -classes, classes, "a set of classes")) < 0:
+    _, may_be_negative = ops._boundary.checked_ids(Y, -classes, classes, "a set of classes")
+    if may_be_negative and labels.numel() and (lowest := int(labels.min())) < 0:
         warn_caller(f"The label {lowest} counts from the end, and so is class {classes + lowest}.")
         labels = wrap_ids(labels, classes)
     return ops._boundary.array(one_hot(labels, classes, label_smoothing))

@@ -2,6 +2,7 @@
 
 import torch
 
+from .._arrays.array import DeviceArray
 from .._arrays.bridge import Array, as_tensor, writable_tensor
 from .._arrays.dtypes import moved
 from .._arrays.lookup import find_device
@@ -23,6 +24,8 @@ def xp2torch(
     """
     adapt_once()
     target = get_torch_default_device() if device is None else find_device(device)
+    if isinstance(xp_tensor, DeviceArray):
+        xp_tensor._forget_range()
     with ordinary_mode():
         return moved(writable_tensor(xp_tensor), target).detach().requires_grad_(requires_grad)
 

@@ -25,7 +25,8 @@ def _gpu_kind() -> str | None:
     named = os.environ.get("TORCHINC_DEVICE")
     if named in SIMULATED:
         return named
-    return "cuda" if compat.has_torch_cuda_gpu else "mps" if compat.has_torch_mps_gpu else None
+    # Unlike `compat`'s flag, this asks CUDA itself, which says no if the driver is too old.
+    return "cuda" if torch.cuda.is_available() else "mps" if compat.has_torch_mps_gpu else None
 
 
 def gpu_is_available() -> bool:

@@ -10,6 +10,7 @@ from torch import Tensor
 from .._arrays.bridge import Array, is_array
 from ..kernels import hashing, positions, tables
 from ..kernels.cpu.tables import scatter_add_
+from ..kernels.devices import sent
 from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
 from ._creation import CreationOps
@@ -84,7 +85,7 @@ class EmbeddingOps(CreationOps):
         with self._boundary.editing(table) as (target,):
             rows = _one_row_each(self._boundary.tensor(values), given.shape, target.shape[1:])
             if rows.dtype is not target.dtype or not (rows.is_cpu and target.is_cpu):
-                rows, ids = rows.to(target), ids.to(target.device)
+                rows, ids = sent(rows.to(target.dtype), target.device), sent(ids, target.device)
             if has_negative and skip_negative:
                 ids, rows = tables.skip_negative_ids(ids, rows)
             elif has_negative:

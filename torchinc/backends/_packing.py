@@ -1,7 +1,7 @@
 """Ops that rearrange sequences between lists, one flat array, and padded arrays."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy
 
@@ -14,6 +14,14 @@ from ._typed import TypedOps
 
 
 class PackingOps(TypedOps):
+    def _as_arrays(self, X: Sequence[Array]) -> list[Array]:
+        """`asarray` of each. Host arrays that could be joined go to a GPU in one upload."""
+        is_upload = self._boundary.device.type != "cpu" and all(type(x) is numpy.ndarray for x in X)
+        if not (is_upload and len({(x.dtype, x.ndim, x.shape[1:]) for x in X}) == 1 and X[0].ndim):
+            return [self.asarray(x) for x in X]
+        joined = self.asarray(numpy.concatenate(X))
+        return [joined[start:end] for start, end in pairwise(accumulate(map(len, X), initial=0))]
+
     def flatten(
         self, X: Sequence[Array], dtype: DTypes | None = None, pad: int = 0, ndim_if_empty: int = 2
     ) -> Array:
@@ -23,7 +31,7 @@ class PackingOps(TypedOps):
         """
         if X is None or len(X) == 0:
             return self.alloc((0,) * ndim_if_empty, dtype=dtype or "float32")
-        parts = [self.asarray(x) for x in X if 0 not in x.shape]
+        parts = self._as_arrays([x for x in X if 0 not in x.shape])
         if not parts:
             return self.alloc(X[0].shape, dtype=dtype or "float32")
         if pad >= 1:
@@ -52,7 +60,7 @@ class PackingOps(TypedOps):
             raise ValueError(f"Rounding for padding must at least be 1, was: {round_to}")
         if len(seqs) == 0:
             raise ValueError("Cannot pad empty sequence")
-        seqs = [self.asarray(seq) for seq in seqs]
+        seqs = self._as_arrays(seqs)
         kinds = {(seq.shape[1:], seq.dtype.name) for seq in seqs}
         if len(kinds) > 1:
             raise ValueError(

@@ -23,31 +23,30 @@ def fix_random_seed(seed: int = 0) -> None:
         torch.backends.cudnn.deterministic = True
 
 
-def _accelerator() -> tuple[str, Any]:
-    """The current backend's device type, and its torch module if that has a generator."""
-    kind = get_current_ops()._boundary.device.type
-    return kind, torch.get_device_module(kind) if kind in ("cuda", "mps", "xpu") else None
+def _accelerator() -> torch.device | None:
+    """The current backend's device, if it has a generator. torch's current one may be another."""
+    device = get_current_ops()._boundary.device
+    return device if device.type in ("cuda", "mps", "xpu") else None
 
 
 def get_random_state() -> dict[str, Any]:
     """As plain data, which checkpoints hold."""
-    kind, module = _accelerator()
-    return {
-        "python": random.getstate(),
-        "numpy": numpy.random.get_state(),
-        "torch": {
-            "cpu": torch.get_rng_state(),
-            **({kind: module.get_rng_state()} if module else {}),
-        },
-    }
+    states = {"cpu": torch.get_rng_state()}
+    if (device := _accelerator()) is not None:
+        states[device.type] = torch.get_device_module(device).get_rng_state(device)
+    return {"python": random.getstate(), "numpy": numpy.random.get_state(), "torch": states}
 
 
 def set_random_state(saved: dict[str, Any]) -> None:
     version, words, gaussian = saved["python"]
     random.setstate((version, tuple(words), gaussian))
     numpy.random.set_state(tuple(saved["numpy"]))
-    kind, module = _accelerator()
-    for name, owner in ("cpu", torch), (kind, module):
-        if owner is not None and name in saved["torch"]:  # A run may move to another device.
-            state = saved["torch"][name]
-            owner.set_rng_state(state if isinstance(state, torch.Tensor) else copied_tensor(state))
+    states = {
+        kind: state if isinstance(state, torch.Tensor) else copied_tensor(state)
+        for kind, state in saved["torch"].items()
+    }
+    if "cpu" in states:
+        torch.set_rng_state(states["cpu"])
+    device = _accelerator()
+    if device is not None and device.type in states:  # A run may move to another kind of device.
+        torch.get_device_module(device).set_rng_state(states[device.type], device)

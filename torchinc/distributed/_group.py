@@ -13,6 +13,7 @@ import torch.distributed as dist
 from ..backends import get_current_ops
 from ..backends._boundary import boundary
 from ..backends._devices import require_gpu
+from ..kernels.memory import check_memory
 
 
 def _is_joined() -> bool:
@@ -30,31 +31,36 @@ def world_size() -> int:
 def init(*, gpu_id: int = -1, timeout: float = 1800) -> None:
     """Join the other ranks, over NCCL on CUDA and over gloo elsewhere. Call it before building.
 
-    gpu_id: the first GPU to use on each machine, whose ranks take one each. If the current backend
-        is on CUDA already, the default is its GPU.
-    timeout: the seconds to wait for a rank that has gone silent, before raising.
+    gpu_id: the first GPU to use on each machine, whose ranks take one each. Without it, a rank that
+        is on GPU 0 moves to the GPU of its local rank, and one that is on another stays there.
+    timeout: the seconds to wait for a rank that has gone silent. Then gloo raises, and NCCL ends
+        the process.
     """
-    device = boundary(get_current_ops()).device
-    if gpu_id < 0 and device.type == "cuda":
-        gpu_id = device.index
     if _is_joined():
         return
+    device, local_rank = boundary(get_current_ops()).device, int(os.environ.get("LOCAL_RANK", 0))
     if gpu_id >= 0:
-        require_gpu(gpu_id + int(os.environ.get("LOCAL_RANK", 0)))
+        require_gpu(gpu_id + local_rank)
+    elif device.type == "cuda":
+        require_gpu(device.index or local_rank)
     if "WORLD_SIZE" in os.environ:
-        backend = "nccl" if boundary(get_current_ops()).device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, timeout=timedelta(seconds=timeout))
-        atexit.register(_leave)
+        use_nccl = boundary(get_current_ops()).device.type == "cuda" and dist.is_nccl_available()
+        dist.init_process_group("nccl" if use_nccl else "gloo", timeout=timedelta(seconds=timeout))
+        # Leaving an NCCL group waits for the others. After a failure, which an exit handler can't
+        # always tell, they would be waiting for this rank in a collective.
+        if not use_nccl:
+            atexit.register(leave)
 
 
-def _leave() -> None:
+def leave() -> None:
     if _is_joined():
         dist.destroy_process_group()
 
 
 def wire_device() -> torch.device:
     """Where tensors have to be for the ranks to exchange them."""
-    on_cuda = "nccl" in dist.get_backend()
+    # `get_backend` says "undefined" if torch chose the backend.
+    on_cuda = "nccl" in dist.get_backend_config()
     return torch.device("cuda", torch.cuda.current_device()) if on_cuda else torch.device("cpu")
 
 
@@ -62,7 +68,10 @@ def wire_device() -> torch.device:
 def communicating() -> Iterator[None]:
     try:
         yield
+    except (torch.cuda.OutOfMemoryError, MemoryError):
+        raise
     except RuntimeError as error:
+        check_memory(error)
         problem = f"Rank {rank()} lost contact with another, which has died or timed out: {error}"
         raise RuntimeError(problem) from error
 

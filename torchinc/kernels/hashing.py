@@ -58,7 +58,11 @@ def table_rows(
     keys: Tensor, columns: Sequence[int], seeds: Sequence[int], sizes: Sequence[int]
 ) -> Tensor:
     """(rows, k) -> (tables, rows, 4): the rows that each table's column of keys picks in it."""
-    column, seed, size = torch.tensor([columns, seeds, sizes], device=keys.device).unbind()
+    return _table_rows(keys, torch.tensor([columns, seeds, sizes], device=keys.device))
+
+
+def _table_rows(keys: Tensor, tables: Tensor) -> Tensor:
+    column, seed, size = tables.unbind()
     words = hash_words(keys.T.index_select(0, column), seed.view(-1, 1))
     return to_rows(words, size.view(-1, 1, 1))
 

@@ -16,8 +16,8 @@ def one_hot(labels: Tensor, classes: int, smoothing: float) -> Tensor:
 def outside_unit_interval(X: Tensor) -> bool:
     if X.numel() == 0:
         return False
-    low, high = X.aminmax()
-    return low.item() < 0 or high.item() > 1
+    low, high = torch.stack(X.aminmax()).tolist()  # One read, on a device.
+    return low < 0 or high > 1
 
 
 def difference(guesses: Tensor, truths: Tensor, mask: Tensor | None = None, *, over: int) -> Tensor:

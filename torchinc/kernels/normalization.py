@@ -3,17 +3,31 @@
 import torch
 from torch import Tensor
 
+from .devices import is_like_mps
+
 _EPSILON = 1e-8
 
 
 def layer_norm(X: Tensor, gain: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """(rows, width) -> the output, and each row's mean and inverse deviation, (rows, 1)."""
+    if not X.is_cpu and is_like_mps(X.device):
+        return _in_two_passes(X, gain, bias)
     return torch.native_layer_norm(X, gain.shape, gain, bias, _EPSILON)
 
 
 def normalized(X: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
     """`layer_norm`'s output alone."""
+    if not X.is_cpu:
+        return layer_norm(X, gain, bias)[0]
     return torch.layer_norm(X, gain.shape, gain, bias, _EPSILON, False)
+
+
+def _in_two_passes(X: Tensor, gain: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """torch's MPS kernel takes a variance below 1e-6 for zero (pytorch/pytorch#190491)."""
+    mean = X.mean(-1, keepdim=True)
+    centered = X - mean
+    inverse_deviation = (centered.square().mean(-1, keepdim=True) + _EPSILON).rsqrt()
+    return torch.addcmul(bias, centered * inverse_deviation, gain), mean, inverse_deviation
 
 
 def backprop_layer_norm(

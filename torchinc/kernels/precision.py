@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from .devices import is_like_cuda
+from .tf32 import with_exact_products
+
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 # Few CPUs have TF32, and people allow it for their GPU's sake.
@@ -34,6 +37,7 @@ def at_full_precision(kernel: Callable[_Arguments, _Result]) -> Callable[_Argume
 
     A caller's `torch.autocast` block or `set_float32_matmul_precision` would narrow them.
     """
+    without_tf32: Any = functools.partial(with_exact_products, kernel)
 
     @functools.wraps(kernel)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
@@ -42,12 +46,15 @@ def at_full_precision(kernel: Callable[_Arguments, _Result]) -> Callable[_Argume
             # Other threads share that setting, so it has to stay. float64 is exempt from it.
             wide = kernel(*_recast(args, torch.float32, torch.float64), **kwargs)
             return _recast(wide, torch.float64, torch.float32)
-        device = "cpu" if first.is_cpu else first.device.type
+        device, exact = "cpu", kernel
+        if not first.is_cpu:
+            device = first.device.type
+            exact = without_tf32 if is_like_cuda(first.device) else kernel
         if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
-            return kernel(*args, **kwargs)
+            return exact(*args, **kwargs)
         try:
             torch.set_autocast_enabled(device, False)
-            return kernel(*args, **kwargs)
+            return exact(*args, **kwargs)
         finally:
             torch.set_autocast_enabled(device, True)
 

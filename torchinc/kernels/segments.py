@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+_SUM, _MAX = 0, 2  # The modes of `embedding_bag`.
+
 
 def segment_of_row(lengths: Tensor, rows: int) -> Tensor:
     """(seqs,) -> (rows,): the sequence that each row is in."""
@@ -22,8 +24,19 @@ def lasts(lengths: Tensor) -> Tensor:
     return lengths.cumsum(0) - 1
 
 
+def _as_bags(X: Tensor, lengths: Tensor, mode: int) -> tuple[Tensor, ...]:
+    """For accelerators, where one thread then goes through each sequence in order.
+
+    Scattering needs atomics there. CUDA's add in any order, and MPS lacks some for integers.
+    """
+    rows = torch.arange(X.shape[0], device=X.device)
+    return torch.embedding_bag(X.contiguous(), rows, starts(lengths), mode=mode)
+
+
 def reduce_sum(X: Tensor, lengths: Tensor) -> Tensor:
     """(rows, width), (seqs,) -> (seqs, width)"""
+    if not X.is_cpu and X.numel():
+        return _as_bags(X, lengths, _SUM)[0]
     sums = X.new_zeros(lengths.shape[0], X.shape[1])
     return sums.index_add_(0, segment_of_row(lengths, X.shape[0]), X)
 
@@ -50,6 +63,12 @@ def reduce_max(X: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
 
     Ties go to the earliest row. A NaN wins only as the first of its sequence.
     """
+    if not X.is_cpu and X.numel():
+        maxima, _, _, their_rows = _as_bags(X, lengths, _MAX)
+        return maxima, (their_rows - starts(lengths).unsqueeze(1)).int()
+    if not X.is_cpu:
+        empty = X.new_empty(lengths.shape[0], X.shape[1])
+        return empty, empty.int()
     rows, width = X.shape
     segment, first = segment_of_row(lengths, rows), starts(lengths)
     position = (torch.arange(rows, device=X.device) - first[segment]).unsqueeze(1)

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from .._graph import Batch, Builder, Sequences, Value
+from ..kernels.devices import sent
 
 FORMS = "list", "ragged", "padded"
 # The methods by which layers convert between those forms.
@@ -38,6 +39,6 @@ def with_lengths_on_device(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """For a `kernel(X, lengths)` that computes on lengths, which a graph keeps on the host."""
 
     def run(X: Tensor, lengths: Tensor, **options: Any) -> Any:
-        return kernel(X, lengths=lengths.to(X.device), **options)
+        return kernel(X, lengths=sent(lengths, X.device), **options)
 
     return run

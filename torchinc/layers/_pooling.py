@@ -9,6 +9,7 @@ from .._arrays.bridge import Array
 from .._graph import Batch, Builder, Declined, Operation, Value, lowering
 from .._graph.ir import FLOATS
 from .._graph.operations import Recorded
+from ..kernels.devices import sent
 from ..model import Model
 from ..types import Ragged
 from ..types._validation import check_gradient_shape
@@ -41,7 +42,7 @@ def lower_pooling(
         def run(X: Tensor, lengths: Tensor) -> Any:
             if not (takes_empty or all(lengths.tolist())):
                 raise Declined
-            return function(X, lengths.to(X.device))
+            return function(X, sent(lengths, X.device))
 
         return run
 

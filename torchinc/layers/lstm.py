@@ -18,6 +18,7 @@ from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
 from ..kernels import lstm as kernels
 from ..kernels.cpu import lstm as eager
+from ..kernels.devices import sent
 from ..kernels.lstm import weight_shapes
 from ..kernels.modes import ordinary_mode
 from ..model import Model
@@ -132,7 +133,7 @@ def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[Padded, Callable]
 
 def _traced(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Tensor:
     steps: Any = lengths.max().item()  # The lengths are on the host.
-    return kernels.lstm(weights, HC0[1], HC0[0], X, lengths.to(X.device), steps)
+    return kernels.lstm(weights, HC0[1], HC0[0], X, sent(lengths, X.device), steps)
 
 
 def _by_step(lengths: Array) -> tuple[Array, list[int]]:
@@ -146,7 +147,7 @@ def _by_step(lengths: Array) -> tuple[Array, list[int]]:
 
 def _record(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Recorded:
     rows, sizes = _by_step(lengths.numpy())
-    pack, unpack = torch.from_numpy(numpy.stack((rows, rows.argsort()))).to(X.device).unbind()
+    pack, unpack = sent(torch.from_numpy(numpy.stack((rows, rows.argsort()))), X.device).unbind()
     Y, state = eager.lstm(weights, HC0[1], HC0[0], X.index_select(0, pack), sizes)
 
     def backprop(dY: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,6 +12,7 @@ from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import uniform_init
 from ..kernels import softmax as kernels
+from ..kernels.devices import sent
 from ..kernels.elementwise import add, multiply
 from ..kernels.precision import at_full_precision
 from ..kernels.softmax import backprop_weighting
@@ -53,11 +54,11 @@ def attend(
 
 
 def _attended(X: Tensor, keys: Tensor, Q: Tensor, lengths: Tensor) -> Tensor:
-    return multiply(X, kernels.attention(keys, Q, lengths.to(X.device)))
+    return multiply(X, kernels.attention(keys, Q, sent(lengths, X.device)))
 
 
 def _record(X: Tensor, keys: Tensor, Q: Tensor, host_lengths: Tensor) -> Recorded:
-    lengths = host_lengths.to(X.device)
+    lengths = sent(host_lengths, X.device)
     weights = at_full_precision(kernels.attention)(keys, Q, lengths)
 
     def backprop(dY: Tensor) -> tuple[Tensor, ...]:

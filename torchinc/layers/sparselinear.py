@@ -14,6 +14,7 @@ from ..backends import _checks
 from ..backends._boundary import boundary
 from ..config import registry
 from ..kernels import sparse
+from ..kernels.devices import sent
 from ..kernels.elementwise import sum_rows
 from ..model import Model
 from ..types import ArrayXd
@@ -67,7 +68,7 @@ def _features(bag: tuple[Tensor, ...], layout: tuple) -> tuple[Tensor, ...]:
     """The amounts, their weights' positions, and the lengths, for (rows, k) or (rows,) keys."""
     keys, amounts, lengths = bag
     positions = sparse.weight_positions(keys.flatten(), *layout)
-    return amounts.flatten(), positions, lengths.to(keys.device) * math.prod(keys.shape[1:])
+    return amounts.flatten(), positions, sent(lengths, keys.device) * math.prod(keys.shape[1:])
 
 
 def _scores(W: Tensor, b: Tensor, *bag: Tensor, layout: tuple) -> Tensor:

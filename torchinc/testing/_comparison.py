@@ -9,6 +9,7 @@ from .._arrays.array import DeviceArray
 from .._arrays.bridge import Array, to_numpy
 from ..backends import get_current_ops, use_ops
 from ..backends._boundary import boundary
+from ..kernels.tf32 import with_exact_modules
 from ..layers._batches import data_in
 from ..layers.with_cpu import moved_to
 from ..model import Model, set_dropout_rate
@@ -21,13 +22,15 @@ def assert_same_on(
 ) -> None:
     """Assert that a model gives on the device what it gives on NumpyOps, and keeps it there.
 
-    It compares copies, with dropout off: the prediction, and a training pass with its gradients.
+    It compares copies, with dropout and TF32 off: the prediction, and a training pass with its
+    gradients.
     """
     with own_random_state():
         with use_ops("numpy"):
             expected = _results(model, X)
         with use_ops("torch", device=device):
-            actual, home = _results(model, X), boundary(get_current_ops()).device
+            actual = with_exact_modules(_results, model, X)
+            home = boundary(get_current_ops()).device
     if list(actual) != list(expected):
         raise AssertionError(f"On '{device}' there are {list(actual)}, not {list(expected)}.")
     for label, array in actual.items():

@@ -18,6 +18,7 @@ from ..naming import name_of
 from ._table import Forms
 
 FORMS = Forms()
+_ID_TYPES = torch.int32, torch.int64
 CONVERSIONS = {"array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray"}
 
 
@@ -48,8 +49,11 @@ def _converted(xp: Any, a: Any, dtype: Any) -> tuple[DeviceArray, bool]:
         source = shared if is_ready else None
     if tensor.dtype not in NUMPY_DTYPES:
         raise TypeError(f"Device arrays don't support dtype {tensor.dtype}.")
-    tensor = moved(tensor if wanted is None else cast(tensor, wanted), xp.device)
-    return DeviceArray(tensor), tensor is source
+    tensor = tensor if wanted is None else cast(tensor, wanted)
+    result = DeviceArray(placed := moved(tensor, xp.device))
+    if tensor.is_cpu and not placed.is_cpu and tensor.dtype in _ID_TYPES and tensor.numel():
+        result._note_range(*map(int, tensor.aminmax()))  # Looking is cheap while they are here.
+    return result, placed is source
 
 
 @FORMS

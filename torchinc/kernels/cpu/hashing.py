@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .. import hashing
+from ..devices import constant
 
 _MAX_REMEMBERED = 2**15  # Rows of keys, for each set of tables. With six tables, about 8 MB.
 _MAX_ROWS = 128  # With more, hashing them all costs less than looking each up.
@@ -21,7 +22,9 @@ def table_rows(
     keys: Tensor, columns: tuple[int, ...], seeds: tuple[int, ...], sizes: tuple[int, ...]
 ) -> Tensor:
     """(rows, k) -> (tables, rows, 4)"""
-    if type(keys) is not Tensor or not keys.is_cpu or not 0 < keys.shape[0] <= _MAX_ROWS:
+    if not keys.is_cpu:
+        return hashing._table_rows(keys, constant((columns, seeds, sizes), keys.device))
+    if type(keys) is not Tensor or not 0 < keys.shape[0] <= _MAX_ROWS:
         return hashing.table_rows(keys, columns, seeds, sizes)
     memo, names = _memo(columns, seeds, sizes), _as_bytes(keys.numpy())
     try:

@@ -27,6 +27,8 @@ def backprop_gather_add(dY: Tensor, columns: Sequence[Tensor], table_size: int) 
 def distinct(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """(count,) -> each distinct key's first position, each key's group, and the groups' sizes."""
     _, group, sizes = torch.unique(keys, return_inverse=True, return_counts=True)
+    if not keys.is_cpu:  # MPS can't scatter the minimum of int64 before macOS 15.
+        return group.argsort(stable=True)[sizes.cumsum(0) - sizes], group, sizes
     positions = torch.arange(keys.shape[0], device=keys.device)
     first = torch.empty_like(sizes).scatter_reduce_(0, group, positions, "amin", include_self=False)
     return first, group, sizes

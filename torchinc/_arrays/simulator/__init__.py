@@ -1,12 +1,11 @@
 """Two simulated accelerators: real values, in host memory, behind a device that isn't the host.
 
 torch's interface for backends written in Python is experimental, so all use of it is here.
+`refusals` and `rounding` have the real devices' rules, and `activity` counts their work.
 """
 
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -14,10 +13,15 @@ from torch.utils import backend_registration
 from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from .naming import has_float64, name_of
-from .simulator_mps import missing_on_mps
+from ...kernels.devices import is_like_cuda
+from ..naming import has_float64, name_of
+from . import activity, refusals, rounding
+from .activity import Activity as Activity
+from .activity import count_activity as count_activity
+from .calls import Call
 
 aten = torch.ops.aten
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 IS_AVAILABLE = hasattr(backend_registration, "_setup_privateuseone_for_python_backend")
 NEEDS_NEWER_TORCH = "The simulated devices need torch 2.10 or newer"
@@ -32,39 +36,13 @@ _READS = {
     "unique_dim",
     "unique_consecutive",
     "bincount",
+    "_linalg_check_errors",
 }
+_INDEXING = "index", "index_put", "_index_put_impl"
 _FACTORIES = (
     "empty.memory_format empty_strided arange arange.start arange.start_step eye eye.m linspace "
     "rand.generator randperm"
 )
-
-
-@dataclass
-class Activity:
-    """What the simulated devices did within a `count_activity` block."""
-
-    to_host: int = 0  # Reads, each of which would wait for all the work queued before it.
-    to_device: int = 0
-    launches: int = 0  # Operators that compute or copy on the device. Views don't count.
-
-
-_counters: list[Activity] = []
-
-
-@contextmanager
-def count_activity() -> Iterator[Activity]:
-    """Count the transfers and launches on "sim" and "sim-mps" within the block."""
-    activity = Activity()
-    _counters.append(activity)
-    try:
-        yield activity
-    finally:
-        _counters[:] = [counter for counter in _counters if counter is not activity]
-
-
-def _count(event: str) -> None:
-    for counter in _counters:
-        setattr(counter, event, getattr(counter, event) + 1)
 
 
 class SimTensor(torch.Tensor):
@@ -118,7 +96,16 @@ class SimTensor(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        if _is_made_of_others(func):  # Outside inference mode, autograd has taken it apart.
+            return func._op_dk(_COMPOSITE, *args, **kwargs or {})
+        if (cell := _CELLS.get(func.overloadpacket.__name__)) is not None:
+            return cell(*args)
         return _dispatch(func, args, kwargs or {})
+
+
+@functools.cache
+def _is_made_of_others(func: Any) -> bool:
+    return func.has_kernel_for_dispatch_key(_COMPOSITE)
 
 
 def _unwrapped(value: Any) -> Any:
@@ -127,40 +114,75 @@ def _unwrapped(value: Any) -> Any:
     return torch.device("cpu") if isinstance(value, torch.device) else value
 
 
-def _common_device(name: str, args: Any, tensors: list[torch.Tensor]) -> torch.device:
+def _indices(call: Call) -> list[torch.Tensor]:
+    return [each for each in call.args[1] if each is not None] if call.name in _INDEXING else []
+
+
+def _common_device(call: Call) -> torch.device:
     """As on CUDA, only host scalars and host indices may meet a device's tensors."""
-    indices = tree_leaves(args[1]) if name in ("index", "index_put", "index_put_") else []
+    indices = _indices(call)
     devices = {
         tensor.device
-        for tensor in tensors
+        for tensor in call.tensors
         if not (tensor.is_cpu and (tensor.ndim == 0 or any(tensor is each for each in indices)))
     }
     if len(devices) > 1:
         names = " and ".join(sorted(map(name_of, devices)))
-        raise RuntimeError(f"Expected all tensors of {name} to be on the same device, got {names}.")
+        raise RuntimeError(
+            f"Expected all tensors of {call.name} to be on the same device, got {names}."
+        )
     return devices.pop()
 
 
-def _dispatch(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    name = func.overloadpacket.__name__
-    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-    if name in ("copy_", "_to_copy"):
-        source = args[1 if name == "copy_" else 0].device
-        device = args[0].device if name == "copy_" else kwargs.get("device") or source
-        if device.type == "cpu":
-            _count("to_host")
-        else:
-            _count("to_device" if source.type == "cpu" else "launches")
+def _count_copy(call: Call) -> torch.device:
+    """Gives the device that it goes to."""
+    source = call.args[1 if call.name == "copy" else 0].device
+    target = call.args[0].device if call.name == "copy" else call.kwargs.get("device") or source
+    if not call.args[0].numel():
+        return target  # torch doesn't ask the device to copy nothing.
+    if target.type == "cpu":
+        activity.count_read()
+    elif source.type == "cpu":
+        activity.count_upload(is_blocking=not call.argument("non_blocking"))
     else:
-        home = _common_device(name, args, tensors)
+        activity.count_launch()
+    return target
+
+
+def _count_operator(call: Call) -> None:
+    if not call.func.is_view:
+        activity.count_launch()
+    if call.name in _READS or (
+        call.name == "repeat_interleave" and call.argument("output_size") is None
+    ):
+        activity.count_read()
+    for index in _indices(call):
+        if index.is_cpu:
+            activity.count_upload(is_blocking=True)
+        elif index.dtype == torch.bool and not _fills_with_number(call):
+            activity.count_read()
+
+
+def _fills_with_number(call: Call) -> bool:
+    """Then torch applies a mask as it is, and doesn't ask how many cells it picks."""
+    values = call.argument("values")
+    return values is not None and values.is_cpu and not call.argument("accumulate")
+
+
+def _dispatch(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    call, on_host = Call(func, args, kwargs, tensors), tree_map(_unwrapped, args)
+    if call.name in ("copy", "_to_copy"):
+        device = _count_copy(call)
+    else:
+        home = _common_device(call)
         device = kwargs.get("device") or home
-        if not has_float64(home) and missing_on_mps(func):
-            raise NotImplementedError(f"MPS doesn't implement {func}, and so nor does sim-mps.")
-        if not func.is_view:
-            _count("launches")
-        if _waits(name, tensors, kwargs):
-            _count("to_host")
-    result = func(*tree_map(_unwrapped, args), **tree_map(_unwrapped, kwargs))
+        refusals.check(call, home)
+        if is_like_cuda(home):
+            rounding.check_determinism(call)
+            on_host = rounding.as_multiplied(call.name, on_host)
+        _count_operator(call)
+    result = func(*on_host, **tree_map(_unwrapped, kwargs))
     if device.type == "cpu":
         return result
     if func._schema.is_mutable:
@@ -169,12 +191,6 @@ def _dispatch(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     with torch.inference_mode(args[0].is_inference()) if func.is_view else nullcontext():
         wrapped = tree_map_only(torch.Tensor, lambda values: SimTensor(values, device), result)
     return return_and_correct_aliasing(func, args, kwargs, wrapped) if func.is_view else wrapped
-
-
-def _waits(name: str, tensors: list[torch.Tensor], kwargs: dict[str, Any]) -> bool:
-    if name == "repeat_interleave":
-        return kwargs.get("output_size") is None
-    return name in _READS or (name == "index" and any(t.dtype == torch.bool for t in tensors[1:]))
 
 
 def _edited(result: Any, tensors: list[torch.Tensor]) -> Any:
@@ -192,7 +208,7 @@ def _create(func: Any, *args: Any, device: torch.device, **kwargs: Any) -> SimTe
 
 def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> Any:
     """`torch.tensor(..., device=...)` copies with Python dispatch turned off, and ends up here."""
-    return _dispatch(aten.copy_.default, (target, source), {})
+    return _dispatch(aten.copy_.default, (target, source, non_blocking), {})
 
 
 # On accelerators torch's recurrent modules call fused kernels, which have no version for the host.
@@ -216,6 +232,9 @@ def _lstm_cell(from_input: Any, from_hidden: Any, cell: Any, *biases: Any) -> tu
     return emit.sigmoid() * cell.tanh(), cell, gates
 
 
+_CELLS: dict[str, Any] = {"_thnn_fused_gru_cell": _gru_cell, "_thnn_fused_lstm_cell": _lstm_cell}
+
+
 @functools.cache
 def register() -> torch.library.Library:
     """Make "sim" a torch device. The result has to be kept alive, which the cache does."""
@@ -233,6 +252,6 @@ def register() -> torch.library.Library:
         func = getattr(getattr(aten, packet), overload or "default")
         library.impl(name, functools.partial(_create, func), "PrivateUse1")
     library.impl("_copy_from", _copy_from, "PrivateUse1")
-    library.impl("_thnn_fused_gru_cell", _gru_cell, "AutogradPrivateUse1")
-    library.impl("_thnn_fused_lstm_cell", _lstm_cell, "AutogradPrivateUse1")
+    for name, cell in _CELLS.items():
+        library.impl(name, cell, "AutogradPrivateUse1")
     return library
