@@ -233,7 +233,10 @@ def limited(quota=None, cpus=None, chosen=None):
 
 
 def warm_parent():
+    from torchinc.kernels.cpu.one_core import on_one_core
+
     results = {"parent": predict()}
+    on_one_core(int)  # This must not pass for the user's choice of a count.
     for how in FORKS:
         for name, case in children_of_a_warm_parent(how).items():
             results[f"{how}: {name}"] = warm(case)

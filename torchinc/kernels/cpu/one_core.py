@@ -21,15 +21,18 @@ def on_one_core(kernel: Callable[..., _Result], *arguments: Any) -> _Result:
     threads = torch.get_num_threads()
     if threads == 1 or set_openmp_threads is None or swap_mkl_threads is None:
         return kernel(*arguments)
+    # MKL's count for this thread is 0 unless the user chose one. It has to be put back as it was,
+    # or forked workers would take the default for a choice, and keep all their threads.
+    own = threads
     try:
         try:
             set_openmp_threads(1)
-            swap_mkl_threads(1)
+            own = swap_mkl_threads(1)
             return kernel(*arguments)
         finally:
-            swap_mkl_threads(threads)
+            swap_mkl_threads(own)
             set_openmp_threads(threads)
     except BaseException:  # An interrupt may have landed among the two calls above.
-        swap_mkl_threads(threads)
+        swap_mkl_threads(own)
         set_openmp_threads(threads)
         raise
