@@ -67,9 +67,11 @@ def set_dropout_rate(
     model: _NodeT, drop: float, attrs: Iterable[str] = ("dropout_rate",)
 ) -> _NodeT:
     """Set the rate on each node that has one of these attributes."""
-    names = set(attrs)
+    names = tuple(attrs)
     for node in model.walk():
-        node.attrs.update(dict.fromkeys(names.intersection(node.attrs), drop))
+        for name in names:
+            if name in node.attrs:
+                node.attrs[name] = drop
     return model
 
 

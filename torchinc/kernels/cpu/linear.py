@@ -15,6 +15,9 @@ from .one_core import CACHED_VALUES, on_one_core
 # rows are rounded up to few distinct counts, and small products don't go that way.
 _ROW_MULTIPLE = 256
 _MIN_WEIGHTS = 4096
+# A second thread saves less than it costs on fewer multiplications than this, such as a sentence's.
+# It also spins for a while afterwards, which slows spaCy's own code if the two share a core.
+_ONE_CORE_PRODUCTS = 2**23
 
 
 @at_full_precision
@@ -35,6 +38,8 @@ def gemm_(out: Tensor, X: Tensor, Y: Tensor) -> None:
     """On the host. Autocast leaves alone an operator that is given `out`."""
     if narrows_float32():
         out.copy_(gemm(X, Y))
+    elif len(X) * Y.numel() <= _ONE_CORE_PRODUCTS:
+        on_one_core(lambda: torch.mm(X, Y, out=out))
     else:
         torch.mm(X, Y, out=out)
 
@@ -50,6 +55,8 @@ def affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tensor:
         and onednn.is_enabled()
     ):
         return _affine_as_convolution(X, W, b, window)
+    if X.is_cpu and X.ndim == 2 and len(X) * W.numel() <= _ONE_CORE_PRODUCTS:
+        return on_one_core(plain.affine, X, W, b, window)
     return plain.affine(X, W, b, window)
 
 
