@@ -50,6 +50,11 @@ PLUGINS = {
     ),
     "`en_core_web_sm` in gunicorn and uWSGI, in joblib, `DataLoader` and Dask workers, and in a "
     "PyInstaller bundle, with thinc's annotations": ("servers", "test_servers"),
+    "The parser's and entity recognizer's steps in `en_core_web_trf`, `de_core_news_sm` and "
+    "`es_core_news_md` give spaCy's own annotations, on `NumpyOps` and `sim`": (
+        "plugins",
+        "test_released_steps",
+    ),
     "JAX arrays in and out, on CPU": ("plugins", "test_jax"),
     "MXNet, on CPU": ("mxnet", "test_mxnet"),
     "Nsight Systems: the names, nesting and colours of ranges, on CPU": ("nsight", "test_nsight"),

@@ -68,6 +68,23 @@ def pipe(corpus: Path | None, pipeline: str = SMALL, n_process: int = 1) -> Resu
     return _timed(lambda: [doc.tensor for doc in nlp.pipe(texts, **options)])
 
 
+def _annotated(one_pass: Callable[[], list]) -> Result:
+    """Gives each token's head, and its labels as numbers that floats hold exactly."""
+    attributes = "HEAD", "DEP", "ENT_IOB", "ENT_TYPE"
+    output = numpy.concatenate([doc.to_array(attributes) % 2**32 for doc in one_pass()])
+    return median_seconds(one_pass), output.astype("float64")
+
+
+def only(corpus: Path | None, *components: str) -> Result:
+    nlp, texts = spacy.load(SMALL, enable=components), read_texts(corpus)
+    return _annotated(lambda: list(nlp.pipe(texts)))
+
+
+def call(corpus: Path | None) -> Result:
+    nlp, sentences = spacy.load(SMALL), read_sentences(corpus)[:500]
+    return _annotated(lambda: list(map(nlp, sentences)))
+
+
 def tagger_and_parser(corpus: Path | None, documents: int) -> tuple:
     """spaCy's efficiency pipeline, its optimizer, and batches of 8 ten-sentence examples."""
     config = init_config(lang="en", pipeline=["tagger", "parser"], optimize="efficiency")

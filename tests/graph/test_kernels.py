@@ -27,6 +27,7 @@ from torchinc.kernels import (
     softmax,
     sparse,
     tables,
+    transitions,
     windows,
 )
 from torchinc.kernels.cpu import hashing as cpu_hashing
@@ -115,6 +116,16 @@ CALLS = {
     tables.wrap_ids: on_keys(5),
     tables.skip_negative_ids: lambda f, X, keys, lengths: f(keys[:, 0], X),
     tables.first_with_same_key: lambda f, X, keys, lengths: f(keys[:, 0] % 3),
+    transitions.token_table: on_floats(),
+    transitions.lower_matrix: lambda f, X, keys, lengths: f(
+        W.view(2, 3, 2, 9), W[:, :2].reshape(1, 2, 3, 2)
+    ),
+    transitions.state_pieces: lambda f, X, keys, lengths: f(TABLE, keys % 11, W[:, :12], W[:2, :3]),
+    transitions.class_scores: on_floats(TABLE, TABLE[:, 0]),
+    transitions.best_valid: lambda f, X, keys, lengths: f(X, X.flip(1) > 0),
+    transitions.best_moves: lambda f, X, keys, lengths: f(
+        TABLE, keys % 11, X > 0, W[:, :12], W[:2, :3], W[:, :3], W[:, 0]
+    ),
     windows.pad_rows: lambda f, X, keys, lengths: (f(X, 1, 2), f(keys, 0, 0)),
     windows.seq2col: lambda f, X, keys, lengths: (f(X, 1), f(X, 2, lengths)),
     lstm.lstm: lambda f, X, keys, lengths: f(

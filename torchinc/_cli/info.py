@@ -1,6 +1,7 @@
 """Show versions, devices, threads and the hook's state."""
 
 import importlib.metadata
+import importlib.util
 import os
 import platform
 from argparse import ArgumentParser
@@ -46,4 +47,19 @@ def _info() -> dict[str, str]:
         "backend": os.environ.get("TORCHINC_DEVICE") or "numpy (TORCHINC_DEVICE is not set)",
         "threads": count.explanation(),
         "hook": state,
+        "parser": _parser_steps(),
     }
+
+
+def _parser_steps() -> str:
+    from .._spacy import patches
+
+    if importlib.util.find_spec("spacy") is None:
+        return "spaCy is not installed"
+    if hook.is_active():
+        reason, when = patches.why_steps_stay(), ""
+    else:  # Importing spaCy now would load stock thinc.
+        version = _installed_version("spacy")
+        reason = patches.why_switched_off() or patches.why_unknown_version(version)
+        when = ", once the hook is active"
+    return f"spaCy's steps, as {reason}" if reason else f"torchinc's steps{when}"

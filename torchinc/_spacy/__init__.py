@@ -1,11 +1,24 @@
 """Everything that depends on spaCy's internals."""
 
 import functools
+import importlib.util
+
+from .._startup import hook
 
 
 @functools.cache
 def activate() -> None:
     """The import hook calls this as soon as spaCy has been imported. It acts once."""
-    from . import layers
+    from . import layers, patches
 
     layers.register()
+    if patches.why_steps_stay() is None:
+        from .parser.components import DependencyParser, EntityRecognizer
+        from .parser.step_models import step_model
+
+        patches.replace_steps(DependencyParser, EntityRecognizer, step_model)
+
+
+# Otherwise a submodule's own import of spaCy would have `activate` find that submodule half-loaded.
+if hook.is_active() and importlib.util.find_spec("spacy"):
+    importlib.import_module("spacy")

@@ -1,11 +1,38 @@
-"""Each of spaCy's functions that `torchinc train` wraps, for its own process alone."""
+"""All that is replaced in spaCy: by the hook, and by `torchinc train` for its own process."""
 
 import importlib
+import inspect
+import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from typing import Any
 from unittest.mock import patch
 
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+SWITCH = "TORCHINC_PARSER"
+# The transition systems are compiled, so their rules can't be checked here. These releases have
+# the rules that `parser/moves.py` describes.
+KNOWN_VERSIONS = SpecifierSet(">=3.8.7,<=3.8.21")
+
+_FACTORIES, _TRANSITION_MODEL = "spacy.pipeline.factories", "spacy.ml.tb_framework"
+# The globals through which spaCy builds each class, and where the class itself is.
+_CLASSES = {
+    "DependencyParser": (_FACTORIES, "spacy.pipeline.dep_parser"),
+    "EntityRecognizer": (_FACTORIES, "spacy.pipeline.ner"),
+    "ParserStepModel": (_TRANSITION_MODEL, "spacy.ml.parser_model"),
+}
+# The methods that the subclasses override, and their parameters.
+_PARSER_METHODS = {
+    "greedy_parse": ["self", "docs", "drop"],
+    "pipe": ["self", "docs", "batch_size"],
+    "update": ["self", "examples", "drop", "sgd", "losses"],
+}
+_replacements: dict[str, Any] = {}
+
+# The functions that `torchinc train` wraps.
 _MODULES = {
     "train": "spacy.cli.train",  # To join the ranks, once spaCy has read its arguments.
     "train_nlp": "spacy.cli.train",  # To silence the loggers of all ranks but one.
@@ -16,6 +43,43 @@ _MODULES = {
     "clean_output_dir": "spacy.training.loop",  # To keep the models of a run that is resumed.
     "create_before_to_disk_callback": "spacy.training.loop",  # To replace models in one move.
 }
+
+
+def why_switched_off() -> str | None:
+    return f"{SWITCH} is 0" if os.environ.get(SWITCH) == "0" else None
+
+
+def why_unknown_version(version: str) -> str | None:
+    with suppress(InvalidVersion):
+        if Version(version) in KNOWN_VERSIONS:
+            return None
+    return f"spaCy {version} is not a version that torchinc knows"
+
+
+def why_steps_stay() -> str | None:
+    """Why spaCy's parser and entity recognizer have to be left alone, if they do. Imports spaCy."""
+    version = importlib.import_module("spacy").__version__
+    if reason := why_switched_off() or why_unknown_version(version):
+        return reason
+    for name, modules in _CLASSES.items():
+        used, original = (getattr(importlib.import_module(each), name, None) for each in modules)
+        if used is None or used not in (original, _replacements.get(name)):
+            return f"something else has replaced spaCy's {name}"
+    parser = importlib.import_module("spacy.pipeline.transition_parser").Parser
+    for name, parameters in _PARSER_METHODS.items():
+        if list(inspect.signature(getattr(parser, name)).parameters) != parameters:
+            return f"spaCy's Parser.{name} has other parameters"
+    return None
+
+
+def replace_steps(parser: type, recognizer: type, step_model: Callable) -> None:
+    """Have spaCy build these from now on. Ask `why_steps_stay` first."""
+    _replacements.update(zip(_CLASSES, (parser, recognizer, step_model)))
+    for name, replacement in _replacements.items():
+        setattr(importlib.import_module(_CLASSES[name][0]), name, replacement)
+    # So a pickle names spaCy's global and nothing of ours. Whichever process loads it gets the
+    # class that its own factories would build.
+    parser.__module__ = recognizer.__module__ = _FACTORIES
 
 
 @contextmanager

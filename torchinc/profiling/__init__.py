@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..model._collect import is_pipeline, nodes_of
-from ._components import watch_components
+from ._components import notes_on_steps, watch_components
 from ._devices import DeviceMeter
 from ._layers import watch_layers
 from ._recorder import Recorder
@@ -33,9 +33,10 @@ def profile(model_or_nlp: Any, *, each_node: bool = False) -> Iterator[Report]:
     recorder = Recorder(DeviceMeter.for_nodes(nodes))
     with ExitStack() as undo:
         watch_layers(nodes, recorder, each_node, undo)
-        if is_pipeline(model_or_nlp):
-            undo.enter_context(watch_components(model_or_nlp, recorder))
         report = Report(recorder.root)
+        if is_pipeline(model_or_nlp):
+            report._notes = notes_on_steps(model_or_nlp)
+            undo.enter_context(watch_components(model_or_nlp, recorder))
         recorder.start()
         try:
             yield report

@@ -39,6 +39,19 @@ def watch_components(nlp: Any, recorder: Recorder) -> Iterator[None]:
         nlp._components[:] = [(name, original(each)) for name, each in nlp._components]
 
 
+def notes_on_steps(nlp: Any) -> list[str]:
+    """Whose code takes the steps of each parser and entity recognizer."""
+    notes = []
+    for name, component in nlp.pipeline:
+        if hasattr(component, "_why_spacy_steps"):
+            reason = component._why_spacy_steps()
+            whose = "torchinc's" if reason is None else f"spaCy's, as {reason}"
+            notes.append(f"Steps of {name}: {whose}.")
+        elif hasattr(component, "greedy_parse"):
+            notes.append(f"Steps of {name}: spaCy's, as it is not of torchinc's class.")
+    return notes
+
+
 class _Timer:
     """The methods of a component that count as its work."""
 

@@ -17,6 +17,7 @@ class Report:
     def __init__(self, root: Row) -> None:
         self.root = root
         self.wall_time = 0.0
+        self._notes: list[str] = []
 
     @property
     def rows(self) -> list[Row]:
@@ -46,6 +47,8 @@ class Report:
             width = max(map(len, cells))
             table.append([text.rjust(width) for text in cells])
         lines = ["  ".join(cells).rstrip() for cells in zip(*table)]
+        if self._notes:
+            lines += ["", *self._notes]
         if slowest := self.slowest_layer:
             share = slowest.self_time / self.root.total_time
             lines += ["", f"Slowest layer: {slowest._placed_name}, {share:.1%} of the time."]

@@ -1,0 +1,173 @@
+"""Which components get our steps, and that they are spaCy's in every other way."""
+
+import pickle
+import threading
+from unittest.mock import patch
+
+import pytest
+import spacy
+from made_up import assert_same_as_spacy, component, documents, example, spacys
+from numpy.random import default_rng
+from spacy.ml import tb_framework
+from spacy.ml.parser_model import ParserStepModel
+from spacy.pipeline import DependencyParser, EntityRecognizer, factories
+from spacy.pipeline._parser_internals.ner import BiluoPushDown
+from thinc.api import Model, NumpyOps, with_debug, with_nvtx_range
+
+from torchinc._spacy import patches
+from torchinc._spacy.parser import checks, step_models
+from torchinc.profiling import profile
+
+
+class Subclass(factories.EntityRecognizer):
+    pass
+
+
+class OwnMoves(BiluoPushDown):
+    pass
+
+
+class OwnOps(NumpyOps):
+    pass
+
+
+def edited(edit):
+    pipe = component("ner")
+    edit(pipe.model)
+    return pipe
+
+
+def quietly_wrapped(node):
+    with_debug(node, on_forward=lambda *_: None, on_backprop=lambda *_: None)
+
+
+UNKNOWN = {
+    "subclass": lambda: component("ner", cls=Subclass),
+    "beam": lambda: component("ner", beam_width=2),
+    "transition system of its own": lambda: component("ner", moves=OwnMoves(spacy.Vocab().strings)),
+    "not spaCy's transition model": lambda: edited(quietly_wrapped),
+    "replaced or wrapped": lambda: edited(lambda model: quietly_wrapped(model.layers[1])),
+    "OwnOps": lambda: edited(lambda model: setattr(model.layers[2], "ops", OwnOps())),
+}
+
+
+@pytest.mark.parametrize("reason", UNKNOWN)
+def test_what_is_unknown_keeps_spacys_steps(reason, scored, backward_passes):
+    pipe = UNKNOWN[reason]()
+    assert reason in pipe._why_spacy_steps()
+    assert all(doc.has_annotation("ENT_IOB") for doc in pipe.pipe(documents(3, 9)))
+    assert pipe.update([example(default_rng(0), 9)])["ner"] > 0
+    assert not scored and not backward_passes
+
+
+def test_the_switch_reaches_components_that_exist(monkeypatch, scored):
+    pipe = component("ner")
+    monkeypatch.setenv("TORCHINC_PARSER", "0")
+    pipe(documents(1, 9)[0])
+    assert not scored
+
+
+def test_ranges_change_nothing(scored):
+    pipe = edited(lambda model: [with_nvtx_range(node) for node in model.walk()])
+    assert_same_as_spacy(pipe, documents(3, 9))
+    assert scored
+
+
+@pytest.mark.parametrize("name, cls", [("parser", DependencyParser), ("ner", EntityRecognizer)])
+def test_factories_build_subclasses_that_pickle_under_spacys_names(name, cls):
+    pipe = spacy.blank("en").add_pipe(name)
+    assert isinstance(pipe, cls) and type(pipe) is not cls and not hasattr(pipe, "__dict__")
+    assert type(pipe).__name__ == cls.__name__
+    data = pickle.dumps(pipe)
+    assert b"torchinc._spacy" not in data and type(pickle.loads(data)) is type(pipe)
+
+
+@pytest.mark.parametrize("name", ["parser", "ner"])
+def test_saved_bytes_after_use(name):
+    """Predicting resets the dropout rates, which are saved."""
+    saved = []
+    for ours in True, False:
+        pipe = component(name)
+        pipe.model.layers[1].attrs["dropout_rate"] = 0.3
+        (type(pipe) if ours else spacys(pipe)).greedy_parse(pipe, documents(80, 10, 0.3))
+        saved.append(pipe.to_bytes(exclude=["vocab"]))
+    assert saved[0] == saved[1]
+
+
+def test_the_model_alone_gives_spacys_step_model_even_while_another_thread_predicts():
+    pipe, found = component("ner"), []
+    thread = threading.Thread(target=lambda: found.append(pipe.model.predict(documents(1, 3))))
+    with step_models.standing_in(pipe.model, step_models.for_training):
+        thread.start()
+        thread.join()
+        found.append(component("ner").model.predict(documents(1, 3)))
+    assert [type(each) for each in found] == [ParserStepModel] * 2
+
+
+def recognizer(encode):
+    embed = {
+        "@architectures": "spacy.MultiHashEmbed.v2",
+        **{"width": 8, "attrs": ["ORTH"], "rows": [50], "include_static_vectors": False},
+    }
+    encode = {"width": 8, "window_size": 1, "depth": 2, **encode}
+    tok2vec = {"@architectures": "spacy.Tok2Vec.v2", "embed": embed, "encode": encode}
+    nlp = spacy.blank("en")
+    pipe = nlp.add_pipe("ner", config={"model": {"tok2vec": tok2vec}})
+    pipe.add_label("A")
+    nlp.initialize()
+    return nlp, pipe
+
+
+MAXOUT = {"@architectures": "spacy.MaxoutWindowEncoder.v2", "maxout_pieces": 2}
+MISH = {"@architectures": "spacy.MishWindowEncoder.v2"}
+
+
+@pytest.mark.parametrize("encode, sizes", [(MAXOUT, [16, 4]), (MISH, [4] * 5)])
+def test_batches_stay_whole_unless_the_encoder_could_tell(encode, sizes, scored):
+    nlp, pipe = recognizer(encode)
+    docs = [nlp.make_doc("word") for _ in range(20)]
+    assert list(pipe.pipe(iter(docs), batch_size=16)) == docs
+    assert scored == sizes
+    assert checks.depends_on_batching(Model("own", lambda *_, **__: None))
+
+
+def test_a_failed_batch_goes_to_the_error_handler():
+    nlp, pipe = recognizer(MAXOUT)
+    docs, failures = [nlp.make_doc("word") for _ in range(4)], []
+    with pytest.raises(AttributeError):
+        list(pipe.pipe([docs[0], None]))
+    with patch.object(type(pipe), "get_error_handler", lambda _: lambda *a: failures.append(a[:3])):
+        assert list(pipe.pipe([*docs[:2], None, *docs[2:]], batch_size=3)) == docs[3:]
+    assert failures == [("ner", pipe, [*docs[:2], None])]
+
+
+def test_an_encoder_that_leaves_out_tokens():
+    pipe = component("ner")
+    pipe.model.layers[0] = Model("short", lambda m, docs, is_train: (m.ops.alloc2f(2, 5), None))
+    with pytest.raises(ValueError, match="2 vectors for 9 tokens"):
+        pipe.predict(documents(1, 9))
+
+
+def test_the_profile_says_whose_steps_are_in_use():
+    nlp, _ = recognizer(MAXOUT)
+    nlp.add_pipe("beam_ner").add_label("A")
+    nlp.initialize()
+    with profile(nlp) as report:
+        nlp("Some words")
+    assert "Steps of ner: torchinc's." in str(report)
+    assert "Steps of beam_ner: spaCy's, as it uses a beam." in str(report)
+
+
+@pytest.mark.parametrize(
+    "change, reason",
+    [
+        (patch.object(spacy, "__version__", "3.9.0"), "spaCy 3.9.0"),
+        (patch.object(factories, "EntityRecognizer", Subclass), "replaced spaCy's EntityRec"),
+        (patch.object(tb_framework, "ParserStepModel", None), "replaced spaCy's ParserStep"),
+        (patch.dict(patches._PARSER_METHODS, pipe=["self"]), "Parser.pipe"),
+    ],
+)
+def test_what_is_checked_before_patching(change, reason):
+    assert patches.why_steps_stay() is None
+    with change:
+        assert reason in patches.why_steps_stay()

@@ -1,0 +1,189 @@
+"""Greedy prediction gives exactly what spaCy's own steps give."""
+
+from collections import Counter
+from unittest.mock import patch
+
+import numpy
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from made_up import (
+    Design,
+    assert_same_as_spacy,
+    component,
+    designs,
+    document,
+    documents,
+    favour,
+    scramble_entities,
+)
+from numpy.random import default_rng
+
+from torchinc._spacy.parser import arcs, entities, moves, network, step_models
+from torchinc._spacy.parser.moves import Arc, Entity
+
+lengths = st.lists(st.integers(0, 60), min_size=1, max_size=6).filter(any)
+presets = st.sampled_from([0, 0.1, 0.5, 1])
+
+
+def test_entities(monkeypatch, scored):
+    taken, choose = Counter(), entities._Search._choose
+
+    def noting(*args):
+        best, kinds = choose(*args)
+        taken.update(kinds.tolist())
+        return best, kinds
+
+    monkeypatch.setattr(entities._Search, "_choose", noting)
+    monkeypatch.setattr(entities, "_CANDIDATES_AT_ONCE", 16)
+    monkeypatch.setattr(network, "_STATES_AT_ONCE_ON_HOST", 100)
+
+    @settings(max_examples=200)
+    @given(designs, lengths, presets, st.booleans(), st.sampled_from([(), "B", ("B", "I"), "O"]))
+    def compare(design, lengths, presets, scrambled, favoured):
+        pipe, rng = component("ner", design), default_rng(design.seed)
+        favour(pipe, favoured, rng.choice([30, 10_000]))
+        docs = [document(rng, length, presets) for length in lengths]
+        for doc in filter(len, docs) if scrambled else ():
+            scramble_entities(rng, doc)
+        scored.clear()
+        assert_same_as_spacy(pipe, docs)
+        assert scored[0] == sum(lengths)
+
+    compare()
+    assert min(taken[kind] for kind in Entity) > 20
+
+
+def test_parses(monkeypatch):
+    taken, parse, parse_from = Counter(), arcs.parse, arcs._Sentences.parse_from
+
+    def noting(tokens, table, scorer):
+        before = taken["rounds"]
+        histories = parse(tokens, table, scorer)
+        taken["further rounds"] += taken["rounds"] - before - 1
+        for classes in histories:
+            taken.update(["left to spaCy"] if classes is None else table.kinds[classes].tolist())
+        return histories
+
+    def noting_round(*args):
+        taken["rounds"] += 1
+        parse_from(*args)
+
+    monkeypatch.setattr(arcs, "parse", noting)
+    monkeypatch.setattr(arcs._Sentences, "parse_from", noting_round)
+    monkeypatch.setattr(arcs, "_STATES_TO_BREAK_EVEN", 0)
+    favourites = st.sampled_from([(), "S", "D", "B", ("D", "B"), ("S", "D"), "L", ("S", "L-sub")])
+
+    @settings(max_examples=200)
+    @given(designs, lengths, presets, favourites, st.integers(1, 20), st.sampled_from([99, 2, 8]))
+    def compare(design, lengths, presets, favoured, spacing, overrun):
+        pipe, rng = component("parser", design), default_rng(design.seed)
+        favour(pipe, favoured, rng.choice([30, 10_000]))
+        before = taken["rounds"]
+        with patch.multiple(arcs, _TOKENS_PER_GUESS=spacing, _OVERRUN=overrun):
+            assert_same_as_spacy(pipe, [document(rng, length, presets) for length in lengths])
+        assert taken["rounds"] > before
+
+    compare()
+    assert min(taken[each] for each in (*Arc, "further rounds", "left to spaCy")) > 10, taken
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+@pytest.mark.parametrize("value", [numpy.nan, -numpy.inf])
+def test_scores_that_are_not_finite(kind, value, scored):
+    pipe = component(kind)
+    pipe.model.layers[2].get_param("b")[:] = value
+    assert_same_as_spacy(pipe, documents(80, 10, 0.2))
+    assert scored
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+def test_autocast_changes_nothing(kind, scored):
+    with torch.autocast("cpu"):
+        assert_same_as_spacy(component(kind, Design(largest_weight=9)), documents(80, 10))
+    assert scored
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+def test_unseen_classes_among_seen_ones_are_left_to_spacy(kind, scored):
+    pipe = component(kind, Design(largest_weight=0))
+    pipe.model.attrs["unseen_classes"].add(0)
+    assert_same_as_spacy(pipe, documents(80, 10))
+    assert not scored
+
+
+def test_a_parser_that_may_have_no_move_is_left_to_spacy(scored):
+    pipe = component("parser")
+    names = {f"unused{number}": 1 for number in range(pipe.moves.n_moves - 1)}
+    pipe.moves.initialize_actions({int(Arc.SHIFT): {"": 1}, int(Arc.REDUCE): names})
+    assert_same_as_spacy(pipe, documents(80, 10, 0.5))
+    assert not scored
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+def test_no_tokens(kind):
+    pipe, docs = component(kind), documents(2, 0)
+    assert [state.is_final() for state in pipe.predict(docs)] == [True, True]
+    assert pipe.predict([]) == list(pipe.pipe([])) == []
+    assert len(pipe(docs[0])) == 0
+
+
+def test_few_documents_are_left_to_spacys_parser(scored):
+    assert_same_as_spacy(component("parser"), documents(3, 100))
+    assert not scored
+
+
+@pytest.mark.parametrize("length", [500, 5000])
+def test_work_is_linear_when_entities_never_close(length, scored):
+    pipe, docs = component("ner"), documents(1, length, words=["a", "b"])
+    favour(pipe, ("B", "I"))
+    assert_same_as_spacy(pipe, docs)
+    assert [len(entity) for entity in pipe(docs[0].copy()).ents] == [length]
+    assert sum(scored) / 2 < 21 * length and len(scored) / 2 < 14
+
+
+@pytest.mark.parametrize("length", [6000, 30_000])
+def test_work_is_linear_when_sentences_never_end(length, scored):
+    pipe, docs = component("parser"), documents(1, length)
+    favour(pipe, "R-two")
+    assert_same_as_spacy(pipe, docs)
+    assert length < sum(scored) < 5 * length and len(scored) < 300 + length / 30
+
+
+@pytest.mark.parametrize("device", ["sim", "sim-mps"])
+@pytest.mark.parametrize("kind, crossings", [("parser", (1, 0)), ("ner", (2, 3))])
+def test_crossings_do_not_grow(kind, crossings, device, scored, monkeypatch):
+    from torchinc.testing import count_activity
+
+    pipe, encode, counts = component(kind, device=device), step_models.encode, []
+
+    def leaving_out_the_encoder(*args):
+        with count_activity() as activity:
+            network = encode(*args)
+        counts.append(activity)
+        return network
+
+    monkeypatch.setattr(step_models, "encode", leaving_out_the_encoder)
+    favour(pipe, ("B-P", "I", "R-two"))  # Long entities, and a sentence that is left to spaCy.
+    for docs in documents(60, 5), documents(90, 70) + documents(1, 400):
+        with count_activity() as whole:
+            pipe.predict(docs)
+        encoder = counts.pop()
+        assert (whole.to_host - encoder.to_host, whole.to_device - encoder.to_device) == crossings
+        assert_same_as_spacy(pipe, docs)
+
+
+def test_the_rules_take_tensors():
+    flags = default_rng(0).random((9, 200)) < 0.5
+    iobs = default_rng(1).integers(4, size=(2, 200))
+
+    def all_rules(flags, iobs):
+        names = moves.allowed_arcs.__code__.co_varnames
+        yield from moves.allowed_arcs(**dict(zip(names, flags))).values()
+        names = moves.allowed_entities.__code__.co_varnames
+        for allowed in moves.allowed_entities(**dict(zip(names, [*iobs, *flags[:4]]))):
+            yield from allowed.values()
+
+    on_tensors = all_rules(torch.from_numpy(flags), torch.from_numpy(iobs))
+    assert [each.tolist() for each in on_tensors] == [e.tolist() for e in all_rules(flags, iobs)]

@@ -1,0 +1,81 @@
+"""Whether a component is one whose steps are known here. Any other keeps spaCy's."""
+
+from typing import Any
+
+from spacy.ml import _precomputable_affine, tb_framework
+
+from ...backends import CupyOps, MPSOps, NumpyOps, TorchOps
+from ...layers import linear
+from ...layers.expand_window import forward as expand_window
+from ...layers.with_array import forward as with_array
+from ...model import Model
+from ...model._observers import Observer
+
+_OUR_OPS = NumpyOps, TorchOps, MPSOps, CupyOps
+_KNOWN_PACKAGES = (
+    "torchinc",
+    "spacy",
+    "spacy_legacy",
+    "spacy_transformers",
+    "spacy_curated_transformers",
+)
+
+
+def _unobserved(forward: Any) -> Any:
+    while isinstance(forward, Observer):
+        forward = forward.__wrapped__
+    return forward
+
+
+def _forward_of(node: Any) -> Any:
+    """What a node runs, unless it is of a subclass, which may do anything."""
+    return _unobserved(node._func) if type(node) is Model else None
+
+
+def _has_weights(node: Model) -> bool:
+    return all(
+        node.has_param(name) and node.get_param(name).dtype == "float32"
+        for name in node.param_names
+    )
+
+
+def why_unknown(model: Any, features: tuple[int, ...], classes: int) -> str | None:
+    """What sets a model apart from those of spaCy's `TransitionBasedParser`, if anything does."""
+    if _forward_of(model) is not tb_framework.forward or len(model.layers) != 3:
+        return "its model is not spaCy's transition model"
+    _, lower, upper = model.layers
+    layers = {lower: _precomputable_affine.forward}
+    if model.attrs["has_upper"]:
+        layers[upper] = linear.forward
+    for layer, forward in layers.items():
+        if _forward_of(layer) is not forward:
+            return "one of its layers has been replaced or wrapped"
+        if type(layer.ops) not in _OUR_OPS:
+            return f"it runs on {type(layer.ops).__name__}"
+        if not _has_weights(layer):
+            return "it has no float32 weights"
+    if lower.get_dim("nF") not in features or [*layers][-1].get_dim("nO") != classes:
+        return "its model doesn't fit its transition system"
+    return None
+
+
+def depends_on_batching(encoder: Model) -> bool:
+    """Whether a larger batch might change a document's vectors, or need much more memory."""
+    return any(
+        node.shims or _is_custom(node) or _looks_across_documents(node) for node in encoder.walk()
+    )
+
+
+def _is_custom(node: Model) -> bool:
+    forward = _unobserved(node._func)
+    module = getattr(getattr(forward, "func", forward), "__module__", None) or ""
+    return module.partition(".")[0] not in _KNOWN_PACKAGES
+
+
+def _looks_across_documents(node: Model) -> bool:
+    """A window does, with no padding between them, as in spaCy's `MishWindowEncoder`."""
+    return (
+        _forward_of(node) is with_array
+        and not node.attrs.get("pad")
+        and any(_forward_of(each) is expand_window for each in node.walk())
+    )

@@ -1,0 +1,141 @@
+"""Greedy entity recognition, for all tokens at once.
+
+A state depends only on its token and on where the open entity began. So every token is first scored
+as if no entity were open, which is true wherever one can begin. Each beginning is a candidate, and
+its next few tokens are scored as if it were still open, which is true up to its end. One pass from
+the left then keeps the candidates that a step-by-step run would have come to.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy
+
+from .moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities
+from .network import Scorer
+
+# All candidates are followed for this many tokens, and those still open for the next so many. After
+# that only the kept ones are, or weights that never close an entity would take quadratic time.
+_WINDOWS = 4, 12
+_CANDIDATES_AT_ONCE = 4096
+_LONGEST_WINDOW = 8192
+_OPEN, _STUCK = 0, -1  # In place of an entity's end. With no valid move, spaCy leaves the document.
+
+
+class Tokens(NamedTuple):
+    """The preset annotations of a batch's tokens, one document after another."""
+
+    iob: numpy.ndarray
+    labels: numpy.ndarray  # Places in `Moves.label_names`.
+    is_space: numpy.ndarray
+    starts_sentence: numpy.ndarray
+    document_ends: numpy.ndarray  # (documents,), each exclusive.
+
+
+def find_entities(
+    tokens: Tokens, moves: Moves, scorer: Scorer, host_scorer: Scorer
+) -> Iterator[tuple[int, int, int]]:
+    """Each entity's start, end and label, from the left. A blocked token is one with no label.
+
+    `scorer` gets one call, for all tokens. The calls for the few that follow a beginning depend on
+    each other, so they go to `host_scorer`, and a device never has to wait for them.
+    """
+    search = _Search(tokens, moves, host_scorer)
+    starts, ends, labels = search.candidates(scorer)
+    followed = 0
+    for window in _WINDOWS:
+        still_open = numpy.flatnonzero(ends == _OPEN)
+        for first in range(0, len(still_open), _CANDIDATES_AT_ONCE):
+            some = still_open[first : first + _CANDIDATES_AT_ONCE]
+            ends[some] = search.ends(starts[some], labels[some], followed, window)
+        followed += window
+    reached = 0
+    for start, end, label in zip(starts.tolist(), ends.tolist(), labels.tolist()):
+        if start < reached:
+            continue
+        reached = search.end_of(start, label, followed) if end == _OPEN else end
+        if reached == _STUCK:
+            reached = tokens.document_ends[tokens.document_ends.searchsorted(start, "right")]
+        else:
+            yield start, reached, label
+
+
+class _Search:
+    def __init__(self, tokens: Tokens, moves: Moves, scorer: Scorer) -> None:
+        self._tokens, self._moves, self._scorer = tokens, moves, scorer
+        self._count = count = len(tokens.iob)
+        is_boundary = numpy.zeros(count + 1, bool)
+        is_boundary[tokens.document_ends] = True
+        is_last, following = is_boundary[1:], numpy.arange(1, count + 1)
+        self._when_closed, self._when_open = allowed_entities(
+            iob=tokens.iob,
+            next_iob=tokens.iob.take(following, mode="clip") * ~is_last,
+            has_label=tokens.labels != 0,
+            is_space=tokens.is_space,
+            is_last=is_last,
+            next_starts=tokens.starts_sentence.take(following, mode="clip"),
+        )
+
+    def candidates(self, scorer: Scorer) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
+        """The start, end and label for each token that wouldn't be left outside."""
+        tokens, moves = self._tokens, self._moves
+        valid = moves.valid(self._when_closed)
+        if (preset := numpy.flatnonzero(tokens.iob == IOB_BEGIN)).size:
+            valid[preset] &= tokens.labels[preset, None] == moves.labels
+        ids = numpy.zeros((self._count, scorer.features), numpy.int64)
+        ids[:, 0] = numpy.arange(1, self._count + 1)
+        best, kinds = self._choose(scorer, ids, valid)
+        starts = numpy.flatnonzero(kinds != Entity.OUT)
+        kinds, ends = kinds[starts], starts + 1
+        ends[kinds == Entity.BEGIN] = _OPEN
+        ends[kinds == Entity.NEVER] = _STUCK
+        return starts, ends, moves.labels[best[starts]]
+
+    def ends(
+        self, starts: numpy.ndarray, labels: numpy.ndarray, followed: int, window: int
+    ) -> numpy.ndarray:
+        """Where entities end within `window` tokens, if the `followed` before those are in."""
+        # No entity outlasts its document, so it doesn't matter what is scored beyond that.
+        grid = starts[:, None] + numpy.arange(followed + 1, followed + window + 1)
+        here = numpy.minimum(grid.ravel(), self._count - 1)
+        first, label = starts.repeat(window), labels.repeat(window)
+        tokens, moves = self._tokens, self._moves
+        required = numpy.where(tokens.iob[here] == IOB_INSIDE, tokens.labels[here], label)
+        allowed = {kind: flags[here] for kind, flags in self._when_open.items()}
+        allowed[Entity.IN] &= required == label
+        valid = moves.valid(allowed) & (required[:, None] == moves.labels)
+        _, kinds = self._choose(self._scorer, self._features(first + 1, here + 1), valid)
+        kinds = kinds.reshape(grid.shape)
+        stop = numpy.arange(len(starts)), (kinds != Entity.IN).argmax(1)
+        kinds, ends = kinds[stop], grid[stop] + 1
+        ends[kinds == Entity.IN] = _OPEN
+        ends[kinds == Entity.NEVER] = _STUCK
+        return ends
+
+    def end_of(self, start: int, label: int, followed: int) -> int:
+        """For one long entity. Windows that double keep the work in proportion to its length."""
+        end, starts, labels = _OPEN, numpy.array([start]), numpy.array([label])
+        while end == _OPEN:
+            window = min(2 * followed, _LONGEST_WINDOW)
+            end = int(self.ends(starts, labels, followed, window)[0])
+            followed += window
+        return end
+
+    def _features(self, first: numpy.ndarray, here: numpy.ndarray) -> numpy.ndarray:
+        """The token, and then either the entity's first and latest tokens, or its first five."""
+        ids = numpy.empty((len(here), self._scorer.features), numpy.int64)
+        ids[:, 0] = here
+        if self._scorer.features == 3:
+            ids[:, 1], ids[:, 2] = first, here - 1
+        else:
+            opening = first[:, None] + numpy.arange(5)
+            ids[:, 1:] = numpy.where(opening < here[:, None], opening, 0)
+        return ids
+
+    def _choose(
+        self, scorer: Scorer, ids: numpy.ndarray, valid: numpy.ndarray
+    ) -> tuple[numpy.ndarray, numpy.ndarray]:
+        """Each state's class and its kind, which is NEVER where no move is valid."""
+        best = scorer.best_moves(ids, valid)
+        is_valid = valid[numpy.arange(len(best)), best]
+        return best, numpy.where(is_valid, self._moves.kinds[best], Entity.NEVER)

@@ -1,0 +1,90 @@
+"""A parser's two layers and a batch's token vectors, as tensors on one device."""
+
+from typing import Any, NamedTuple
+
+import numpy
+import torch
+from torch import Tensor
+
+from ..._arrays.bridge import as_tensor
+from ..._arrays.dtypes import moved
+from ..._arrays.host import CPU
+from ...backends._boundary import boundary
+from ...kernels import transitions
+from ...kernels.cpu.one_core import on_one_core
+from ...kernels.precision import at_full_precision
+from ...model import Model
+
+# On the host, more states than this at once fall out of the cache. On a device, they take memory.
+_STATES_AT_ONCE_ON_HOST, _STATES_AT_ONCE_ON_DEVICE = 2048, 2**18
+_STATES_WORTH_THREADS = 256
+_best_moves = at_full_precision(transitions.best_moves)
+
+
+class Network(NamedTuple):
+    """In spaCy's shapes. spaCy keeps the upper layer on the host, wherever the rest is."""
+
+    X: Tensor  # (tokens, nI)
+    W: Tensor  # (nF, nH, nP, nI)
+    pad: Tensor  # (1, nF, nH, nP)
+    b: Tensor  # (nH, nP)
+    upper_W: Tensor | None = None  # (classes, nH)
+    upper_b: Tensor | None = None  # (classes,)
+
+    @classmethod
+    def read(cls, X: Any, lower: Model, upper: Model | None) -> "Network":
+        params = [lower.get_param(name) for name in ("W", "pad", "b")]
+        params += [] if upper is None else [upper.get_param("W"), upper.get_param("b")]
+        return cls(boundary(lower.ops).tensor(X).float(), *map(as_tensor, params))
+
+    def on(self, device: torch.device) -> "Network":
+        """Whatever is elsewhere crosses in a single copy."""
+        away = {
+            name: tensor
+            for name, tensor in self._asdict().items()
+            if tensor is not None and tensor.device != device
+        }
+        if not away:
+            return self
+        packed = moved(torch.cat([tensor.flatten() for tensor in away.values()]), device)
+        parts = packed.split([tensor.numel() for tensor in away.values()])
+        return self._replace(**{n: part.view(away[n].shape) for n, part in zip(away, parts)})
+
+
+class Scorer:
+    """Picks the moves for states that are described on the host. Tokens are numbered from 1."""
+
+    def __init__(self, network: Network, seen_classes: int) -> None:
+        """Classes from `seen_classes` on have never been right in training, and rank last."""
+        self.features, self.device = len(network.W), network.X.device
+        self._table = transitions.token_table(network.X)
+        lower_b, upper_b = network.b.T.contiguous(), network.upper_b
+        if upper_b is None:
+            lower_b = _ruled_out_from(seen_classes, lower_b)
+        else:
+            upper_b = _ruled_out_from(seen_classes, upper_b)
+        matrix = transitions.lower_matrix(network.W, network.pad)
+        self._weights = matrix, lower_b, network.upper_W, upper_b
+
+    def best_moves(self, ids: numpy.ndarray, valid: numpy.ndarray) -> numpy.ndarray:
+        """(states, nF), (states, classes) -> (states,). Where no class is valid, it gives any."""
+        states = torch.from_numpy(ids), torch.from_numpy(valid)
+        if self.device != CPU:
+            on_device = (moved(tensor, self.device) for tensor in states)
+            return moved(self._in_parts(*on_device, size=_STATES_AT_ONCE_ON_DEVICE), CPU).numpy()
+        if len(ids) < _STATES_WORTH_THREADS:
+            return on_one_core(self._at_once, *states).numpy()
+        return self._in_parts(*states, size=_STATES_AT_ONCE_ON_HOST).numpy()
+
+    def _in_parts(self, *states: Tensor, size: int) -> Tensor:
+        return torch.cat(list(map(self._at_once, *(each.split(size) for each in states))))
+
+    def _at_once(self, ids: Tensor, valid: Tensor) -> Tensor:
+        return _best_moves(self._table, ids, valid, *self._weights)
+
+
+def _ruled_out_from(first: int, bias: Tensor) -> Tensor:
+    if first < bias.shape[-1]:
+        bias = bias.clone()
+        bias[..., first:] = -torch.inf
+    return bias
