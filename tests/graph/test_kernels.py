@@ -99,6 +99,8 @@ CALLS = {
     packing.positions_between_gaps: lambda f, X, keys, lengths: f(lengths, X.shape[0], 2),
     packing.add_gaps: lambda f, X, keys, lengths: f(X, lengths, 2, X.shape[0] + 8),
     packing.drop_gaps: lambda f, X, keys, lengths: f(X.repeat(3, 1), lengths, 2, X.shape[0]),
+    packing.places_by_step: lambda f, X, keys, lengths: f(lengths, X.shape[0], True),
+    packing.to_steps: lambda f, X, keys, lengths: f(X, torch.arange(X.shape[0]), X.shape[0], 2),
     positions.position_encode: lambda f, X, keys, lengths: f(X.shape[0], 4, 100, X.device),
     segments.segment_of_row: lambda f, X, keys, lengths: f(lengths, X.shape[0]),
     **each(segments, "starts lasts", on_lengths),
@@ -112,7 +114,6 @@ CALLS = {
     sparse.sparse_linear: sparse_scores,
     sparse.ngram_features: lambda f, X, keys, lengths: f(keys[:, 0], lengths, 3),
     **each(tables, "gather gather_add", lambda f, X, keys, lengths: f(TABLE, keys % 11)),
-    tables.gather_add_each: lambda f, X, keys, lengths: f([TABLE], (keys % 11).unsqueeze(0)),
     tables.wrap_ids: on_keys(5),
     tables.skip_negative_ids: lambda f, X, keys, lengths: f(keys[:, 0], X),
     tables.first_with_same_key: lambda f, X, keys, lengths: f(keys[:, 0] % 3),
@@ -128,9 +129,7 @@ CALLS = {
     ),
     windows.pad_rows: lambda f, X, keys, lengths: (f(X, 1, 2), f(keys, 0, 0)),
     windows.seq2col: lambda f, X, keys, lengths: (f(X, 1), f(X, 2, lengths)),
-    lstm.lstm: lambda f, X, keys, lengths: f(
-        LSTM_WEIGHTS, *TABLE[:4].view(2, 2, 2, 3), X, lengths, 12
-    ),
+    lstm.lstm: lambda f, X, keys, lengths: f(LSTM_WEIGHTS, *TABLE[:4].view(2, 2, 2, 3), X, lengths),
 }
 NOT_FORWARD_KERNELS = {
     "dropout.dropout_mask": "draws from a seeded generator, in training",
@@ -229,6 +228,11 @@ def test_gaps_by_slices(sizes):
     assert torch.equal(spaced, packing.add_gaps(X, lengths, 2, len(spaced)))
     assert torch.equal(cpu_packing.drop_gaps(spaced, lengths, 2), X)
     assert torch.equal(packing.drop_gaps(spaced, lengths, 2, len(X)), X)
+
+
+def test_sums_of_table_rows():
+    ids = torch.randint(11, (9, 4))
+    torch.testing.assert_close(cpu_tables.gather_add(TABLE, ids), tables.gather_add(TABLE, ids))
 
 
 @pytest.mark.parametrize("values", [1, 5])

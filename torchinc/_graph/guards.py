@@ -78,7 +78,8 @@ def backend_of(ops: Any) -> Backend | None:
 
 def find_lowering(layer: Any, backend: Backend | None) -> Lowering | str:
     """The layer's lowering, or why it has none. With no backend, the graph is for export."""
-    if type(layer) is not Model:
+    is_exported_subclass = backend is None and type(layer).__call__ is _MODEL_CALL
+    if type(layer) is not Model and not is_exported_subclass:
         return "it is not a plain torchinc Model"
     forward = layer._func
     while isinstance(forward, Observer):

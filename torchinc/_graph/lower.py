@@ -61,9 +61,13 @@ class Builder:
         self.guards = Guards(len(root.layers), [], [], [])
         self.layers = [root]
         self.layers_at_work: set[int] = set()  # Those that added a node themselves.
+        self.padded_with_zeros: set[Value] = set()  # Data that a layer has only just padded.
         self._backend, self._current = backend, 0
         self._path: Path = ()
         self._computed: dict[Hashable, tuple[Value, ...]] = {}
+
+    def find_lowering(self, layer: Any) -> Lowering | str:
+        return guards.find_lowering(layer, self._backend)
 
     def refuse(self, reason: str) -> NoReturn:
         raise Refusal(self._path, reason)
@@ -85,7 +89,7 @@ class Builder:
         layer: Any = (
             parent.maybe_get_ref(position) if isinstance(position, str) else parent.layers[position]
         )
-        found = guards.find_lowering(layer, self._backend)
+        found = self.find_lowering(layer)
         known = (
             (None, found, 0)
             if isinstance(found, str)
@@ -104,7 +108,11 @@ class Builder:
         """Lower a child that has to treat each row on its own, and all equal rows alike."""
         start = len(self.nodes)
         Y = self.child(position, X)
-        is_rowwise = all(n.operation.is_rowwise and not n.reach for n in self.nodes[start:])
+        is_rowwise = all(
+            (node.operation.is_rowwise and not node.reach)
+            or (node.operation.is_random and self.is_for_export)  # Whose masks are torch's anyway.
+            for node in self.nodes[start:]
+        )
         self.require(is_rowwise, "its child looks at neighbouring rows, or draws dropout masks")
         return self.same_rows(Y, X)
 

@@ -10,11 +10,20 @@ from ..kernels import elementwise, hashing, linear, packing, tables, windows
 from ..kernels.cpu import hashing as cpu_hashing
 from ..kernels.cpu import linear as cpu_linear
 from ..kernels.cpu import packing as cpu_packing
-from ..kernels.cpu.tables import backprop_gather_add
+from ..kernels.cpu.tables import backprop_gather_add, gather_add_each
 from ..kernels.devices import constant
 from .ir import Operation
 
 Recorded = tuple[Any, Callable[..., tuple]]
+
+
+def size_from(count: Tensor) -> Any:
+    """A size that depends on the lengths' values, in a form that torch's tracers follow."""
+    if torch.jit.is_tracing():
+        return count
+    size = count.item()
+    torch._check(size >= 1)
+    return size
 
 
 def activation(
@@ -97,12 +106,13 @@ def _hashed_rows(find: Callable, keys: Tensor, Es: tuple[Tensor, ...], **options
 
 def _hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> tuple[Tensor, ...]:
     """An output for each table, from its one of the options "columns" and "seeds"."""
-    return tuple(tables.gather_add_each(Es, _hashed_rows(hashing.table_rows, keys, Es, **options)))
+    rows = _hashed_rows(hashing.table_rows, keys, Es, **options)
+    return tuple([tables.gather_add(E, picked) for E, picked in zip(Es, rows.unbind())])
 
 
 def _eager_hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> tuple[Tensor, ...]:
     rows = _hashed_rows(cpu_hashing.table_rows, keys, Es, **options)
-    return tuple(tables.gather_add_each(Es, rows))
+    return tuple(gather_add_each(Es, rows))
 
 
 def _record_hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> Recorded:
@@ -114,7 +124,7 @@ def _record_hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> Recorded:
             for dY, picked, E in zip(dYs, rows.unbind(), Es)
         )
 
-    return tuple(tables.gather_add_each(Es, rows)), backprop
+    return tuple(gather_add_each(Es, rows)), backprop
 
 
 HASH_EMBED = Operation(
@@ -123,12 +133,12 @@ HASH_EMBED = Operation(
 
 
 def _add_gaps(X: Tensor, lengths: Tensor, pad: int) -> Tensor:
-    gaps: Any = (lengths > 0).sum().item() + 1  # The lengths are on the host.
+    gaps = size_from((lengths > 0).sum() + 1)
     return packing.add_gaps(X, lengths.to(X.device), pad, X.shape[0] + pad * gaps)
 
 
 def _drop_gaps(Y: Tensor, lengths: Tensor, pad: int) -> Tensor:
-    rows: Any = lengths.sum().item()
+    rows = size_from(lengths.sum())
     return packing.drop_gaps(Y, lengths.to(Y.device), pad, rows)
 
 

@@ -11,8 +11,8 @@ from torch import Tensor
 from ..kernels.cpu.linear import window_products
 from ..kernels.cpu.one_core import on_one_core
 from ..kernels.cpu.packing import add_gaps
-from ..kernels.cpu.tables import distinct_rows
-from ..kernels.tables import gather, gather_add
+from ..kernels.cpu.tables import distinct_rows, gather_add
+from ..kernels.tables import gather
 from ..kernels.windows import seq2col
 from .ir import Graph
 from .operations import AFFINE, Recorded, record_gather

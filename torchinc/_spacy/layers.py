@@ -1,15 +1,20 @@
-"""Lowerings for spaCy's layers that read Docs: features, n-grams and static vectors.
+"""Lowerings for spaCy's layers that read Docs: features, n-grams and static vectors, and for export
+also characters and listeners.
 
 Each reads a whole batch on the host, and hands it to the device at once.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy
+import torch
+from spacy.ml._character_embed import forward as characters_forward
 from spacy.ml.extract_ngrams import forward as ngrams_forward
 from spacy.ml.featureextractor import forward as features_forward
 from spacy.ml.staticvectors import forward as vectors_forward
+from spacy.pipeline.tok2vec import forward as listener_forward
 from spacy.tokens import Doc
 from spacy.vectors import Vectors
 from torch import Tensor
@@ -23,14 +28,19 @@ from ..backends import Ops
 from ..backends._boundary import boundary
 from ..kernels import linear, sparse
 from ..kernels.cpu import linear as eager
+from ..kernels.tables import gather
 from ..layers._packing import with_lengths_on_device
 from ..layers.dropout import lower_shared_dropout
+
+_BYTE_VALUES = 256
 
 
 def register() -> None:
     OBJECT_TYPES.add(Doc)
     lowering(features_forward)(_lower_features)
     lowering(ngrams_forward, "ngrams")(_lower_ngrams)
+    lowering(characters_forward)(_lower_characters)
+    lowering(listener_forward)(_lower_listener)
     lowering(vectors_forward, "flatten", "gemm")(_lower_vectors)
 
 
@@ -69,6 +79,30 @@ def _vectors(docs: Sequence[Doc], ops: Ops, width: int) -> tuple[Tensor, Tensor,
     return cross(table), cross(known.astype(numpy.float32)[:, None]), cross(places)
 
 
+def _token_vectors(docs: Sequence[Doc], ops: Ops, width: int) -> Tensor:
+    """(rows, width), with zeros for unknown words."""
+    table, known, places = _vectors(docs, ops, width)
+    return gather(table.where(known > 0, 0), places)
+
+
+def _characters(docs: Sequence[Doc], ops: Ops, count: int) -> Tensor:
+    """(rows, count): bytes from either end of each token, in UTF-8."""
+    arrays = [doc.to_utf8_array(nr_char=count) for doc in docs]
+    return boundary(ops).tensor(numpy.concatenate(arrays)).long()
+
+
+def _embed_characters(characters: Tensor, E: Tensor) -> Tensor:
+    """E has a table of 256 rows for each position, one after another."""
+    first_rows = torch.arange(0, E.shape[0], _BYTE_VALUES, device=E.device)
+    return gather(E, characters + first_rows).flatten(1)
+
+
+def _tensors(docs: Sequence[Doc], ops: Ops, width: int) -> Tensor:
+    """What an earlier component left in each `doc.tensor`, or zeros."""
+    arrays = [doc.tensor if doc.tensor.size else ops.alloc2f(len(doc), width) for doc in docs]
+    return boundary(ops).tensor(ops.flatten(arrays))
+
+
 def _project(table: Tensor, known: Tensor, W: Tensor, affine: Callable = linear.affine) -> Tensor:
     return affine(table, W, None).where(known > 0, 0)
 
@@ -82,9 +116,14 @@ def _record_project(table: Tensor, known: Tensor, W: Tensor) -> Recorded:
     return _eager_project(table, known, W), lambda dY: (None, None, eager.gemm(dY.T, table))
 
 
-DOC_LENGTHS = Operation("doc_lengths", _lengths)
-ATTRIBUTES = Operation("token_attributes", _attributes)
+DOC_LENGTHS = Operation("lengths", _lengths)
+ATTRIBUTES = Operation("features", _attributes)
 VECTORS = Operation("word_vectors", _vectors)
+_TOKEN_VECTORS = Operation("vectors", _token_vectors)
+_CHARACTERS = Operation("characters", _characters)
+_EMBED_CHARACTERS = Operation("embed_characters", _embed_characters, is_rowwise=True)
+_TENSORS = Operation("tensor", _tensors)
+_PROJECT_KNOWN = Operation("project_vectors", partial(linear.affine, b=None), is_rowwise=True)
 _PROJECT = Operation("project_vectors", _project, _record_project, _eager_project)
 _NGRAMS = Operation(
     "ngrams",
@@ -99,12 +138,19 @@ def _lower_lengths(graph: Builder, docs: Batch) -> Value:
     return graph.add(DOC_LENGTHS, [docs], Value(LENGTHS, docs.rows))[0]
 
 
+def _read(
+    graph: Builder, reader: Operation, docs: Batch, dtype: str, size: int, **options: Any
+) -> Value:
+    """`size` values for each token."""
+    output = Value(dtype, _lower_lengths(graph, docs), (size,))
+    return graph.add(reader, [docs, graph.ops], output, **options)[0]
+
+
 def _lower_attributes(graph: Builder, docs: Batch, columns: Any) -> Sequences:
     lengths = _lower_lengths(graph, docs)
     is_list = isinstance(columns, list | tuple) and all(isinstance(c, int | str) for c in columns)
     graph.require(is_list and columns, "its columns are not a list of attributes")
-    keys = Value(KEYS, lengths, (len(columns),))
-    (keys,) = graph.add(ATTRIBUTES, [docs, graph.ops], keys, columns=tuple(columns))
+    keys = _read(graph, ATTRIBUTES, docs, KEYS, len(columns), columns=tuple(columns))
     return Sequences("list", keys, lengths)
 
 
@@ -122,8 +168,28 @@ def _lower_ngrams(graph: Builder, docs: Batch) -> Batch:
 
 def _lower_vectors(graph: Builder, docs: Batch) -> Batch:
     lengths, W, words = _lower_lengths(graph, docs), graph.parameter("W", 2), object()
+    if graph.is_for_export:
+        vectors = _read(graph, _TOKEN_VECTORS, docs, FLOATS, W.width, width=W.width)
+        Y = graph.apply(_PROJECT_KNOWN, vectors, W, width=W.shape[0])
+        return Sequences("ragged", lower_shared_dropout(graph, Y), lengths)
     outputs = Value(FLOATS, words, (W.width,)), Value(FLOATS, words, (1,)), Value(IDS, lengths)
     table, known, places = graph.add(VECTORS, [docs, graph.ops], *outputs, width=W.width)
     projected = graph.apply(_PROJECT, table, known, W, width=W.shape[0])
     (Y,) = graph.add(GATHER, [projected, places], Value(FLOATS, lengths, projected.shape))
     return Sequences("ragged", lower_shared_dropout(graph, Y), lengths)
+
+
+def _lower_characters(graph: Builder, docs: Batch) -> Batch:
+    graph.require(graph.is_for_export, "spaCy's gradient counts a repeated character only once")
+    count, E = graph.dim("nC"), graph.parameter("E", 2)
+    graph.require(E.shape[0] == count * _BYTE_VALUES, "its table doesn't fit its dimensions")
+    characters = _read(graph, _CHARACTERS, docs, IDS, count, count=count)
+    Y = graph.apply(_EMBED_CHARACTERS, characters, E, width=count * E.width)
+    return Sequences("list", Y, _lower_lengths(graph, docs))
+
+
+def _lower_listener(graph: Builder, docs: Batch) -> Batch:
+    graph.require(graph.is_for_export, "it hands gradients back to another component")
+    width = graph.dim("nO")
+    tensor = _read(graph, _TENSORS, docs, FLOATS, width, width=width)
+    return Sequences("list", tensor, _lower_lengths(graph, docs))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._arrays.bridge import Array, is_array
 from ..kernels import hashing, positions, tables
-from ..kernels.cpu.tables import scatter_add_
+from ..kernels.cpu.tables import gather_add, scatter_add_
 from ..kernels.devices import sent
 from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
@@ -62,7 +62,7 @@ class EmbeddingOps(CreationOps):
         ids, _ = self._boundary.checked_ids(indices, 0, len(table), "a table")
         _checks.rank("table", table, 2)
         _checks.rank("indices", ids, 2)
-        return self._boundary.call(tables.gather_add, table, ids=ids)
+        return self._boundary.call(gather_add, table, ids=ids)
 
     def scatter_add(self, table: Array, indices: Array, values: Array) -> Array:
         """`table[indices] += values`, in place, with repeated indices adding up.

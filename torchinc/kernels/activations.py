@@ -65,7 +65,7 @@ def backprop_clipped_linear(
 
 
 def swish(X: Tensor) -> Tensor:
-    return sigmoid(X).mul_(X)
+    return sigmoid(X) * X
 
 
 def backprop_swish(dY: Tensor, X: Tensor, Y: Tensor) -> Tensor:
@@ -84,7 +84,7 @@ def backprop_hard_swish(dY: Tensor, X: Tensor, slope: float) -> Tensor:
 
 def _dish_ratio(X: Tensor) -> Tensor:
     """X / sqrt(1 + X²)"""
-    return X.square().add_(1).rsqrt_().mul_(X)
+    return X.square().add_(1).rsqrt_() * X
 
 
 def dish(X: Tensor) -> Tensor:

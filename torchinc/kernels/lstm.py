@@ -7,7 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .segments import segment_of_row, starts
+from .linear import affine
+from .packing import places_by_step, to_steps
+from .precision import without_cpu_autocast
 
 
 class Weights(NamedTuple):
@@ -37,36 +39,63 @@ def lstm(
     first_cells: Tensor,
     X: Tensor,
     lengths: Tensor,
-    steps: int,
+    steps: int | None = None,
 ) -> Tensor:
-    """(rows, nI), in sequences of at most `steps` rows -> (rows, dirs * nH)
+    """(rows, nI) -> (rows, dirs * nH), from initial states (depth, dirs, nH).
 
-    The initial states are (depth, dirs, nH).
+    steps: the longest length. With it, torch's own LSTM takes all sequences at once, but
+        torch.export and torch.compile can't follow that. Without it, the rows are taken one by one.
     """
     depth, dirs, nH = first_cells.shape
-    rows, seqs = X.shape[0], lengths.shape[0]
-    sequence = segment_of_row(lengths, rows)
-    step = torch.arange(rows, device=X.device) - starts(lengths)[sequence]
-    # Each row's place in a (steps, seqs) grid. The second direction reads its sequence backwards.
-    places = step * seqs + sequence, (lengths[sequence] - 1 - step) * seqs + sequence
     weights = unpack(params, depth, dirs, nH, X.shape[1])
     for layer in range(depth):
-        outputs = []
+        Ys = []
         for direction in range(dirs):
-            grid = X.new_zeros(steps * seqs, X.shape[1]).index_copy(0, places[direction], X)
-            first = [each[layer, direction] for each in (first_hiddens, first_cells)]
-            Y = _torch_lstm(grid.view(steps, seqs, -1), first, weights[layer * dirs + direction])
-            outputs.append(Y.flatten(0, 1).index_select(0, places[direction]))
-        X = torch.cat(outputs, 1)
+            first = [first_hiddens[layer, direction], first_cells[layer, direction]]
+            arguments = X, lengths, first, weights[layer * dirs + direction], direction == 1
+            Ys.append(_row_by_row(*arguments) if steps is None else _in_step(*arguments, steps))
+        X = torch.cat(Ys, 1)
     return X
 
 
-def _torch_lstm(grid: Tensor, first: list[Tensor], weights: Weights) -> Tensor:
-    def reordered(block: Tensor) -> Tensor:
+def _in_step(
+    X: Tensor, lengths: Tensor, first: list[Tensor], weights: Weights, backwards: bool, steps: int
+) -> Tensor:
+    def in_torchs_order(block: Tensor) -> Tensor:
         forget, admit, emit, candidate = block.chunk(4)
         return torch.cat((admit, forget, candidate, emit))
 
-    blocks = [reordered(each) for each in (weights.Wx, weights.Wh, weights.bx, weights.bh)]
-    states = [state.expand(1, grid.shape[1], -1).contiguous() for state in first]
+    places, seqs = places_by_step(lengths, X.shape[0], backwards), lengths.shape[0]
+    blocks = [in_torchs_order(each) for each in (weights.Wx, weights.Wh, weights.bx, weights.bh)]
+    states = [state.repeat(1, seqs, 1) for state in first]
     # cuDNN can go backwards only in training mode, which without dropout changes nothing else.
-    return torch.lstm(grid, states, blocks, True, 1, 0.0, torch.is_grad_enabled(), False, False)[0]
+    options = states, blocks, True, 1, 0.0, torch.is_grad_enabled(), False, False
+    grid = to_steps(X, places, steps, seqs)
+    Y = without_cpu_autocast(lambda X: torch.lstm(X, *options)[0], grid, blocks[0].dtype)
+    return Y.flatten(0, 1).index_select(0, places)
+
+
+def _row_by_row(
+    X: Tensor, lengths: Tensor, first: list[Tensor], weights: Weights, backwards: bool
+) -> Tensor:
+    from torch._higher_order_ops.scan import scan  # It stays a loop in a trace.
+
+    seqs = lengths.shape[0]
+    is_first = (places_by_step(lengths, X.shape[0], backwards) < seqs).unsqueeze(1).to(X.dtype)
+    operands = [affine(X, weights.Wx, weights.bx + weights.bh), weights.Wh, *first]
+    # The ONNX exporter fails on a scan that has gradients.
+    is_onnx = not torch.compiler.is_dynamo_compiling() and torch.onnx.is_in_onnx_export()
+    from_inputs, Wh, hidden0, cell0 = [
+        t.detach().clone() if is_onnx else t.clone() for t in operands
+    ]
+
+    def step(before: list[Tensor], row: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+        hidden, cell = (torch.where(row[1] > 0, *pair) for pair in zip((hidden0, cell0), before))
+        forget, admit, emit, candidate = (row[0] + Wh @ hidden).chunk(4)
+        cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+        hidden = emit.sigmoid() * cell.tanh()
+        return [hidden, cell], hidden.clone()
+
+    rows = [each.flip(0) if backwards else each for each in (from_inputs, is_first)]
+    Y = scan(step, [hidden0.clone(), cell0.clone()], rows)[1]
+    return Y.flip(0) if backwards else Y

@@ -34,6 +34,8 @@ def generating_code(kernel: Callable[_Arguments, _Result]) -> Callable[_Argument
 
     @functools.wraps(kernel)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        if torch.compiler.is_compiling():
+            return kernel(*args, **kwargs)
         try:
             with between_forks():
                 return kernel(*args, **kwargs)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .segments import segment_of_row
+from .segments import segment_of_row, starts
 
 
 def positions_between_gaps(lengths: Tensor, rows: int, pad: int) -> Tensor:
@@ -21,3 +21,16 @@ def add_gaps(X: Tensor, lengths: Tensor, pad: int, total: int) -> Tensor:
 def drop_gaps(X: Tensor, lengths: Tensor, pad: int, rows: int) -> Tensor:
     """The inverse of `add_gaps`: (total, ...) -> (rows, ...)"""
     return X.index_select(0, positions_between_gaps(lengths, rows, pad))
+
+
+def places_by_step(lengths: Tensor, rows: int, backwards: bool = False) -> Tensor:
+    """(rows,): each row's place in a flattened grid of (steps, seqs)."""
+    sequence = segment_of_row(lengths, rows)
+    step = torch.arange(rows, device=lengths.device) - starts(lengths)[sequence]
+    return (lengths[sequence] - 1 - step if backwards else step) * lengths.shape[0] + sequence
+
+
+def to_steps(X: Tensor, places: Tensor, steps: int, seqs: int) -> Tensor:
+    """(rows, width) -> (steps, seqs, width), padded with zeros."""
+    grid = X.new_zeros(steps * seqs, X.shape[1]).index_copy(0, places, X)
+    return grid.view(steps, seqs, X.shape[1])

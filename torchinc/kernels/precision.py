@@ -59,3 +59,13 @@ def at_full_precision(kernel: Callable[_Arguments, _Result]) -> Callable[_Argume
             torch.set_autocast_enabled(device, True)
 
     return run
+
+
+def without_cpu_autocast(
+    function: Callable[[Tensor], Tensor], X: Tensor, dtype: torch.dtype
+) -> Tensor:
+    """For recurrent layers, which under autocast fail on CPUs that lack bfloat16 instructions."""
+    if not (X.is_cpu and torch.is_autocast_enabled("cpu")):
+        return function(X)
+    with torch.autocast("cpu", enabled=False):
+        return function(X.to(dtype))

@@ -10,8 +10,10 @@ _SUM, _MAX = 0, 2  # The modes of `embedding_bag`.
 
 def segment_of_row(lengths: Tensor, rows: int) -> Tensor:
     """(seqs,) -> (rows,): the sequence that each row is in."""
-    # Without output_size, torch waits for the device to total the lengths.
-    return torch.repeat_interleave(lengths, output_size=rows)
+    # repeat_interleave would do, but in ONNX it takes time and memory for rows times seqs.
+    ends = lengths.cumsum(0)
+    marks = ends.new_zeros(rows + 1, dtype=torch.int32)
+    return marks.scatter_add_(0, ends, torch.ones_like(ends, dtype=torch.int32))[:rows].cumsum(0)
 
 
 def starts(lengths: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ def _sequence_totals(X: Tensor, lengths: Tensor) -> Tensor:
 def softmax_sequences(X: Tensor, lengths: Tensor) -> Tensor:
     """(rows, width), (seqs,) -> (rows, width), where each sequence's columns add up to one."""
     weights = X.clamp(-SATURATION, SATURATION).exp_()
-    return weights.div_(_sequence_totals(weights, lengths))
+    return weights / _sequence_totals(weights, lengths)
 
 
 def backprop_softmax_sequences(dY: Tensor, Y: Tensor, lengths: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ def sparse_linear(
 ) -> Tensor:
     """(count,) values, in sequences of the given lengths -> (seqs, classes)"""
     first, second = W.index_select(0, positions.flatten()).view(positions.shape).unbind()
-    return reduce_sum(first.add_(second).mul_(values).T, lengths).add_(b)
+    return reduce_sum((first + second).mul_(values).T, lengths).add_(b)
 
 
 def backprop_sparse_linear(

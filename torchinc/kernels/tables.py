@@ -1,7 +1,5 @@
 """Reading rows of a table."""
 
-from collections.abc import Sequence
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,17 +7,7 @@ from torch import Tensor
 
 def gather_add(table: Tensor, ids: Tensor) -> Tensor:
     """(nV, nO), (rows, k) -> (rows, nO): the sum of the k table rows that each row names."""
-    if ids.shape[1] == 0 or table.numel() == 0:
-        return table.new_zeros(ids.shape[0], table.shape[1])
-    return gather_add_each([table], ids.unsqueeze(0))[0]
-
-
-def gather_add_each(tables: Sequence[Tensor], ids: Tensor) -> list[Tensor]:
-    """`gather_add` for several tables, with ids (tables, rows, k), where k is not zero."""
-    _, rows, k = ids.shape
-    starts = torch.arange(0, rows * k, k, device=ids.device)
-    pairs = zip(tables, ids.flatten(1).unbind())
-    return [torch.embedding_bag(table, flat_ids, starts)[0] for table, flat_ids in pairs]
+    return gather(table, ids).sum(1)
 
 
 def wrap_ids(ids: Tensor, table_size: int) -> Tensor:

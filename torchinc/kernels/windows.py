@@ -18,10 +18,10 @@ def seq2col(X: Tensor, window: int, lengths: Tensor | None = None) -> Tensor:
     """(rows, width) -> (rows, (2 * window + 1) * width), with zeros beyond a sequence's ends."""
     rows, width = X.shape
     span = 2 * window + 1
-    padded = pad_rows(X, window, window).contiguous()
-    columns = padded.as_strided((rows, span * width), (width, 1))
+    padded = pad_rows(X, window, window)
+    columns = torch.cat([padded.narrow(0, offset, rows) for offset in range(span)], 1)
     if lengths is None:
-        return columns.contiguous()
+        return columns
     kept = _in_same_sequence(lengths, rows, window)
     return torch.where(kept, columns.view(rows, span, width), 0).reshape(rows, span * width)
 

@@ -19,6 +19,8 @@ def in_form(graph: Builder, X: Batch, form: str, *others: str) -> Batch:
     if given.form == form:
         return graph.child(0, given)
     graph.require(given.data.shape, "its sequences are vectors")
+    if form == "padded":
+        graph.padded_with_zeros.add(given.data)
     Y = graph.sequences(graph.child(0, given.as_form(form)), form)
     graph.require(Y.lengths is given.lengths and Y.data.shape, "its child changes the sequences")
     return Y.as_form(given.form)

@@ -63,12 +63,18 @@ def _draw_like(X: Tensor, ops: Ops, lengths: Tensor | None = None, *, rate: floa
     return masks[0] if len(masks) == 1 else torch.cat(masks)
 
 
+def _torch_dropout(X: Tensor, rate: float, is_shared: bool) -> Tensor:
+    mask = X.new_ones(X.shape[-1:] if is_shared else X.shape)
+    return X * torch.nn.functional.dropout(mask, min(max(rate, 0), 1))
+
+
 def _record_masking(X: Tensor, mask: Tensor) -> Recorded:
     return multiply(X, mask), lambda dY: (multiply(dY, mask),)
 
 
 _DRAW = Operation("dropout_mask", _draw, is_random=True)
 _DRAW_LIKE = Operation("dropout_mask", _draw_like, is_random=True)
+_EXPORTED = Operation("dropout", _torch_dropout, is_random=True)
 _MASK = Operation("mask", multiply, _record_masking, is_rowwise=True)
 
 
@@ -79,12 +85,14 @@ def _lower(graph: Builder, X: Batch) -> Batch:
     rate = graph.number("dropout_rate")
 
     def masked(data: Batch, *lengths: Value) -> Value:
+        if graph.is_for_export:
+            return graph.apply(_EXPORTED, graph.floats(data), rate=rate, is_shared=False)
         mask = graph.apply(_DRAW_LIKE, graph.floats(data), graph.ops, *lengths, rate=rate)
         return graph.apply(_MASK, data, mask)
 
     if not isinstance(X, Sequences):
         return masked(X)
-    graph.require(X.form != "padded", "its mask would cover the padding too")
+    graph.require(graph.is_for_export or X.form != "padded", "its mask would cover the padding too")
     return X.with_data(masked(X.data, X.lengths) if X.form == "list" else masked(X.data))
 
 
@@ -93,5 +101,7 @@ def lower_shared_dropout(graph: Builder, X: Value) -> Value:
     if not (graph.is_train and graph.attr("dropout_rate", None)):
         return X
     mask, rate = Value(FLOATS, None, X.shape), graph.number("dropout_rate")
+    if graph.is_for_export:
+        return graph.apply(_EXPORTED, X, rate=rate, is_shared=True)
     graph.add(_DRAW, [graph.ops], mask, shape=X.shape, rate=rate)
     return graph.apply(_MASK, X, mask)

@@ -24,4 +24,5 @@ def forward(model: Model, Xs: InT, is_train: bool) -> tuple[Padded, Callable]:
 
 @lowering(forward, *CONVERSIONS)
 def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.sequences(X, "list").as_form("padded")
+    graph.padded_with_zeros.add(graph.sequences(X, "list").data)
+    return X.as_form("padded")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._arrays.bridge import Array
 from .._graph import Batch, Builder, Operation, lowering
-from .._graph.operations import Recorded
+from .._graph.operations import Recorded, size_from
 from .._plumbing.warning import warn_caller
 from ..backends import _checks
 from ..config import registry
@@ -132,7 +132,7 @@ def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[Padded, Callable]
 
 
 def _traced(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Tensor:
-    steps: Any = lengths.max().item()  # The lengths are on the host.
+    steps = None if torch.compiler.is_compiling() else size_from(lengths.max())
     return kernels.lstm(weights, HC0[1], HC0[0], X, sent(lengths, X.device), steps)
 
 

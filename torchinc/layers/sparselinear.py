@@ -73,7 +73,7 @@ def _features(bag: tuple[Tensor, ...], layout: tuple) -> tuple[Tensor, ...]:
 
 def _scores(W: Tensor, b: Tensor, *bag: Tensor, layout: tuple) -> Tensor:
     amounts, positions, lengths = _features(bag, layout)
-    return sparse.sparse_linear(amounts, W, b, positions, lengths)
+    return sparse.sparse_linear(amounts.to(W.dtype), W, b, positions, lengths)
 
 
 def _record(W: Tensor, b: Tensor, *bag: Tensor, layout: tuple) -> Recorded:

@@ -68,7 +68,8 @@ _FIRST_ROWS = Operation("first_rows", _first_rows, eager=_distinct_first_rows)
 
 @lowering(forward)
 def _lower(graph: Builder, X: Batch) -> Batch:
-    graph.require(not graph.is_train, "in training it gives its ids a gradient of floats")
+    has_gradient = graph.is_train and not graph.is_for_export
+    graph.require(not has_gradient, "in training it gives its ids a gradient of floats")
     ids = graph.ids(X, 2)
     column = graph.count("column", -ids.width)
     graph.require(column < ids.width, "its input lacks its column")

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from .._arrays.bridge import Array, as_tensor, shared_tensor, writable_tensor
 from ..backends import NumpyOps, TorchOps
@@ -15,6 +17,25 @@ from ..model import Model
 from ..model._collect import nodes_of
 from ..shims import PyTorchShim
 from . import _autograd
+
+_UNTRACEABLE = (
+    "A module from as_module can't be traced, as its layers work on arrays, out of torch's sight. "
+    "Use torchinc.export.to_torch(model), which is made of torch operations."
+)
+
+
+def child_name(node: Model, counts: Counter[str]) -> str:
+    """`counts` has how many layers of each kind were named before."""
+    kind = re.sub(r"\W+", "_", re.split(r"[(>|]", node.name)[0])[:32] or "layer"
+    counts[kind] += 1
+    return f"{kind}_{counts[kind] - 1}"
+
+
+def _is_being_traced() -> bool:
+    """By torch.jit.trace, torch.export, make_fx or an ONNX exporter."""
+    modes = torch._C._TorchDispatchModeKey
+    is_recording = any(torch._C._get_dispatch_mode(key) for key in (modes.PROXY, modes.FAKE))
+    return is_recording or torch._C._is_tracing()
 
 
 class ModelModule(torch.nn.Module):
@@ -35,9 +56,7 @@ class ModelModule(torch.nn.Module):
         counts, shared = Counter[str](), dict[int, torch.nn.Parameter]()
 
         def add_child(node: Model, child: torch.nn.Module) -> str:
-            kind = re.sub(r"\W+", "_", re.split(r"[(>|]", node.name)[0])[:32] or "layer"
-            self.add_module(name := f"{kind}_{counts[kind]}", child)
-            counts[kind] += 1
+            self.add_module(name := child_name(node, counts), child)
             return name
 
         for node in nodes_of(model):
@@ -74,6 +93,8 @@ class ModelModule(torch.nn.Module):
     def _follow_changes(self) -> None:
         """Share memory again wherever one side has replaced a weight, as loading and moving do."""
         for (node, name), tensor in self._weights().items():
+            if isinstance(tensor, FakeTensor | FunctionalTensor):
+                raise RuntimeError(_UNTRACEABLE)
             if not isinstance(tensor, torch.nn.Parameter):
                 continue
             array = node.get_param(name)
@@ -87,6 +108,13 @@ class ModelModule(torch.nn.Module):
 
     def forward(self, X: Any, *more: Any) -> Any:
         """Several arguments reach the model as a tuple."""
+        if torch.compiler.is_compiling():  # The layers' Python runs as it is, between its graphs.
+            return torch.compiler.disable(self._forward, reason=_UNTRACEABLE)(X, *more)
+        return self._forward(X, *more)
+
+    def _forward(self, X: Any, *more: Any) -> Any:
+        if _is_being_traced() or isinstance(X, torch.fx.Proxy):
+            raise RuntimeError(_UNTRACEABLE)
         self._follow_changes()
         weights, modules = self._weights(), [shim._model for shim in self._shim_names]
         return _autograd.call(

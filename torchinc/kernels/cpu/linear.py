@@ -7,7 +7,7 @@ from torch import Tensor
 from .. import linear as plain
 from .. import onednn
 from ..precision import at_full_precision, narrows_float32
-from ..windows import seq2col
+from ..windows import pad_rows
 from .one_core import CACHED_VALUES, on_one_core
 
 # oneDNN's convolutions run up to twice as fast as torch's matrix product on CPUs that MKL is not
@@ -55,9 +55,17 @@ def affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tensor:
         and onednn.is_enabled()
     ):
         return _affine_as_convolution(X, W, b, window)
+    X = _windows(X, window) if window else X
     if X.is_cpu and X.ndim == 2 and len(X) * W.numel() <= _ONE_CORE_PRODUCTS:
-        return on_one_core(plain.affine, X, W, b, window)
-    return plain.affine(X, W, b, window)
+        return on_one_core(plain.affine, X, W, b)
+    return plain.affine(X, W, b)
+
+
+def _windows(X: Tensor, window: int) -> Tensor:
+    """`seq2col` in fewer operators: a row's window is a run of the padded rows' memory."""
+    rows, width = X.shape
+    padded = pad_rows(X, window, window).contiguous()
+    return padded.as_strided((rows, (2 * window + 1) * width), (width, 1)).contiguous()
 
 
 def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -66,7 +74,7 @@ def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tens
         return gemm(dY, W), gemm(dY.T, X), dY.sum(0)
     # dX is dY convolved with the flipped weights.
     mirrored = W.reshape(W.shape[0], 2 * window + 1, -1).flip(1).permute(2, 1, 0).flatten(1)
-    return affine(dY, mirrored, None, window), gemm(dY.T, seq2col(X, window)), dY.sum(0)
+    return affine(dY, mirrored, None, window), gemm(dY.T, _windows(X, window)), dY.sum(0)
 
 
 @onednn.generating_code

@@ -1,4 +1,4 @@
-"""Updating rows of a table, and finding repeated rows so that each is computed once."""
+"""Summing and updating rows of a table, and finding repeated rows."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,21 @@ import torch
 from torch import Tensor
 
 from .one_core import CACHED_VALUES, on_one_core
+
+
+def gather_add(table: Tensor, ids: Tensor) -> Tensor:
+    """(nV, nO), (rows, k) -> (rows, nO), without writing out the rows that are summed."""
+    if ids.numel() == 0 or table.numel() == 0:
+        return table.new_zeros(ids.shape[0], table.shape[1])
+    return gather_add_each([table], ids.unsqueeze(0))[0]
+
+
+def gather_add_each(tables: Sequence[Tensor], ids: Tensor) -> list[Tensor]:
+    """`gather_add` for several tables, with ids (tables, rows, k), where nothing is empty."""
+    _, rows, k = ids.shape
+    starts = torch.arange(0, rows * k, k, device=ids.device)
+    pairs = zip(tables, ids.flatten(1).unbind())
+    return [torch.embedding_bag(table, flat_ids, starts)[0] for table, flat_ids in pairs]
 
 
 def scatter_add_(table: Tensor, ids: Tensor, values: Tensor) -> None:

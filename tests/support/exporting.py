@@ -1,0 +1,63 @@
+"""Running an exported module by each of torch's routes."""
+
+import numpy
+import torch
+from torch.export import Dim
+
+from torchinc import api
+from torchinc.layers._batches import as_array
+
+
+def rows_of(Y):
+    """A model's output as an exported module gives it."""
+    if isinstance(Y, tuple):
+        return tuple(map(rows_of, Y))
+    ops = api.NumpyOps()
+    return torch.from_numpy(as_array(ops, ops.padded2list(Y) if isinstance(Y, api.Padded) else Y))
+
+
+def assert_close(found, expected):
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+def longer(X):
+    """Another input of the same kind, with other counts of rows and of sequences."""
+    ops = api.NumpyOps()
+    if isinstance(X, api.Padded):
+        return ops.list2padded(longer(ops.padded2list(X)))
+    if isinstance(X, api.Ragged):
+        seqs = longer(ops.unflatten(X.data, X.lengths))
+        return api.Ragged(ops.flatten(seqs), ops.asarray1i(list(map(len, seqs))))
+    if isinstance(X, list):
+        return [numpy.concatenate([X[0], *X])[::-1].copy(), *X]
+    if isinstance(X, tuple) and len(X) == 3:  # Keys, values and lengths.
+        return tuple(numpy.tile(each, 2) for each in X)
+    return tuple(map(longer, X)) if isinstance(X, tuple) else numpy.concatenate([X[::-1], X, X[:1]])
+
+
+def dynamic(inputs):
+    return (tuple({0: Dim.AUTO} for _ in inputs),)
+
+
+def by_export(module, inputs):
+    return torch.export.export(module, inputs, dynamic_shapes=dynamic(inputs)).module()
+
+
+def by_compile(module, inputs):
+    torch._dynamo.reset()
+    compiled = torch.compile(module, fullgraph=True, dynamic=True, backend="eager")
+    compiled(*inputs)
+    return compiled
+
+
+def by_onnx(module, inputs):
+    program = torch.onnx.export(module, inputs, dynamic_shapes=dynamic(inputs), verbose=False)
+
+    def run(*tensors):
+        outputs = program(*tensors)
+        return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+    return run
+
+
+ROUTES = {"export": by_export, "compile": by_compile, "onnx": by_onnx}

@@ -1,0 +1,204 @@
+"""Lowering a whole model for export, for each form of input that it takes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+
+from .._graph import Batch, Builder, Operation, Sequences, Value
+from .._graph.batches import OBJECT_TYPES, Kind, placeholder
+from .._graph.guards import Lowering
+from .._graph.ir import FLOATS, IDS, OBJECTS, Graph, Node, values_in
+from .._graph.lower import Refusal, layer_at
+from .._graph.operations import ADD_GAPS, DROP_GAPS
+from .._graph.rewrite import optimized
+from ..kernels import packing
+from ..layers import chain, noop
+from ..model import Model
+from ..model._collect import nodes_of
+from . import _custom
+
+_SPARE_WIDTHS = 1021, 1022  # For models that take any width. With two, it shows whether they do.
+_HELP = (
+    "To export a layer of your own, register a torch module for it with "
+    "`@torchinc.export.lowering(forward)`."
+)
+
+
+class ExportError(ValueError):
+    """A model, or a pipeline's component, can't be exported."""
+
+
+class Lowered(NamedTuple):
+    """The graph's inputs are those of `input`, and then what `weights` names, in that order.
+
+    weights: a layer's place in `nodes_of(model)`, with a parameter's name, or None for its module.
+    """
+
+    input: Batch
+    output: Batch
+    graph: Graph
+    weights: list[tuple[int, str | None]]
+
+
+class _ExportBuilder(Builder):
+    def __init__(self, root: Model, is_train: bool, modules: Mapping[Model, torch.nn.Module]):
+        super().__init__(root, is_train, None)
+        self._modules = modules
+        self.handles: dict[Model, Value] = {}
+
+    def find_lowering(self, layer: Any) -> Lowering | str:
+        if layer not in self._modules:
+            return super().find_lowering(layer)
+        handle = self.handles.setdefault(layer, Value(OBJECTS))
+        lower = partial(
+            _custom.lower_module, layer=layer, module=self._modules[layer], handle=handle
+        )
+        return Lowering(layer._func, lower, frozenset())
+
+
+class Lowerer:
+    """modules: the layers that a torch module stands for."""
+
+    def __init__(self, model: Model, modules: Mapping[Model, torch.nn.Module]) -> None:
+        self._modules, self._layers = modules, nodes_of(model)
+        self._root = chain(model, noop())  # A builder lowers a root's children.
+        self._furthest: tuple[int, Refusal] | None = None
+
+    def lower(self, kind: Kind, is_train: bool) -> Lowered:
+        builder, X = _ExportBuilder(self._root, is_train, self._modules), placeholder(kind)
+        if isinstance(X, Sequences) and X.form == "padded":
+            builder.padded_with_zeros.add(X.data)
+        try:
+            Y = builder.child(0, X)
+            is_arrays = all(value.dtype != OBJECTS for value in values_in(Y))
+            builder.require(is_arrays, "its output is not arrays")
+        except Refusal as refusal:
+            progress = len(builder.layers) + len(builder.nodes)
+            if self._furthest is None or progress > self._furthest[0]:
+                self._furthest = progress, refusal
+            raise self.error() from None
+        place = {layer: index for index, layer in enumerate(self._layers)}
+        weights: list[tuple[int, str | None]] = [
+            *((place[builder.layers[each.layer]], each.name) for each in builder.guards.parameters),
+            *((place[layer], None) for layer in builder.handles),
+        ]
+        inputs = builder.ops, *values_in(X), *builder.parameters, *builder.handles.values()
+        graph = optimized(Graph(inputs, tuple(builder.nodes), tuple(values_in(Y))))
+        return Lowered(X, Y, graph._replace(nodes=tuple(_with_fixed_gaps(graph.nodes))), weights)
+
+    def error(self) -> ExportError:
+        """About the layer that stopped the attempt which got furthest."""
+        assert self._furthest is not None
+        refusal = self._furthest[1]
+        layer = layer_at(self._root, refusal.path or (0,))
+        name = layer.name if len(layer.name) <= 60 else f"{layer.name[:57]}..."
+        advice = "Initialize the model first." if "is unset" in refusal.reason else _HELP
+        number = self._layers.index(layer) + 1
+        return ExportError(f"Cannot export layer '{name}' (#{number}): {refusal.reason}. {advice}")
+
+    def infer_kinds(self) -> list[Kind]:
+        """The kinds of input that the model takes, at most one for each form of call."""
+        found: dict[tuple, Kind] = {}
+        is_open = False
+        for family in _families(self._likely_widths()):
+            if signature(family[0]) in found:
+                continue
+            fitting = list(self.fitting(family, is_train=False))
+            if len({_outline(each.graph) for _, each in fitting}) > 1:
+                is_open = True
+            elif fitting:
+                found[signature(family[0])] = fitting[0][0]
+        if is_open and not found:
+            raise ExportError(
+                "What this model computes depends on its input's width, which no layer fixes. "
+                "Pass a sample input: to_torch(model, example)."
+            )
+        if not found:
+            raise self.error()
+        return list(found.values())
+
+    def fitting(self, kinds: list[Kind], is_train: bool) -> Iterator[tuple[Kind, Lowered]]:
+        for kind in kinds:
+            with suppress(ExportError):
+                yield kind, self.lower(kind, is_train)
+
+    def _likely_widths(self) -> list[int]:
+        """The first layers' input widths, and what they are before a window or a concatenation."""
+        sizes = []
+        for layer in self._layers:
+            weights: list[Any] = list(
+                map(layer.get_param, filter(layer.has_param, layer.param_names))
+            )
+            weights += self._modules[layer].parameters() if layer in self._modules else []
+            sizes += [layer.maybe_get_dim("nI"), *(W.shape[-1] for W in weights if W.shape)]
+        first = list(dict.fromkeys(filter(None, sizes)))[:6]
+        parts = [size // n for n in range(1, 16) for size in first if size % n == 0]
+        return list(dict.fromkeys((*_SPARE_WIDTHS, *parts)))
+
+
+def _families(widths: list[int]) -> Iterator[list[Kind]]:
+    """Kinds that differ only in width. Of those that are called alike, the likelier come first."""
+    forms = "array", "list", "ragged", "padded"
+    if OBJECT_TYPES:
+        yield [Kind("objects")]
+    singles = [
+        *([Kind(form, FLOATS, (width,)) for width in widths] for form in (*forms, "3d")),
+        *([Kind(form, IDS, (width,)) for width in _SPARE_WIDTHS] for form in forms[:3]),
+        *([Kind(form, IDS)] for form in forms[:3]),
+    ]
+    yield from singles
+    for family in singles:
+        yield [Kind("tuple", items=(kind, kind)) for kind in family]
+    yield [Kind("tuple", items=tuple(Kind("array", dtype) for dtype in (IDS, FLOATS, IDS)))]
+
+
+def signature(kind: Kind) -> tuple[tuple[bool, int], ...]:
+    """For each tensor in a call: whether it is floats, and its number of axes."""
+    if kind.form in ("tuple", "objects"):
+        return sum(map(signature, kind.items), ())
+    data = kind.dtype == FLOATS, len(kind.shape) + 1 + (kind.form == "3d")
+    return (data,) if kind.form in ("array", "3d") else (data, (False, 1))
+
+
+def _outline(graph: Graph) -> tuple:
+    return tuple((node.operation, tuple(node.options.items())) for node in graph.nodes)
+
+
+def _add_all_gaps(X: torch.Tensor, lengths: torch.Tensor, pad: int) -> torch.Tensor:
+    total = X.shape[0] + pad * (lengths.shape[0] + 1)
+    return packing.add_gaps(X, lengths.to(X.device), pad, total)
+
+
+def _drop_all_gaps(
+    Y: torch.Tensor, lengths: torch.Tensor, X: torch.Tensor, pad: int
+) -> torch.Tensor:
+    return packing.drop_gaps(Y, lengths.to(Y.device), pad, X.shape[0])
+
+
+_ADD_ALL_GAPS = Operation("add_gaps", _add_all_gaps)
+_DROP_ALL_GAPS = Operation("drop_gaps", _drop_all_gaps)
+
+
+def _with_fixed_gaps(nodes: tuple[Node, ...]) -> Iterator[Node]:
+    """An empty sequence gets no gap, so the number of rows depends on the lengths' values, which
+    many runtimes can't follow. Spare rows at the end change nothing, unless windows reach them."""
+    originals = {}
+    for node in nodes:
+        if node.operation is ADD_GAPS:
+            rows = node.outputs[0].rows
+            originals[rows] = node.inputs[0]
+            inner = [n for n in nodes if n.operation is not DROP_GAPS and rows in _rows_read(n)]
+            is_local = all(each.operation.is_rowwise for each in inner)
+            if is_local and sum(each.reach for each in inner) <= node.options["pad"]:
+                node = node._replace(operation=_ADD_ALL_GAPS)
+        elif node.operation is DROP_GAPS:
+            inputs = *node.inputs, originals[node.inputs[0].rows]
+            node = node._replace(operation=_DROP_ALL_GAPS, inputs=inputs)
+        yield node
+
+
+def _rows_read(node: Node) -> list[Any]:
+    return [value.rows for value in node.inputs]
