@@ -216,6 +216,9 @@ class ExportedModule(torch.nn.Module):
         except Declined:
             raise ValueError("The input is empty, or its parts don't fit the model.") from None
 
+    def _inputs_from_docs(self) -> list[Input]:
+        return _inputs_from_docs(self._lowered[Kind("objects")])
+
     def __getstate__(self) -> dict[str, Any]:
         state = {k: v for k, v in vars(self).items() if k not in ("_calls", "_lowered")}
         return state | {"_kinds": list(map(_as_plain_data, self._kinds))}

@@ -1,9 +1,6 @@
 """A run's output folder: one job at a time, and never half a model."""
 
-import ctypes
-import os
 import shutil
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -12,14 +9,11 @@ from pathlib import Path
 import filelock
 
 from ..._plumbing.warning import warn_caller
-from ..._storage import files
+from ..._storage import files, folders
 
 CHECKPOINT = "checkpoint.bin"
 LAST, BEST = "model-last", "model-best"
 _LOCK = ".torchinc.lock"
-
-_AT_FDCWD = -100
-_RENAME_EXCHANGE = 2  # macOS's RENAME_SWAP has the same value.
 
 
 class Refusal(Exception):
@@ -59,9 +53,9 @@ def tidy(folder: Path) -> None:
     """Put right what a kill has left."""
     files.remove_drafts(folder)
     for model in folder / LAST, folder / BEST:
-        if _aside(model).exists() and not model.exists():
-            _aside(model).rename(model)
-        files.remove(_aside(model))
+        if folders.aside(model).exists() and not model.exists():
+            folders.aside(model).rename(model)
+        files.remove(folders.aside(model))
         files.remove_drafts(model, recursive=True)
 
 
@@ -79,45 +73,6 @@ def save_models(folder: Path, to_disk: Callable[[Path], None], is_best: bool) ->
             if not (copy := draft / path.name).exists():
                 (shutil.copytree if path.is_dir() else shutil.copy2)(path, copy)
 
-    _replace(folder / LAST, write_last)
+    folders.replace(folder / LAST, write_last)
     if is_best:
-        _replace(folder / BEST, partial(shutil.copytree, folder / LAST))
-
-
-def _replace(model: Path, write: Callable[[Path], object]) -> None:
-    draft = files.draft_beside(model)
-    try:
-        write(draft)
-        _flush(draft)
-        if not os.path.lexists(model):
-            draft.rename(model)
-        elif not _exchange(draft, model):
-            model.rename(_aside(model))
-            try:
-                draft.rename(model)
-            finally:
-                _aside(model).rename(draft if model.exists() else model)
-    finally:
-        files.remove(draft)
-
-
-def _aside(model: Path) -> Path:
-    """Where the old model waits between two renames, if the system can't exchange folders."""
-    return model.with_name(f".{model.name}.old")
-
-
-def _flush(folder: Path) -> None:
-    """After a power cut, a checkpoint must not be on the disk without its models."""
-    for path in filter(Path.is_file, folder.rglob("*")):
-        with suppress(PermissionError), path.open("r+b") as file:
-            os.fsync(file.fileno())
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders atomically, which Python has no call for. Says whether the system could."""
-    if sys.platform == "win32":
-        return False
-    libc, one, other = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
-    if hasattr(libc, "renameat2"):
-        return libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _RENAME_EXCHANGE) == 0
-    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, _RENAME_EXCHANGE) == 0
+        folders.replace(folder / BEST, partial(shutil.copytree, folder / LAST))
