@@ -283,7 +283,7 @@ def test_models_are_whole_after_each_system_call(tmp_path, monkeypatch, can_exch
             states.append([contents(folder / name) for name in (output.LAST, output.BEST)])
 
     if not can_exchange:
-        monkeypatch.setattr(output, "_exchange", lambda *folders: False)
+        monkeypatch.setattr("torchinc._storage.folders._exchange", lambda *folders: False)
     out, states = tmp_path / "out", []
     output.save_models(out, writer("old"), is_best=True)
     sys.setprofile(look)
