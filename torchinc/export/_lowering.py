@@ -10,7 +10,7 @@ import torch
 from .._graph import Batch, Builder, Operation, Sequences, Value
 from .._graph.batches import OBJECT_TYPES, Kind, placeholder
 from .._graph.guards import Lowering
-from .._graph.ir import FLOATS, IDS, OBJECTS, Graph, Node, values_in
+from .._graph.ir import FLOATS, IDS, LENGTHS, OBJECTS, Graph, Node, values_in
 from .._graph.lower import Refusal, layer_at
 from .._graph.operations import ADD_GAPS, DROP_GAPS
 from .._graph.rewrite import optimized
@@ -86,7 +86,9 @@ class Lowerer:
             *((place[layer], None) for layer in builder.handles),
         ]
         inputs = builder.ops, *values_in(X), *builder.parameters, *builder.handles.values()
-        graph = optimized(Graph(inputs, tuple(builder.nodes), tuple(values_in(Y))))
+        # Lengths stay an input even if nothing reads them, so that all calls for Docs look alike.
+        lengths = [v for node in builder.nodes for v in node.outputs if v.dtype == LENGTHS]
+        graph = optimized(Graph(inputs, tuple(builder.nodes), (*values_in(Y), *lengths)))
         return Lowered(X, Y, graph._replace(nodes=tuple(_with_fixed_gaps(graph.nodes))), weights)
 
     def error(self) -> ExportError:

@@ -151,7 +151,7 @@ def _quietly() -> Iterator[None]:
 
 
 def _drop_metadata(graph: onnx.GraphProto) -> None:
-    """It has stack traces, with this machine's paths."""
+    """It has stack traces, with the paths of the exporting machine."""
     for part in graph, *graph.node, *graph.input, *graph.output, *graph.value_info:
         del part.metadata_props[:]
     for tensor in graph.initializer:

@@ -111,31 +111,29 @@ def _by_document(docs: Sequence[Doc], rows: numpy.ndarray) -> Iterator[numpy.nda
         yield rows[end : (end := end + len(doc))]
 
 
-class _Unloaded:
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise RuntimeError(
-            "This pipeline needs its ONNX files: open it with pipeline.load(folder)."
-        )
+def _network_of(user: "NetworkModel | Steps") -> Network:
+    if user.network is None:
+        raise RuntimeError("This pipeline needs its ONNX files: open it with pipeline.load(folder).")
+    return user.network
 
 
 class NetworkModel(Model):
     """Stands in for a component's model, so that spaCy's own code sets the annotations."""
 
-    network: Any = _Unloaded()
+    network: Network | None = None
 
     def __init__(self) -> None:
         super().__init__("onnx", _forward)
 
 
 def _forward(model: NetworkModel, docs: Sequence[Doc], is_train: bool) -> tuple[Any, Callable]:
-    output, docs = model.network.entry["outputs"][0], list(docs)
+    network, docs = _network_of(model), list(docs)
+    output = network.entry["outputs"][0]
     if is_train:
         raise NotImplementedError("An exported pipeline can't be trained.")
     is_per_token = output["shape"][0] == "tokens"
     if any(map(len, docs)):
-        (rows,) = model.network(docs, output["name"])
+        (rows,) = network(docs, output["name"])
     else:
         rows = numpy.zeros((0 if is_per_token else len(docs), output["shape"][1]), numpy.float32)
     return list(_by_document(docs, rows)) if is_per_token else rows, _no_gradient
@@ -148,14 +146,14 @@ def _no_gradient(d_output: Any) -> None:
 class Steps(Pipe):
     """The parser or the entity recognizer, whose steps are taken within the ONNX graph."""
 
-    network: Any = _Unloaded()
+    network: Network | None = None
 
     def __init__(self, name: str) -> None:
         self.name = name
 
     @property
     def labels(self) -> tuple[str, ...]:
-        names = self.network.entry["labels"]
+        names = self.network.entry["labels"] if self.network else []
         return tuple(sorted({name.partition("||")[0] for name in names if name}))
 
     def __call__(self, doc: Doc) -> Doc:
@@ -168,12 +166,12 @@ class Steps(Pipe):
             yield from docs
 
     def _annotate(self, docs: Sequence[Doc]) -> None:
-        entry, docs = self.network.entry, [doc for doc in docs if len(doc)]
+        network, docs = _network_of(self), [doc for doc in docs if len(doc)]
         if not docs:
             return
-        is_parser = entry["kind"] == "parser"
-        values, labels = self.network(docs, "head" if is_parser else "iob", "label")
-        found = numpy.stack((values.view(numpy.uint64), self.network.label_ids[labels]), axis=1)
+        is_parser = network.entry["kind"] == "parser"
+        values, labels = network(docs, "head" if is_parser else "iob", "label")
+        found = numpy.stack((values.view(numpy.uint64), network.label_ids[labels]), axis=1)
         for doc, rows in zip(docs, _by_document(docs, found)):
             (_set_heads if is_parser else _set_entities)(doc, rows)
 
