@@ -5,6 +5,7 @@ import torch
 from torch.export import Dim
 
 from torchinc import api
+from torchinc.export import to_torch
 from torchinc.layers._batches import as_array
 
 
@@ -61,3 +62,34 @@ def by_onnx(module, inputs):
 
 
 ROUTES = {"export": by_export, "compile": by_compile, "onnx": by_onnx}
+
+# By the cases' names. The matrix lists these.
+NOT_EXPORTED = {
+    "remap_ids": "It looks Python objects up in a dict.",
+    "remap_ids_v2": "It looks Python objects up in a dict.",
+    "premap_ids": "It looks keys up in a table on the host.",
+    "strings2arrays": "It takes strings.",
+    "with_flatten": "It takes lists of lists of Python objects.",
+    "with_flatten_v2": "It takes lists of lists of Python objects.",
+    "with_debug": "It calls Python functions.",
+    "with_signpost_interval": "It calls Python functions.",
+    "TensorFlowWrapper": "It runs another framework.",
+    "MXNetWrapper": "It runs another framework.",
+    "array_getitem repeated": "Only an index that keeps all rows and picks columns is exported.",
+    "with_array padded": "It is not exported on a `Padded`, whose data is 3-d. `with_array2d` is.",
+}
+# `to_torch` takes these, but torch's tracers fix the number of steps of a torch RNN.
+NOT_TRACED = "PyTorchLSTM", "PyTorchRNNWrapper"
+EXPORTED = [name for name in CASES if name not in NOT_EXPORTED]
+
+
+def exported_case(name):
+    """The model, its input, and its module."""
+    model, X = build(api, name)
+    randomize(model)
+    return model, X, to_torch(model, X)
+
+
+def assert_route_agrees(route, model, X, module):
+    traced, other = ROUTES[route](module, module.inputs_for(X)), longer(X)
+    assert_close(traced(*module.inputs_for(other)), rows_of(model.predict(other)))

@@ -109,7 +109,7 @@ class ModelModule(torch.nn.Module):
     def forward(self, X: Any, *more: Any) -> Any:
         """Several arguments reach the model as a tuple."""
         if torch.compiler.is_compiling():  # The layers' Python runs as it is, between its graphs.
-            return torch.compiler.disable(self._forward, reason=_UNTRACEABLE)(X, *more)
+            return torch.compiler.disable(self._forward)(X, *more)
         return self._forward(X, *more)
 
     def _forward(self, X: Any, *more: Any) -> Any:

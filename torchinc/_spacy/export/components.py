@@ -79,14 +79,12 @@ def plan(name: str, component: Any, sample: list[Any]) -> Plan:
         raise ExportError(f"There is no export for a {type(component).__name__}.")
     model, moves = component.model, None
     if kind in _SYSTEMS:
-        system, features, read_moves = _SYSTEMS[kind]
+        system, features, _ = _SYSTEMS[kind]
         if component.cfg["beam_width"] != 1 or type(component.moves) is not system:
             raise ExportError("It uses a beam, or a transition system of its own.")
         if reason := checks.why_unknown(model, features, component.moves.n_moves):
             raise ExportError(f"{reason[0].upper()}{reason[1:]}.")
-        moves = read_moves(
-            tuple(map(component.moves.get_class_name, range(component.moves.n_moves)))
-        )
+        moves = moves_of(component, kind)
         if kind == "parser" and not can_always_move(moves):
             raise ExportError("It lacks some kinds of move.")
         model = model.layers[0]
@@ -96,6 +94,16 @@ def plan(name: str, component: Any, sample: list[Any]) -> Plan:
             "It has one of torch's RNNs, which torch exports only for a fixed length."
         )
     return Plan(name, kind, component, module, moves)
+
+
+def moves_of(component: Any, kind: str) -> Moves:
+    system = component.moves
+    return _SYSTEMS[kind][2](tuple(map(system.get_class_name, range(system.n_moves))))
+
+
+def add_steps(op: Nodes, vectors: str, kind: str, model: Any, moves: Moves) -> None:
+    add = add_entity_steps if kind == "ner" else add_arc_steps
+    add(op, Scorer(op, vectors, model), moves)
 
 
 def to_onnx(plan: Plan, sample: list[Any]) -> tuple[bytes, dict[str, Any]]:
@@ -123,8 +131,7 @@ def to_onnx(plan: Plan, sample: list[Any]) -> tuple[bytes, dict[str, Any]]:
     )
     if plan.moves is not None:
         del graph.output[:]
-        add_steps = add_entity_steps if plan.kind == "ner" else add_arc_steps
-        add_steps(op, Scorer(op, output, plan.component.model), plan.moves)
+        add_steps(op, output, plan.kind, plan.component.model, plan.moves)
     elif output == "scores" and not is_textcat:
         op.output("best", op.ArgMax(output, axis=1, keepdims=0), INT64, "tokens")
     onnx.checker.check_model(model)

@@ -35,8 +35,7 @@ _TOKEN_ATTRIBUTES = {
     "entity labels": "ENT_TYPE",
 }
 _CATEGORY_TOLERANCE = 1e-4
-# Rounding changes a few labels in ten thousand, and each can cost a few tokens around it.
-_LEAST_AGREEMENT, _ALLOWED_ANYWAY = 0.99, 5
+_LEAST_AGREEMENT = 0.98  # A tie that rounding breaks the other way can change a few tokens.
 
 Agreement = dict[str, tuple[int, int]]  # For each annotation: how many agree, and of how many.
 
@@ -120,7 +119,7 @@ def export(
         shutil.copyfile(Path(__file__).with_name("standalone.py"), draft / "pipeline.py")
         _write_description(nlp, entries, draft)
         say(f"Comparing with the original on {len(texts):,} texts")
-        agreement.update(_compare(nlp, _load(draft), texts))
+        agreement.update(_compare(nlp, _load(draft), texts, plans))
         check_target(folder)
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -183,21 +182,20 @@ def _load(folder: Path) -> Any:
     return module.load(folder)
 
 
-def _compare(original: Any, exported: Any, texts: Sequence[str]) -> Agreement:
-    """Each disabled component is enabled for a pass of its own."""
+def _compare(original: Any, exported: Any, texts: Sequence[str], plans: list[Plan]) -> Agreement:
+    """A disabled component gets a pass of its own, so that no other one's annotations hide its."""
+    encoders = [plan.name for plan in plans if plan.kind == "encoder"]
+    alone = [plan.name for plan in plans if plan.name in original.disabled]
+    passes = {"": original.pipe_names, **{f"{name}: ": [*encoders, name] for name in alone}}
     same, totals = Counter[str](), Counter[str]()
-    for extra in [], *([name] for name in original.disabled):
-        prefix = "".join(f"with {name}: " for name in extra)
-        for expected, found in zip(
-            *(_annotated(nlp, texts, extra) for nlp in (original, exported))
-        ):
+    for prefix, names in passes.items():
+        results = (_annotated(nlp, texts, names) for nlp in (original, exported))
+        for expected, found in zip(*results):
             for label, agrees in _agreeing(expected, found):
                 same[prefix + label] += sum(agrees)
                 totals[prefix + label] += len(agrees)
     for label, total in totals.items():
-        if total - same[label] > max(
-            (1 - _LEAST_AGREEMENT) * total, _ALLOWED_ANYWAY * (total > 100)
-        ):
+        if same[label] < _LEAST_AGREEMENT * total:
             raise ExportError(
                 f"The export agrees with the original on only {same[label]:,} of {total:,} "
                 f"{label}, so nothing was written."
@@ -205,21 +203,20 @@ def _compare(original: Any, exported: Any, texts: Sequence[str]) -> Agreement:
     return {label: (same[label], total) for label, total in totals.items()}
 
 
-def _annotated(nlp: Any, texts: Sequence[str], also: list[str]) -> list[Doc]:
-    for name in also:
+def _annotated(nlp: Any, texts: Sequence[str], names: list[str]) -> list[Doc]:
+    disabled = list(nlp.disabled)
+    for name in disabled:
         nlp.enable_pipe(name)
     try:
-        return list(nlp.pipe(texts))
+        return list(nlp.pipe(texts, disable=[n for n in nlp.pipe_names if n not in names]))
     finally:
-        for name in also:
+        for name in disabled:
             nlp.disable_pipe(name)
 
 
 def _agreeing(expected: Doc, found: Doc) -> Iterator[tuple[str, list[bool]]]:
     if len(expected) != len(found):  # A later component merges tokens by the annotations.
-        yield "tokens", [False] * len(expected)
-        return
-    yield "tokens", [True] * len(expected)
+        raise ExportError(f"The export gives other tokens than the original for: {found.text!r:.80}")
     for label, name in _TOKEN_ATTRIBUTES.items():
         if len(expected) and (expected.has_annotation(name) or found.has_annotation(name)):
             yield label, (expected.to_array(name) == found.to_array(name)).tolist()
