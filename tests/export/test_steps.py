@@ -31,7 +31,7 @@ def exported_steps(pipe, kind):
     class Network(SimpleNamespace):
         def __call__(self, docs, *outputs):
             names = [each.name for each in op.graph.input if each.name != "encoded"]
-            inputs = {name: standalone._read(docs, {"name": name, "shape": [1]}) for name in names}
+            inputs = {name: standalone._read(docs, {"source": name, "shape": [1]}) for name in names}
             return session.run(outputs, inputs | {"encoded": pipe.model.layers[0].predict(docs)})
 
     steps, ids = standalone.Steps(kind), list(map(pipe.vocab.strings.add, moves.label_names))

@@ -2,6 +2,7 @@
 
 import numpy
 import torch
+from layer_cases import CASES, build, randomize
 from torch.export import Dim
 
 from torchinc import api

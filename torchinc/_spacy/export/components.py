@@ -138,7 +138,7 @@ def to_onnx(plan: Plan, sample: list[Any]) -> tuple[bytes, dict[str, Any]]:
     details = {each.name: _details(each) for each in inputs}
     return model.SerializeToString(), {
         "kind": plan.kind,
-        "inputs": [_described(each, details.get(each.name, {})) for each in graph.input],
+        "inputs": [_described(v, details.get(v.name, {"source": v.name})) for v in graph.input],
         "outputs": [_described(each, {}) for each in graph.output],
         "labels": _labels(plan),
     }

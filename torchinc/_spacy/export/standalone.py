@@ -80,7 +80,7 @@ class Network:
 
 
 def _read(docs: Sequence[Doc], given: dict[str, Any]) -> numpy.ndarray:
-    source, width = given.get("source", given["name"]), given["shape"][-1]
+    source, width = given["source"], given["shape"][-1]
     if source == "lengths":
         return numpy.array(list(map(len, docs)), numpy.int64)
     if source == "features":
