@@ -23,6 +23,7 @@ from torchinc._startup.hook import COMPILED_MODULES
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "tests/support"))
+from exporting import NOT_EXPORTED, NOT_TRACED  # noqa: E402
 from surface import MODULES, importable_from, with_counterpart  # noqa: E402
 
 PATHS = [*sorted(HERE.glob("results/*.json")), *map(path_of, REMADE_BY_CI)]
@@ -58,6 +59,13 @@ PLUGINS = {
     "JAX arrays in and out, on CPU": ("plugins", "test_jax"),
     "MXNet, on CPU": ("mxnet", "test_mxnet"),
     "Nsight Systems: the names, nesting and colours of ranges, on CPU": ("nsight", "test_nsight"),
+}
+
+EXPORT = {
+    "test_export_routes": "Every other layer, and generated trees, through `torch.export`, "
+    "`torch.compile(fullgraph=True)` and ONNX Runtime: within 1e-4, at other sizes than traced",
+    "test_export_pipelines": "`en_core_web_sm`, `en_core_web_md` and `de_core_news_sm` as ONNX, "
+    "without torch: thinc's annotations on at least 99.95% of tokens. Entities also in Node.",
 }
 
 DOWNSTREAM = {
@@ -163,6 +171,13 @@ def downstream():
         yield f"`{name.replace('_', '-')}`", use, *cells("test_published_package", f"{name}-")
 
 
+def not_exported():
+    names = defaultdict(list)
+    for case, reason in NOT_EXPORTED.items():
+        names[reason].append(case.split()[0])
+    return [(quoted(group), reason) for reason, group in names.items()]
+
+
 def environments():
     for name, result in RESULTS.items():
         if "versions" in result:
@@ -231,6 +246,12 @@ def render():
         environments=table(
             ["Environment", "Commit", "Versions", "Pass", "Skip", "Fail"], environments()
         ),
+        export=table(
+            ["What", "Status"],
+            [(label, status("export", module)) for module, label in EXPORT.items()],
+        ),
+        not_exported=table(["Layer", "Why not"], not_exported()),
+        not_traced=quoted(NOT_TRACED),
         compiled=quoted(COMPILED_MODULES),
     )
 

@@ -63,7 +63,9 @@ def megabytes(*names: str) -> float:
             paths = (Path(file.locate()) for file in package.files or ())
             sizes[package.name] = sum(path.stat().st_size for path in paths if path.exists())
             required = map(Requirement, package.requires or ())
-            waiting += [r.name for r in required if not r.marker or r.marker.evaluate({"extra": ""})]
+            waiting += [
+                r.name for r in required if not r.marker or r.marker.evaluate({"extra": ""})
+            ]
     return sum(sizes.values()) / 1e6
 
 

@@ -11,12 +11,15 @@ from spacy.tokens import Doc
 from spacy.training import Example
 
 pytest.importorskip("onnxscript")
-from torchinc._spacy.export import folder as folders  # noqa: E402
-from torchinc.export import ExportError  # noqa: E402
+from torchinc._spacy.export import folder as folders
+from torchinc.export import ExportError
 
-WITHOUT_TORCH = "-c", (
-    "import runpy, sys; sys.modules.update(torch=None, torchinc=None); del sys.argv[0]; "
-    "runpy.run_path(sys.argv[0], run_name='__main__')"
+WITHOUT_TORCH = (
+    "-c",
+    (
+        "import runpy, sys; sys.modules.update(torch=None, torchinc=None); del sys.argv[0]; "
+        "runpy.run_path(sys.argv[0], run_name='__main__')"
+    ),
 )
 LISTENER = {"@architectures": "spacy.Tok2VecListener.v1", "width": 8, "upstream": "*"}
 ENCODE = {
@@ -36,7 +39,7 @@ def encoder(embed, vectors):
 def saved(path, components):
     """A pipeline of (name, factory, encoder), whose labels come from a made-up example."""
     nlp = spacy.blank("en")
-    for word in "the cats sat dogs".split():
+    for word in ["the", "cats", "sat", "dogs"]:
         nlp.vocab.set_vector(word, rand(5))
     for name, factory, layer in components:
         model = layer if factory == "tok2vec" else {"tok2vec": layer}
@@ -64,7 +67,7 @@ def saved(path, components):
 
 @pytest.mark.slow
 def test_every_kind_of_component(tmp_path):
-    listening = "tagger senter trainable_lemmatizer parser ner textcat".split()
+    listening = ["tagger", "senter", "trainable_lemmatizer", "parser", "ner", "textcat"]
     original = saved(
         tmp_path / "original",
         [

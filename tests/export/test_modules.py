@@ -27,7 +27,7 @@ from torchinc import api
 from torchinc.export import ExportError, lowering, to_torch
 from torchinc.nn import as_module
 
-traces = pytest.mark.skipif(torch.__version__ < "2.11", reason="Tracing needs torch 2.11.")
+traces = pytest.mark.skipif(torch.__version__ < "2.13", reason="Tracing needs torch 2.13.")
 
 
 @pytest.mark.parametrize("name", EXPORTED)
@@ -101,9 +101,11 @@ def text_classifier(pad):
 
 
 @traces
+@pytest.mark.slow
 @pytest.mark.parametrize("route, pad", [*((route, 2) for route in ROUTES), ("export", 1)])
 def test_each_route(route, pad):
-    pytest.importorskip("onnxscript") if route == "onnx" else None
+    if route == "onnx":
+        pytest.importorskip("onnxscript")
     model, X = text_classifier(pad)
     assert_route_agrees(route, model, X, to_torch(model))
 

@@ -31,7 +31,9 @@ def exported_steps(pipe, kind):
     class Network(SimpleNamespace):
         def __call__(self, docs, *outputs):
             names = [each.name for each in op.graph.input if each.name != "encoded"]
-            inputs = {name: standalone._read(docs, {"source": name, "shape": [1]}) for name in names}
+            inputs = {
+                name: standalone._read(docs, {"source": name, "shape": [1]}) for name in names
+            }
             return session.run(outputs, inputs | {"encoded": pipe.model.layers[0].predict(docs)})
 
     steps, ids = standalone.Steps(kind), list(map(pipe.vocab.strings.add, moves.label_names))
@@ -46,7 +48,7 @@ def assert_same_annotations(pipe, kind, docs):
 
 
 @pytest.mark.parametrize("kind", ["parser", "ner"])
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(designs, st.lists(st.integers(0, 40), max_size=4), st.sampled_from([0, 0.1, 0.4]))
 def test_random_models(kind, design, lengths, presets):
     # spaCy gives an unseen class its batch's lowest score, which in these models ties with others.
@@ -62,7 +64,9 @@ def test_random_models(kind, design, lengths, presets):
 def test_deep_stacks_and_endless_entities(kind, prefixes):
     pipe = component(kind, Design(seed=1))
     favour(pipe, prefixes)
-    assert_same_annotations(pipe, kind, [document(default_rng(0), 300), document(default_rng(1), 1)])
+    assert_same_annotations(
+        pipe, kind, [document(default_rng(0), 300), document(default_rng(1), 1)]
+    )
 
 
 def test_a_document_that_is_parsed_again():

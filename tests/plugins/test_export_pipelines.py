@@ -1,5 +1,7 @@
-"""Released pipelines as ONNX: in the Python without torch that TORCH_FREE_PYTHON names, and in Node,
-whose onnxruntime-web is in NODE_PATH."""
+"""Released pipelines as ONNX, without torch and in Node.
+
+TORCH_FREE_PYTHON names a Python with no torch, and NODE_PATH has onnxruntime-web.
+"""
 
 import json
 import os
@@ -37,7 +39,9 @@ def test_entities_in_node(exported, tmp_path):
     nlp = spacy.load("en_core_web_sm", enable=["ner"])
     docs = list(map(nlp.make_doc, texts()[:30]))
     names = "NORM", "PREFIX", "SUFFIX", "SHAPE", "SPACY", "IS_SPACE"
-    tokens = [[dict(zip(names, map(str, row))) for row in doc.to_array(names).tolist()] for doc in docs]
+    tokens = [
+        [dict(zip(names, map(str, row))) for row in doc.to_array(names).tolist()] for doc in docs
+    ]
     (path := tmp_path / "tokens.json").write_text(json.dumps(tokens))
     command = "node", ROOT / "examples/entities_in_node.cjs", exported("en_core_web_sm"), path
     expected = [[[e.start, e.end, e.label_] for e in doc.ents] for doc in nlp.pipe(docs)]

@@ -25,7 +25,9 @@ def load(name):
 def with_presets(doc):
     for token in doc[1:]:
         token.is_sent_start = {0: True, 3: False}.get(token.i % 11)
-    entities = [Span(doc, i, i + 1 + i % 3, ["ORG", "NEW"][i % 2]) for i in range(0, len(doc) - 3, 13)]
+    entities = [
+        Span(doc, i, i + 1 + i % 3, ["ORG", "NEW"][i % 2]) for i in range(0, len(doc) - 3, 13)
+    ]
     blocked = [doc[i : i + 1] for i in range(6, len(doc), 13)]
     doc.set_ents(entities, blocked=blocked, default="unmodified")
     return doc
@@ -45,4 +47,8 @@ if __name__ == "__main__":
         "presets": described(nlp.pipe(with_presets(nlp.make_doc(text)) for text in short[:60])),
     }
     names = {"all": nlp.component_names, "enabled": nlp.pipe_names}
-    print(json.dumps({"results": results, "names": names, "has_torch": bool(sys.modules.get("torch"))}))
+    print(
+        json.dumps(
+            {"results": results, "names": names, "has_torch": bool(sys.modules.get("torch"))}
+        )
+    )

@@ -87,7 +87,7 @@ def _token_vectors(docs: Sequence[Doc], ops: Ops, width: int) -> Tensor:
 
 def _characters(docs: Sequence[Doc], ops: Ops, count: int) -> Tensor:
     """(rows, count): bytes from either end of each token, in UTF-8."""
-    arrays = [doc.to_utf8_array(nr_char=count) for doc in docs]
+    arrays: Any = [doc.to_utf8_array(nr_char=count) for doc in docs]
     return boundary(ops).tensor(numpy.concatenate(arrays)).long()
 
 

@@ -22,7 +22,7 @@ def to_torch(model: Model, example: Any = None) -> ExportedModule:
     The module takes a tensor for each array, with 64-bit keys as the int64 of the same bits, and
     rows and lengths for sequences. It gives tensors, and for sequences just their rows.
 
-    example: an input, as the model takes it. It is needed only where the layers leave its form open.
+    example: an input as the model takes it, for where the layers leave its form open.
 
     >>> from torchinc.api import Relu, chain, reduce_mean, with_array
     >>> module = to_torch(chain(with_array(Relu(2, 3)), reduce_mean()).initialize())

@@ -243,7 +243,7 @@ def _kind_of(X: Any) -> Kind:
     if kind is None:
         raise ExportError(
             "Expected float32 or integer arrays, a list of them, a Ragged, a Padded, a tuple of "
-            f"those, or under the hook a list of Docs. Got a {type(X).__name__} that is none of these."
+            f"those, or under the hook a list of Docs. This {type(X).__name__} is none of them."
         )
     return kind
 

@@ -7,8 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
 
 from .._arrays.bridge import Array, as_tensor, shared_tensor, writable_tensor
 from ..backends import NumpyOps, TorchOps
@@ -92,9 +90,9 @@ class ModelModule(torch.nn.Module):
 
     def _follow_changes(self) -> None:
         """Share memory again wherever one side has replaced a weight, as loading and moving do."""
+        if _is_being_traced():  # The tracer is listing the parameters. `forward` will refuse it.
+            return
         for (node, name), tensor in self._weights().items():
-            if isinstance(tensor, FakeTensor | FunctionalTensor):
-                raise RuntimeError(_UNTRACEABLE)
             if not isinstance(tensor, torch.nn.Parameter):
                 continue
             array = node.get_param(name)

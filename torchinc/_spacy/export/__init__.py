@@ -1,1 +1,1 @@
-"""A spaCy pipeline as a folder of ONNX files. `standalone.py` becomes that folder's `pipeline.py`."""
+"""A spaCy pipeline as a folder of ONNX files. `standalone.py` becomes its `pipeline.py`."""

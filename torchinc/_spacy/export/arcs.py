@@ -32,15 +32,26 @@ _FIELDS = (
 )
 _SIZE = len(_FIELDS)
 _ZERO, _ONE = len(_RECORDS) * _SIZE, len(_RECORDS) * _SIZE + 1  # Constants follow the records.
-_FLAGS = (
-    "top.exists second.exists front.exists next.exists front.starts front.cannot_start "
-    "front.was_returned front.follows next.follows next.is_settled top.has_head next.is_newest"
-).split()
+_FLAGS = [
+    "top.exists",
+    "second.exists",
+    "front.exists",
+    "next.exists",
+    "front.starts",
+    "front.cannot_start",
+    "front.was_returned",
+    "front.follows",
+    "next.follows",
+    "next.is_settled",
+    "top.has_head",
+    "next.is_newest",
+]
 _COMMON_FEATURES = "front.id next.id top.id second.id third.id "
 _FEATURES = {
     8: _COMMON_FEATURES + "front.left top.left top.right",
     13: _COMMON_FEATURES
-    + "top.left top.right front.left top.right2 second.left second.left2 second.right second.right2",
+    + "top.left top.right front.left top.right2 "
+    + "second.left second.left2 second.right second.right2",
 }
 _MAX_MOVES_PER_TOKEN = 16  # More than any parse takes. Only NaN scores could come to it.
 

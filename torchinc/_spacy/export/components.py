@@ -40,11 +40,11 @@ _SYSTEMS = {"ner": (BiluoPushDown, (3, 6), entity_moves), "parser": (ArcEager, (
 _MEANINGS = {
     "lengths": "Each document's number of tokens. The other arrays have their tokens end to end, "
     "and there has to be at least one token in all.",
-    "features": "`Doc.to_array(attributes)`: unsigned 64-bit values, as the int64 of the same bits.",
+    "features": "`Doc.to_array(attributes)`: each uint64 as the int64 with the same bits.",
     "characters": "`Doc.to_utf8_array(nr_char)`, for as many characters as there are columns.",
     "vectors": "Each token's static vector from language/vocab, or zeros for an unknown word.",
     "tensor": "The output `encoded` of the last encoder before this component.",
-    "ent_iob": "3 where a preset entity begins or a token is blocked, 1 within one, and 0 elsewhere.",
+    "ent_iob": "3 where a preset entity begins or a token is blocked, 1 within one, or else 0.",
     "is_space": "1 for a token of whitespace, and 0 for others.",
     "sent_start": "1 where a sentence is known to start, -1 where none does, and 0 if unknown.",
     "encoded": "A vector for each token.",
@@ -73,9 +73,8 @@ def is_neural(component: Any) -> bool:
 
 def plan(name: str, component: Any, sample: list[Any]) -> Plan:
     """Raises ExportError with the reason, if the component can't be exported."""
-    ours = {f"{__package__.rpartition('.')[0]}.parser.components", *(k.__module__ for k in _KINDS)}
     kind = next((kind for base, kind in _KINDS.items() if isinstance(component, base)), None)
-    if kind is None or type(component).__module__ not in ours:
+    if kind is None or not type(component).__module__.startswith("spacy.pipeline."):
         raise ExportError(f"There is no export for a {type(component).__name__}.")
     model, moves = component.model, None
     if kind in _SYSTEMS:

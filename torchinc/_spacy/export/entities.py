@@ -1,8 +1,8 @@
 """Greedy entity recognition as ONNX nodes.
 
-Every token is scored at once as if no entity were open. A loop then follows the entities that begin,
-a token a round, and jumps from each one's end to the next beginning. Preset entities leave the model
-no choice, so they are passed over.
+Every token is scored at once as if no entity were open. A loop then follows the entities that
+begin, a token a round, and jumps from each one's end to the next beginning. Preset entities leave
+the model no choice, so they are passed over.
 """
 
 import numpy

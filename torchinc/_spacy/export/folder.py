@@ -216,7 +216,9 @@ def _annotated(nlp: Any, texts: Sequence[str], names: list[str]) -> list[Doc]:
 
 def _agreeing(expected: Doc, found: Doc) -> Iterator[tuple[str, list[bool]]]:
     if len(expected) != len(found):  # A later component merges tokens by the annotations.
-        raise ExportError(f"The export gives other tokens than the original for: {found.text!r:.80}")
+        raise ExportError(
+            f"The export gives other tokens than the original for: {found.text!r:.80}"
+        )
     for label, name in _TOKEN_ATTRIBUTES.items():
         if len(expected) and (expected.has_annotation(name) or found.has_annotation(name)):
             yield label, (expected.to_array(name) == found.to_array(name)).tolist()

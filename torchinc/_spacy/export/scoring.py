@@ -1,4 +1,4 @@
-"""A transition model's two layers as ONNX nodes, on the weights as `kernels.transitions` lays them."""
+"""A transition model's two layers as ONNX nodes, in `kernels.transitions`' layout."""
 
 from itertools import product
 from typing import Any

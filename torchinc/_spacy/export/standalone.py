@@ -42,7 +42,7 @@ def load(
     nlp = spacy.load(root / "language", **options)
     for entry in description["components"]:
         if "file" in entry and entry["name"] in nlp.component_names:
-            component = nlp.get_pipe(entry["name"])
+            component: Any = nlp.get_pipe(entry["name"])
             user = getattr(component, "model", component)
             user.network = Network(root / entry["file"], entry, threads, nlp)
     return nlp
@@ -113,7 +113,9 @@ def _by_document(docs: Sequence[Doc], rows: numpy.ndarray) -> Iterator[numpy.nda
 
 def _network_of(user: "NetworkModel | Steps") -> Network:
     if user.network is None:
-        raise RuntimeError("This pipeline needs its ONNX files: open it with pipeline.load(folder).")
+        raise RuntimeError(
+            "This pipeline needs its ONNX files: open it with pipeline.load(folder)."
+        )
     return user.network
 
 
@@ -177,12 +179,12 @@ class Steps(Pipe):
 
 
 def _set_heads(doc: Doc, found: numpy.ndarray) -> None:
-    rows = numpy.where(found[:, :1] != 0, found, doc.to_array([HEAD, DEP]))
+    rows: Any = numpy.where(found[:, :1] != 0, found, doc.to_array([HEAD, DEP]))
     rows[rows[:, 0] == 0, 1] = doc.vocab.strings.add("ROOT")
     deprojectivize(doc.from_array([HEAD, DEP], rows))
 
 
-def _set_entities(doc: Doc, found: numpy.ndarray) -> None:
+def _set_entities(doc: Doc, found: Any) -> None:
     found[:, 1] = numpy.where(found[:, 1] != 0, found[:, 1], doc.to_array(ENT_TYPE))
     doc.from_array([ENT_IOB, ENT_TYPE], found)
 
