@@ -6,7 +6,7 @@ import importlib
 import pytest
 from helpers import ROOT
 
-PACKAGES = "checkpoint distributed export nn profiling testing"
+PACKAGES = "checkpoint distributed export inspection nn profiling testing"
 
 
 @pytest.mark.parametrize("name", PACKAGES.split())

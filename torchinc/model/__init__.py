@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from html import escape
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar
@@ -18,7 +19,7 @@ from ..kernels.memory import check_memory, raising_memory_error
 from ..optimizers import _update_parameters
 from ..shims import Shim
 from ..types._validation import DATA_VALIDATION, validate_fwd_input_output
-from . import _graph, _loading, _saving
+from . import _diagram, _graph, _loading, _outline, _saving
 from ._attrs import deserialize_attr, serialize_attr
 from ._collect import shims_of
 from ._graph import change_attr_values, set_dropout_rate, wrap_model_recursive
@@ -178,6 +179,15 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
 
     def _copy(self: SelfT, seen: dict[int, Any] | None = None) -> SelfT:
         return _graph.copy_tree(self, {} if seen is None else seen, _next_id)
+
+    def __repr__(self) -> str:
+        # A model has no fields while it is being built or unpickled, and debuggers show it then.
+        return _outline.one_line(self) if hasattr(self, "_has_params") else object.__repr__(self)
+
+    def _repr_html_(self) -> str:
+        """Jupyter's display. `torchinc.inspection` has more."""
+        picture = _diagram.draw([("", _outline.Outliner(self).outline(self))])
+        return f"<div><code>{escape(repr(self))}</code><br>{picture}</div>"
 
     def __getstate__(self) -> dict[str, Any]:
         return _identity.get_state(self)

@@ -1,26 +1,23 @@
 """Timing the nodes of a model."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from inspect import unwrap
 from operator import itemgetter
 from typing import Any
 
 from ..model import Model
 from ..model._observers import Observer
+from ..model._outline import short_name
 from ._recorder import Recorder
-
-_LONGEST_NAME = 32
 
 
 def watch_layers(
     nodes: Sequence[Model], recorder: Recorder, each_node: bool, undo: ExitStack
 ) -> None:
     for number, node in enumerate(nodes, 1):
-        timed = _Timed(node._func, recorder, _short_name(node), number, each_node)
+        timed = _Timed(node._func, recorder, short_name(node), number, each_node)
         undo.callback(_unwrap, node, timed)
         node._func = timed
 
@@ -29,17 +26,6 @@ def _unwrap(node: Model, timed: "_Timed") -> None:
     # If the node has been wrapped again since, ours stays within that wrapper, and does nothing.
     if node._func is timed:
         node._func = timed.__wrapped__
-
-
-def _short_name(node: Model) -> str:
-    """A combinator's name holds its children's, so it goes by what it does instead."""
-    name = str(node.name)
-    if node.layers and (re.search(r">>|\|", name) or str(node.layers[0].name) in name):
-        package, _, module = getattr(unwrap(node._func), "__module__", "").rpartition(".")
-        is_stock = package in ("torchinc.layers", "thinc.layers")
-        name = module if is_stock else re.split(r"[(|]|>>", name)[0] or name
-    name = " ".join(name.split())
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
 
 
 class _Timed(Observer):
@@ -62,7 +48,7 @@ class _Timed(Observer):
 
     def around_block(self, block: Callable, layers: Sequence[Model]) -> Callable:
         nodes = [node for layer in layers for node in layer.walk()]
-        counts = Counter(_short_name(node) for node in nodes if node.param_names)
+        counts = Counter(short_name(node) for node in nodes if node.param_names)
         parts = ", ".join(f"{count} {name}" for name, count in counts.most_common(3))
         return partial(self._run, f"fused#{self._number} ({parts})", block)
 

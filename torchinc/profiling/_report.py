@@ -1,8 +1,10 @@
 """The result of a profile, and its table."""
 
 from collections.abc import Callable
+from html import escape
 from pathlib import Path
 
+from .._plumbing import tables
 from .._storage import files
 from ._chart import page
 from ._rows import Row
@@ -38,21 +40,30 @@ class Report:
         return html
 
     def __str__(self) -> str:
-        rows, columns = [*self.rows, self.root], self._columns()
-        names = ["", *("  " * (len(row.path) - 1) + row.name for row in rows)]
-        width = max(map(len, names))
-        table = [[name.ljust(width) for name in names]]
-        for heading, cell in columns.items():
-            cells = [heading, *map(cell, rows)]
-            width = max(map(len, cells))
-            table.append([text.rjust(width) for text in cells])
-        lines = ["  ".join(cells).rstrip() for cells in zip(*table)]
+        return "\n".join([*tables.as_text(*self._table()), *self._remarks()])
+
+    def _repr_html_(self) -> str:
+        """Jupyter's display."""
+        remarks = "".join(f"<p>{escape(line)}</p>" for line in self._remarks() if line)
+        return f"<div>{tables.as_html(*self._table())}{remarks}</div>"
+
+    def _table(self) -> tuple[list[list[str]], range]:
+        """The cells, and which columns are numbers."""
+        columns = self._columns()
+        cells = [
+            ["  " * (len(row.path) - 1) + row.name, *(cell(row) for cell in columns.values())]
+            for row in (*self.rows, self.root)
+        ]
+        return [["", *columns], *cells], range(1, len(columns) + 1)
+
+    def _remarks(self) -> list[str]:
+        lines = []
         if self._notes:
             lines += ["", *self._notes]
         if slowest := self.slowest_layer:
             share = slowest.self_time / self.root.total_time
             lines += ["", f"Slowest layer: {slowest._placed_name}, {share:.1%} of the time."]
-        return "\n".join(lines)
+        return lines
 
     def _columns(self) -> dict[str, Callable[[Row], str]]:
         whole, rows = self.root.total_time or 1, self.rows

@@ -45,6 +45,8 @@ def load(
             component: Any = nlp.get_pipe(entry["name"])
             user = getattr(component, "model", component)
             user.network = Network(root / entry["file"], entry, threads, nlp)
+            if user is not component:
+                user.set_dim("nO", entry["outputs"][0]["shape"][1])
     return nlp
 
 
@@ -125,7 +127,7 @@ class NetworkModel(Model):
     network: Network | None = None
 
     def __init__(self) -> None:
-        super().__init__("onnx", _forward)
+        super().__init__("onnx", _forward, dims={"nO": None})
 
 
 def _forward(model: NetworkModel, docs: Sequence[Doc], is_train: bool) -> tuple[Any, Callable]:

@@ -1,0 +1,71 @@
+"""Which layers run within a graph, and why the others don't. It runs nothing itself."""
+
+import os
+from itertools import groupby
+from typing import Any
+
+from .._graph import refusals
+from .._graph.guards import backend_of, find_lowering
+from ..model import Model
+from ..model._outline import stock_kind
+
+# They pass data on, or change only its form, so they are no reason to build a graph.
+_PASSIVE = {
+    "dropout",
+    "noop",
+    "list2array",
+    "list2padded",
+    "list2ragged",
+    "padded2list",
+    "ragged2list",
+}
+
+
+def how_each_runs(layers: list[Any]) -> dict[int, str]:
+    """By `id()`. Reasons that depend on the input show only once the model has run."""
+    if os.environ.get("TORCHINC_FUSION") == "0":
+        return {id(layer): "alone: TORCHINC_FUSION=0" for layer in layers if not layer.layers}
+    chains = [each for each in layers if type(each) is Model and stock_kind(each) == "chain"]
+    reasons = {id(layer): reason for chain in chains for layer, reason in refusals(chain).items()}
+    reasons |= {id(layer): reason for layer in layers if (reason := _reason(layer))}
+    work = _work_within(layers, reasons)
+    fused: set[int] = set()
+    for chain in chains:
+        if id(chain) not in fused:
+            for is_lowered, group in groupby(chain.layers, lambda layer: id(layer) in work):
+                run = list(group)
+                if is_lowered and sum(work[id(layer)] for layer in run) > 1:
+                    fused.update(id(each) for layer in run for each in layer.walk())
+    leaves = (id(layer) for layer in layers if not layer.layers)
+    usual = {key: "fused" if key in fused else "alone: no neighbour to fuse with" for key in leaves}
+    return usual | {key: f"alone: {reason}" for key, reason in reasons.items()}
+
+
+def _reason(layer: Any) -> str | None:
+    if hasattr(layer, "upstream_name"):
+        return "it reads another component's output"
+    backend = backend_of(layer.ops)
+    found = "its Ops are not torchinc's" if backend is None else find_lowering(layer, backend)
+    if isinstance(found, str):
+        return found
+    weights = (layer.get_param(name) for name in filter(layer.has_param, layer.param_names))
+    is_float32 = all(str(getattr(W, "dtype", "")).endswith("float32") for W in weights)
+    return None if is_float32 else "its weights are not float32"
+
+
+def _work_within(layers: list[Any], reasons: dict[int, str]) -> dict[int, int]:
+    """For each layer that is lowered with all its children: how many of them compute something."""
+    work: dict[int, int] = {}
+    seen: set[int] = set()
+    for root in layers:
+        for layer in () if id(root) in seen else root.walk(order="dfs_post"):
+            seen.add(id(layer))
+            if id(layer) not in reasons and all(id(child) in work for child in layer.layers):
+                kind = stock_kind(layer)
+                computes = (
+                    kind in ("add", "concatenate", "residual")
+                    if layer.layers
+                    else kind not in _PASSIVE
+                )
+                work[id(layer)] = computes + sum(work[id(child)] for child in layer.layers)
+    return work
