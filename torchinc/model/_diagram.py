@@ -123,7 +123,7 @@ def _arrow(start: float, end: float) -> str:
 
 
 def _in_turn(figures: list[_Figure]) -> _Figure:
-    parts, y = [], 0.0
+    parts, y = list[str](), 0.0
     for figure in figures:
         if parts:
             parts.append(_arrow(y, y := y + _GAP))
@@ -135,7 +135,7 @@ def _in_turn(figures: list[_Figure]) -> _Figure:
 def _side_by_side(figures: list[_Figure], label: str) -> _Figure:
     width = sum(figure.width + _MARGIN for figure in figures) - _MARGIN
     bottom = _GAP + max(figure.height for figure in figures) + _MARGIN
-    parts, left = [], -width / 2
+    parts, left = list[str](), -width / 2
     for figure in figures:
         x, end = left + figure.width / 2, _GAP + figure.height
         parts += (
