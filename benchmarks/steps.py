@@ -1,11 +1,11 @@
 """The parser's and entity recognizer's time and extra peak memory per token, beside spaCy's steps.
 
-Usage: python benchmarks/steps.py [CORPUS]
+Usage: python benchmarks/steps.py [CORPUS] [--only COMPONENT]
 
 Both sides run on torchinc, one with TORCHINC_PARSER=0, so only the steps differ. It needs Linux.
 """
 
-import sys
+import argparse
 import time
 from itertools import cycle, islice
 from pathlib import Path
@@ -23,8 +23,8 @@ class Case(NamedTuple):
 
 
 SIZES = [
-    *(Case("Batches of {:,} sentences", "sentences", size) for size in (1, 16, 256)),
-    *(Case("Batches of {:,} documents", "documents", size) for size in (32, 256, 2560)),
+    *(Case("Sentences, {:,} to a batch", "sentences", size) for size in (1, 16, 256)),
+    *(Case("Documents, {:,} to a batch", "documents", size) for size in (32, 256, 2560)),
     *(Case("One document of {:,} tokens", "tokens", size) for size in (6000, 50_000, 500_000)),
 ]
 CASES = {
@@ -40,7 +40,10 @@ CASES = {
 
 
 def per_token(name: str, fields: tuple, corpus: Path | None) -> tuple[float, float]:
-    """Microseconds and bytes for `predict`, with the recognizer's own encoder."""
+    """Microseconds and bytes for `predict`, with the recognizer's own encoder.
+
+    The memory is from the first pass. Short passes are repeated, and the best gives the time.
+    """
     import spacy
 
     case, nlp = Case(*fields), spacy.load("en_core_web_sm")
@@ -58,20 +61,30 @@ def per_token(name: str, fields: tuple, corpus: Path | None) -> tuple[float, flo
     batches = list(spacy.util.minibatch(docs, case.size))
     component.predict([encoder(nlp.make_doc("Warm up. " * 100))])
 
-    start = time.perf_counter()
-    megabytes, _ = extra_megabytes(lambda: [len(component.predict(batch)) for batch in batches])
-    seconds, largest = time.perf_counter() - start, max(sum(map(len, each)) for each in batches)
-    return 1e6 * seconds / sum(map(len, docs)), 1e6 * megabytes / largest
+    def one_pass() -> float:
+        start = time.perf_counter()
+        for batch in batches:
+            component.predict(batch)
+        return time.perf_counter() - start
+
+    megabytes, seconds = extra_megabytes(one_pass)
+    seconds = min([seconds, *(one_pass() for _ in range(min(3, int(1.5 / seconds))))])
+    tokens = [sum(map(len, batch)) for batch in batches]
+    return 1e6 * seconds / sum(tokens), 1e6 * megabytes / max(tokens)
 
 
 def main() -> None:
-    corpus = Path(sys.argv[1]) if sys.argv[1:] else None
-    for name, cases in CASES.items():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", nargs="?", type=Path)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
+    args = parser.parse_args()
+    corpus = args.corpus
+    for name in args.only:
         print(
             f"\n| `{name}`, per token | spaCy µs | torchinc µs | Ratio | spaCy kB | torchinc kB |"
         )
         print("|---|---|---|---|---|---|")
-        for case in cases:
+        for case in CASES[name]:
             (their_time, their_bytes), (our_time, our_bytes) = (
                 in_child(per_token, name, tuple(case), corpus, hooked=True, TORCHINC_PARSER=switch)
                 for switch in "01"

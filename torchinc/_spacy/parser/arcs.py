@@ -20,7 +20,7 @@ _TOKENS_PER_GUESS = 48
 # would take quadratic time.
 _OVERRUN = 144
 # A step has a fixed cost, which is about what this many states save by taking it together.
-_STATES_TO_BREAK_EVEN = 36
+_STATES_TO_BREAK_EVEN = 40
 
 
 class Tokens(NamedTuple):
