@@ -137,7 +137,7 @@ def test_a_failed_batch_goes_to_the_error_handler():
     with pytest.raises(AttributeError):
         list(pipe.pipe([docs[0], None]))
     with patch.object(type(pipe), "get_error_handler", lambda _: lambda *a: failures.append(a[:3])):
-        assert list(pipe.pipe([*docs[:2], None, *docs[2:]], batch_size=3)) == docs[3:]
+        assert list(pipe.pipe([*docs[:2], None, *docs[2:]], batch_size=3)) == docs[2:]
     assert failures == [("ner", pipe, [*docs[:2], None])]
 
 
