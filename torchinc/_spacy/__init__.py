@@ -9,9 +9,10 @@ from .._startup import hook
 @functools.cache
 def activate() -> None:
     """The import hook calls this as soon as spaCy has been imported. It acts once."""
-    from . import layers, patches
+    from . import crossings, layers, patches
 
     layers.register()
+    patches.adapt_to_devices(crossings)
     if patches.why_steps_stay() is None:
         from .parser.components import DependencyParser, EntityRecognizer
         from .parser.step_models import step_model

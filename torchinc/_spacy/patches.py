@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 from unittest.mock import patch
 
@@ -31,6 +31,13 @@ _PARSER_METHODS = {
     "update": ["self", "examples", "drop", "sgd", "losses"],
 }
 _replacements: dict[str, Any] = {}
+
+# What would wait for a device at each document, by the name of its stand-in in `crossings.py`.
+_PER_DOCUMENT = {
+    "best_classes": ("Tagger", "_scores2guesses"),
+    "update_tagger": ("Tagger", "update"),
+    "update_encoder": ("Tok2Vec", "update"),
+}
 
 # The functions that `torchinc train` wraps.
 _MODULES = {
@@ -80,6 +87,20 @@ def replace_steps(parser: type, recognizer: type, step_model: Callable) -> None:
     # So a pickle names spaCy's global and nothing of ours. Whichever process loads it gets the
     # class that its own factories would build.
     parser.__module__ = recognizer.__module__ = _FACTORIES
+
+
+def adapt_to_devices(stand_ins: Any) -> None:
+    """Put the functions of `crossings.py` in front of spaCy's. Classes and pickles don't change."""
+    spacy = importlib.import_module("spacy")
+    _put_in_front(stand_ins.cuda_stream, spacy.util, "get_cuda_stream")
+    if why_unknown_version(spacy.__version__) is None:
+        for stand_in, (component, method) in _PER_DOCUMENT.items():
+            _put_in_front(getattr(stand_ins, stand_in), getattr(spacy.pipeline, component), method)
+
+
+def _put_in_front(stand_in: Callable, owner: Any, name: str) -> None:
+    original = getattr(owner, name)
+    setattr(owner, name, wraps(original)(lambda *args, **kw: stand_in(original, *args, **kw)))
 
 
 @contextmanager
