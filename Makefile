@@ -18,13 +18,7 @@ test-slow: $(BIN)/torchinc
 
 # It needs only torchinc, pytest and hypothesis. Name another Python with PYTHON=...
 test-gpu:
-	@$(PYTHON) -c "from torchinc.api import require_gpu; require_gpu()"
-	device=$$($(PYTHON) -c "from torchinc.api import TorchOps; print(TorchOps().device.type)") && \
-	test $$device != cpu && \
-	TEST_DEVICES=$$device $(PYTHON) $(call record,gpu) -m pytest -q -rs \
-	  tests/devices --ignore tests/devices/test_simulator.py \
-	  tests/ops/test_ops.py tests/ops/test_layouts.py -k 'not cblas' && \
-	$(PYTHON) benchmarks/device.py $$device
+	$(PYTHON) .ci/gpu.py $(if $(DEVICE),--device $(DEVICE)) $(if $(CORPUS),--corpus $(CORPUS)) $(OPTIONS)
 
 lint: $(BIN)/torchinc
 	$(BIN)/ruff check . .ci

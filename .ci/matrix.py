@@ -37,6 +37,10 @@ BACKENDS = {
     "mps": "MPS",
     "cupy": "`CupyOps`",
 }
+NO_GPU = (
+    "**No GPU has been run**: neither CUDA, ROCm, MPS, cupy and NCCL, nor mixed precision.\n"
+    "[`make test-gpu`](docs/devices.md#checking-a-real-gpu) records a run here."
+)
 PLUGINS = {
     "`en_core_web_trf`, with thinc's annotations on the same corpus; "
     "spacy-transformers on DistilBERT, trained, saved "
@@ -192,6 +196,20 @@ def environments():
             )
 
 
+def gpus():
+    """What `make test-gpu` has recorded."""
+    sections = []
+    for name, result in RESULTS.items():
+        if name.startswith("gpu-"):
+            steps = [(key, each["outcome"].capitalize()) for key, each in result["steps"].items()]
+            timings = [
+                (row["workload"], f"{row['ratio']:.2f} times as fast as {row['baseline']}")
+                for row in result["benchmarks"]
+            ]
+            sections.append(table([f"{result['device']['model']} (`{name}`)", ""], steps + timings))
+    return "\n\n".join(sections) or NO_GPU
+
+
 def render():
     methods, names = methods_by_backend(), surface()
     counts = {
@@ -225,6 +243,7 @@ def render():
     ]
     return Template((HERE / "matrix_template.md").read_text("utf8")).substitute(
         {name: version(name).partition("+")[0] for name in ("thinc", "spacy", "torch")},
+        gpus=gpus(),
         summary=table(["What", "Status"], summary),
         methods=table(
             ["Methods", *BACKENDS.values()],

@@ -21,7 +21,7 @@ from xml.etree import ElementTree
 
 ROOT = Path(__file__).parent.parent
 LIBRARIES = (
-    "torch numpy spacy thinc spacy-curated-transformers spacy-transformers transformers "
+    "torch cupy numpy spacy thinc spacy-curated-transformers spacy-transformers transformers "
     "tensorflow keras tf-keras jax mxnet "
     "spacy-experimental coreferee sense2vec spacy-ewc huspacy spacy-wrap "
     "gunicorn pyuwsgi joblib dask pyinstaller onnx onnxscript onnxruntime"
@@ -51,7 +51,7 @@ def outcome_of(case):
 
 def versions():
     installed = {
-        re.sub(r"[-_]cpu$", "", each.name.lower()).replace("_", "-"): each.version
+        re.sub(r"[-_](cpu|cuda\d+x)$", "", each.name.lower()).replace("_", "-"): each.version
         for each in distributions()
     }
     found = {name: installed[name] for name in LIBRARIES.split() if name in installed}
@@ -66,12 +66,16 @@ def commit():
     def git(*arguments):
         return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).strip()
 
-    is_edited = git("status", "--porcelain", "--", "torchinc", "tests", "examples")
-    return git("rev-parse", "--short", "HEAD") + ("+" if is_edited else "")
+    try:
+        is_edited = git("status", "--porcelain", "--", "torchinc", "tests", "examples")
+        return git("rev-parse", "--short", "HEAD") + ("+" if is_edited else "")
+    except (OSError, subprocess.CalledProcessError):  # A copy of the files alone.
+        return os.environ.get("COMMIT", "Not recorded")
 
 
-def summary(name, report):
-    cases = list(ElementTree.parse(report).iter("testcase"))
+def summary(name, *reports):
+    cases = [case for each in reports for case in ElementTree.parse(each).iter("testcase")]
+    cases = [case for case in cases if case.get("name")]  # An interrupt leaves one with none.
     groups, itemized = defaultdict(set), defaultdict(list)
     for case in cases:
         module, test = case.get("classname").removeprefix("tests."), case.get("name")

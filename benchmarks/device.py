@@ -1,16 +1,25 @@
-"""Time an encoder shaped like spaCy's on a device, beside the CPU. It needs only torchinc.
+"""Time a device. An encoder shaped like spaCy's runs beside the CPU, and needs only torchinc.
 
-Usage: python benchmarks/device.py DEVICE [TOKENS]
+Where spaCy and en_core_web_sm are installed, that pipeline runs beside thinc: on the CPU, and with
+cupy on the GPU too.
+
+Usage: python benchmarks/device.py DEVICE [TOKENS] [--corpus FILE] [--json FILE]
 """
 
-import statistics
-import sys
-import time
+import argparse
+import json
+from collections.abc import Iterator
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from typing import Any
 
 import numpy
+from _measure import in_child, median_seconds
 
-from torchinc import api
+from torchinc import api, compat
 
+Row = dict[str, Any]
 WIDTH, FEATURES = 96, 6
 
 
@@ -23,35 +32,70 @@ def encoder() -> api.Model:
     return api.chain(api.concatenate(*tables), mix, api.clone(block, 4)).initialize()
 
 
-def measure(ops: api.Ops, features: numpy.ndarray) -> tuple[numpy.ndarray, list[float]]:
-    """The first prediction, and median seconds for a prediction and for a training step."""
+def measure(ops: api.Ops, features: numpy.ndarray) -> tuple[dict[str, float], numpy.ndarray]:
+    """Seconds for each workload, and the first prediction."""
     api.set_current_ops(ops)
     api.fix_random_seed(0)
-    model, optimizer, X = encoder(), api.Adam(), ops.asarray(features)
+    model, optimizer, X, cuts = encoder(), api.Adam(), ops.asarray(features), count(1)
 
-    def train() -> object:
+    def train() -> Any:
         Y, backprop = model.begin_update(X)
         backprop(Y)
         model.finish_update(optimizer)
         return Y
 
-    output, medians = api.to_numpy(model.predict(X)), []
-    for work in lambda: model.predict(X), train:
-        seconds = []
-        for _ in range(6):
-            start = time.perf_counter()
-            api.to_numpy(work()[:1])  # Reading a row waits for the device.
-            seconds.append(time.perf_counter() - start)
-        medians.append(statistics.median(seconds[1:]))
-    return output, medians
+    output = api.to_numpy(model.predict(X))
+    train()
+    workloads = {
+        "Prediction": lambda: model.predict(X),
+        # MPS compiles some operators again for each new shape.
+        "Prediction with a new number of rows": lambda: model.predict(X[next(cuts) % len(X) :]),
+        "Training step": train,
+    }
+    # Reading a row waits for the device.
+    return {
+        name: median_seconds(lambda work=work: api.to_numpy(work()[:1]))
+        for name, work in workloads.items()
+    }, output
+
+
+def compared(baseline: str, theirs: tuple, ours: tuple) -> Iterator[Row]:
+    numpy.testing.assert_allclose(ours[1], theirs[1], atol=1e-3)
+    for workload, seconds in ours[0].items():
+        ratio = theirs[0][workload] / seconds
+        yield {"workload": workload, "baseline": baseline, "seconds": seconds, "ratio": ratio}
+
+
+def rows(device: str, tokens: int, corpus: Path | None) -> Iterator[Row]:
+    words = numpy.random.default_rng(0).zipf(1.3, (tokens, 1)) % 50_000
+    features = (words * numpy.arange(1, FEATURES + 1)).astype("uint64")
+    on_each = [measure(ops, features) for ops in (api.NumpyOps(), api.TorchOps(device))]
+    yield from compared("torchinc on the CPU", *on_each)
+    if all(map(find_spec, ("spacy", "thinc", "en_core_web_sm"))):
+        from _device_workloads import timings
+
+        ours = in_child(timings, corpus, False, hooked=True, TORCHINC_DEVICE=device)
+        yield from compared(
+            "thinc on the CPU", in_child(timings, corpus, False, hooked=False), ours
+        )
+        if compat.has_cupy_gpu and device.startswith("cuda"):
+            theirs = in_child(timings, corpus, True, hooked=False)
+            yield from compared("thinc with cupy", theirs, ours)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device")
+    parser.add_argument("tokens", nargs="?", type=int, default=25_000)
+    parser.add_argument("--corpus", type=Path)
+    parser.add_argument("--json", type=Path)
+    args, done = parser.parse_args(), []
+    for row in rows(args.device, args.tokens, args.corpus):
+        print("{workload}: {seconds:.4g} s, {ratio:.2f} times as fast as {baseline}".format(**row))
+        done.append(row)
+        if args.json:  # Each time, so that a run that is cut short keeps what it has.
+            args.json.write_text(json.dumps(done))
 
 
 if __name__ == "__main__":
-    device, tokens = sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 25_000
-    words = numpy.random.default_rng(0).zipf(1.3, (tokens, 1)) % 50_000
-    features = (words * numpy.arange(1, FEATURES + 1)).astype("uint64")
-    expected, on_host = measure(api.NumpyOps(), features)
-    output, on_device = measure(api.TorchOps(device), features)
-    numpy.testing.assert_allclose(output, expected, atol=1e-3)
-    for name, host, there in zip(("Prediction", "Training step"), on_host, on_device):
-        print(f"{name}: CPU {host:.4f} s, {device} {there:.4f} s, ratio {host / there:.2f}")
+    main()

@@ -10,7 +10,7 @@ import numpy
 import torch
 
 from torchinc import api, distributed
-from torchinc.distributed import _weights
+from torchinc.distributed import _group, _weights
 from torchinc.nn import as_module
 
 
@@ -69,6 +69,19 @@ def mismatch():
         distributed.broadcast_weights(api.Linear(2 + distributed.rank(), 2).initialize())
     except ValueError as error:
         return str(error)
+
+
+def alone_in_a_group():
+    """The backend, and what comes back from each kind of collective, which one rank would skip."""
+    _group.world_size = _weights.world_size = lambda: 2
+    model, X = build(0), batches()[1]
+    distributed.broadcast_weights(model)
+    backpropagate(model, X)
+    distributed.average_gradients(model, weight=3)
+    model.finish_update(api.SGD(0.1))
+    results = torch.distributed.get_backend(), _group.from_first_rank("text"), weights(model)
+    _group.leave()
+    return results
 
 
 def freeze():

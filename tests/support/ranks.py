@@ -10,7 +10,10 @@ import torch.distributed.run
 from torch.distributed import TCPStore
 
 HOST = "127.0.0.1"
-LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+LOOPBACK = {
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
 
 
 def meeting_point():
@@ -22,9 +25,10 @@ def meeting_point():
 
 @contextmanager
 def ranks(count, *arguments, **environment):
-    """The running processes, with no agent to kill the survivors. One alone is not distributed."""
+    """The running processes, with no agent to kill the survivors. One alone is not distributed,
+    unless it is given WORLD_SIZE."""
     shared = {**os.environ, **LOOPBACK, "OMP_NUM_THREADS": "1", **environment}
-    if count > 1:
+    if count > 1 or "WORLD_SIZE" in environment:
         store = meeting_point()
         shared.update(MASTER_ADDR=HOST, MASTER_PORT=str(store.port), WORLD_SIZE=str(count))
         shared.update(TORCHELASTIC_USE_AGENT_STORE="True")

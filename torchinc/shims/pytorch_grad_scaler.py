@@ -63,7 +63,10 @@ class PyTorchGradScaler:
                 f"{tensor.device}: turn mixed_precision off."
             )
         factor = self._scale.to(tensor.device)[0]
-        return tensor.mul_(factor) if inplace else tensor * factor
+        if inplace:
+            return tensor.mul_(factor)
+        # As in thinc, half precision is widened. It couldn't even hold the default scale.
+        return tensor.to(torch.promote_types(tensor.dtype, factor.dtype)) * factor
 
     def unscale(self, tensors: Iterable[Tensor]) -> bool:
         """Divide by the scale in place, and return `found_inf`."""
