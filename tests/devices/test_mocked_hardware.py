@@ -92,9 +92,11 @@ def test_layer_norm_avoids_the_mps_kernel_that_drops_small_variances():
             assert_same_on("sim-mps", model.initialize(), rand(5, 8) / 2000, rtol=1e-3, atol=1e-2)
 
 
-def test_pooling_adds_without_atomics():
+def test_pooling_adds_no_floats_with_atomics():
+    """Integers, such as counts of rows, come to the same sum in any order."""
+
     def refuse(name, func, args, kwargs):
-        assert not name.startswith(("index_add", "scatter_add"))
+        assert not (name.startswith(("index_add", "scatter_add")) and args[0].is_floating_point())
 
     ops, X, lengths = api.TorchOps("sim"), rand(6, 3), ints(2, 0, 4, 0)
     for name in "reduce_sum", "reduce_mean", "softmax_sequences":
