@@ -40,6 +40,7 @@ installs: $(BIN)/torchinc
 test-plugins:
 	.ci/environments plugins
 	.ci/environments downstream
+	.ci/environments jax
 	.ci/environments keras
 	.ci/environments mxnet
 	.ci/environments nsight

@@ -36,6 +36,7 @@ BACKENDS = {
     "cuda": "CUDA",
     "mps": "MPS",
     "cupy": "`CupyOps`",
+    "jax": "`JaxOps`",
 }
 NO_GPU = (
     "**No GPU has been run**: neither CUDA, ROCm, MPS, cupy and NCCL, nor mixed precision.\n"
@@ -60,7 +61,9 @@ PLUGINS = {
         "plugins",
         "test_released_steps",
     ),
-    "JAX arrays in and out, on CPU": ("plugins", "test_jax"),
+    "JAX arrays in and out of the other backends, on CPU": ("jax", "test_jax"),
+    "`JaxOps` on CPU, with and without x64: each layer, and a BiLSTM tagger's losses, "
+    "beside `NumpyOps`": ("jax", "test_jax_ops"),
     "MXNet, on CPU": ("mxnet", "test_mxnet"),
     "Nsight Systems: the names, nesting and colours of ranges, on CPU": ("nsight", "test_nsight"),
 }

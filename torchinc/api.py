@@ -2,6 +2,7 @@
 
 from .backends import (
     CupyOps,
+    JaxOps,
     MPSOps,
     NumpyOps,
     Ops,
@@ -175,6 +176,7 @@ __all__ = [
     "ConfigValidationError",
     "CosineDistance",
     "CupyOps",
+    "JaxOps",
     "DataValidationError",
     "Dish",
     "Dropout",

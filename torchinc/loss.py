@@ -13,6 +13,7 @@ import numpy
 
 from ._arrays.array import DeviceArray
 from ._arrays.bridge import Array, to_numpy
+from ._arrays.jax_arrays import assigned
 from ._startup import _incidental
 from .backends import get_array_ops
 from .backends._boundary import boundary
@@ -117,10 +118,10 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
             )
         if getattr(truths, "ndim", None) == guesses.ndim:
             if self.missing_value is not None:
-                mask[self._is_missing(to_numpy(truths).argmax(-1))] = 0
+                mask = assigned(mask, self._is_missing(to_numpy(truths).argmax(-1)), 0)
             return self._unsmoothed(truths), mask
         labels, missing, negated = self._read_labels(truths)
-        mask[missing] = 0
+        mask = assigned(mask, missing, 0)
         if labels.ndim == guesses.ndim:  # One probability for each row, and a list of 0 and 1.
             return self._unsmoothed(ops.asarray1i(labels)), mask
         classes = guesses.shape[-1]
@@ -129,8 +130,8 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
         labels = numpy.where(missing, numpy.where(is_class, labels % max(classes, 1), 0), labels)
         target = to_categorical(ops.asarray(labels), classes, label_smoothing=self.label_smoothing)
         if negated:
-            target[negated] = mask[negated] = 0
-            mask[negated, labels[negated]] = 1
+            target, mask = assigned(target, negated, 0), assigned(mask, negated, 0)
+            mask = assigned(mask, (negated, labels[negated]), 1)
         return target, mask
 
     def _unsmoothed(self, distributions: Array) -> Array:

@@ -161,7 +161,8 @@ class Optimizer:
     ) -> tuple[Array, Array]:
         """Update the weights and clear the gradient, in place, and return them.
 
-        Read-only arrays are copied first. A gradient that isn't finite counts as zero, and warns.
+        Read-only arrays, and JAX's, are copied first. A gradient that isn't finite counts as zero,
+        and warns.
         """
         return self._update_all([(key, weights, gradient)], lr_scale)[0]
 
@@ -288,11 +289,11 @@ class Optimizer:
 _OWN_CALL = Optimizer.__call__
 
 
-def _update_parameters(optimizer: Callable, parameters: Sequence[Parameter]) -> list[Array]:
-    """The new weights: from one step for them all, unless `optimizer` is the user's own."""
+def _update_parameters(optimizer: Callable, parameters: Sequence[Parameter]) -> list[Any]:
+    """Each one's new weights and gradient: from one step, unless `optimizer` is the user's own."""
     if isinstance(optimizer, Optimizer) and type(optimizer).__call__ is _OWN_CALL:
-        return [weights for weights, _ in optimizer._update_all(parameters)]
-    return [optimizer(*parameter)[0] for parameter in parameters]
+        return optimizer._update_all(parameters)
+    return [optimizer(*parameter) for parameter in parameters]
 
 
 def _entry(key: KeyT, W: Tensor, given: Tensor, *state: Tensor) -> _Entry:

@@ -127,13 +127,15 @@ def test_other_frameworks_are_imported_only_when_asked_for():
         from torchinc import api
         api.Linear(2, 2).initialize().to_bytes()
         assert not asked
-        for ask in api.enable_tensorflow, api.enable_mxnet:
+        for ask in api.enable_tensorflow, api.enable_mxnet, api.JaxOps:
             try:
                 ask()
             except ImportError as error:
                 print(str(error).split()[-1])
     """
-    assert run_code(code).split() == ["'torchinc[tensorflow]'", "'torchinc[mxnet]'"]
+    assert run_code(code).split() == [
+        f"'torchinc[{name}]'" for name in ("tensorflow", "mxnet", "jax")
+    ]
 
 
 def test_free_functions_give_thincs_results():

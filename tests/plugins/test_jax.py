@@ -1,3 +1,5 @@
+"""JAX arrays on the other backends."""
+
 import jax
 import jax.numpy as jnp
 import numpy
@@ -25,3 +27,15 @@ def test_arrays_go_in_and_are_never_written(ops):
 def test_arrays_come_out(ops):
     Y = ops.softmax(ops.asarray(rand(4, 3)))
     assert_same(numpy.asarray(jax.dlpack.from_dlpack(Y)), api.to_numpy(Y), atol=0)
+
+
+def test_in_place_gives_a_new_array():
+    X = rand(4, 3)
+    given = jnp.array(X)
+    assert_same(numpy.asarray(api.NumpyOps().relu(given, inplace=True)), X.clip(0), atol=0)
+    assert_same(numpy.asarray(given), X, atol=0)
+
+
+def test_keys_go_in():
+    model, ids = api.HashEmbed(3, 5).initialize(), numpy.arange(4, dtype="int32")
+    assert_same(model.predict(jnp.array(ids)), model.predict(ids))

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..compat import cupy
 from . import host
 from .array import DeviceArray
+from .jax_arrays import JaxArray, is_jax_array, require_jax
 from .namespace import namespace_for
 
 # An array of whichever kind the backend hands out. Callers see the shaped names in `types`.
@@ -29,6 +30,7 @@ def register_array_kind(kind: type, namespace_of: Callable[[Array], Any]) -> Non
 
 register_array_kind(numpy.ndarray, lambda array: numpy)
 register_array_kind(DeviceArray, lambda array: namespace_for(array.device))
+register_array_kind(JaxArray, lambda array: require_jax().numpy)
 if cupy is not None:
     register_array_kind(cupy.ndarray, lambda array: cupy)
 
@@ -106,6 +108,8 @@ def copy_array(dst: Array, src: Array) -> None:
         dst[...] = to_numpy(src)
     elif isinstance(dst, DeviceArray):
         dst[...] = namespace_for(dst.device).asarray(as_tensor(src))
+    elif is_jax_array(dst):
+        raise TypeError("Cannot write in place to a JAX array, which is immutable.")
     else:
         dst[...] = cupy.asarray(src if is_cupy_array(src) else to_numpy(src))
 
@@ -118,7 +122,7 @@ def shared_tensor(array: Any) -> Tensor | None:
         return array._writable_tensor
     if isinstance(array, Tensor):
         return array.detach()
-    if not has_dlpack(array):
+    if not has_dlpack(array) or is_jax_array(array):
         return None
     # torch.from_dlpack aborts the interpreter on negative strides (pytorch/pytorch#188023).
     if array.__dlpack_device__()[0] == _DLPACK_CPU:
@@ -138,6 +142,8 @@ def copied_tensor(data: Any) -> Tensor:
         return data.copy().tensor
     if isinstance(data, numpy.ndarray) or not has_dlpack(data):
         return host.copied(data)
+    if is_jax_array(data):
+        return torch.from_dlpack(data).clone()
     on_host = data.__dlpack_device__()[0] == _DLPACK_CPU
     return host.copied(numpy.from_dlpack(data)) if on_host else torch.from_dlpack(data.copy())
 

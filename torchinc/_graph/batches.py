@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array, is_array, to_numpy
+from .._arrays.jax_arrays import picked
 from ..backends import Ops, _checks
 from ..backends._boundary import boundary
 from ..types import Ragged
@@ -136,7 +137,7 @@ def _cut(form: str, data: Array, sizes: list[int], gap: int = 0) -> Any:
     if form == "3d":
         return data.reshape(len(sizes), -1, data.shape[1])
     ends = accumulate([size and size + gap for size in sizes])
-    return [data[end - size : end] for size, end in zip(sizes, ends)]
+    return [picked(data, slice(end - size, end)) for size, end in zip(sizes, ends)]
 
 
 def unpack_gradient(
@@ -182,5 +183,5 @@ def _gradient(ops: Ops, found: Tensor | None, rows: int, value: Value, like: Arr
     if found is not None:
         return boundary(ops).array(found.contiguous())
     is_id_vector = value.dtype != FLOATS and not value.shape
-    dtype: Any = "int32" if is_id_vector else ops.asarray(like[:0]).dtype
+    dtype: Any = "int32" if is_id_vector else ops.asarray(picked(like, slice(0))).dtype
     return ops.alloc((rows, *value.shape), dtype=dtype)

@@ -54,7 +54,8 @@ class Lowerings:
         return frozenset(
             name
             for name, method in self._bypassed.items()
-            if name in vars(ops) or getattr(type(ops), name) is not method
+            if name in vars(ops)
+            or getattr(type(ops), name) not in (method, ops._equivalents.get(name, method))
         )
 
 

@@ -24,6 +24,7 @@ from ._devices import (
 )
 from ._param_server import ParamServer
 from .cupy_ops import CupyOps
+from .jax_ops import JaxOps
 from .mps_ops import MPSOps
 from .numpy_ops import NumpyOps
 from .ops import Ops
@@ -52,6 +53,7 @@ __all__ = [
     "use_tensorflow_for_gpu_memory",
     "ParamServer",
     "CupyOps",
+    "JaxOps",
     "MPSOps",
     "NumpyOps",
     "Ops",

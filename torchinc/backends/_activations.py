@@ -47,7 +47,7 @@ class ActivationOps(BaseOps):
 
     def dtanh(self, Y: ArrayT, *, inplace: bool = False) -> ArrayT:
         result = self._elementwise(kernels.dtanh, inplace, (Y,))
-        return Y if inplace else self._boundary.whole_if_given(result, Y)
+        return result if inplace else self._boundary.whole_if_given(result, Y)
 
     def erf(self, X: ArrayT) -> ArrayT:
         return self._boundary.compute(kernels.erf, X)

@@ -1,6 +1,7 @@
 """What each family of operations builds on."""
 
-from types import FunctionType
+from collections.abc import Mapping
+from types import FunctionType, MappingProxyType
 from typing import Any
 
 import numpy
@@ -14,6 +15,8 @@ class BaseOps:
 
     xp: Any = numpy
     _is_generic = True  # thinc's base class takes some arguments that its backends refuse.
+    # Overrides that give the base class's values, and so needn't keep layers from being fused.
+    _equivalents: Mapping[str, Any] = MappingProxyType({})
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -21,6 +21,7 @@ from .._arrays.bridge import (
 )
 from .._arrays.dtypes import NUMPY_DTYPES, cast, implied, moved
 from .._arrays.host import CPU, readable
+from .._arrays.jax_arrays import adopted, is_jax_array
 from .._startup.threads.count import adapt_once
 from ..compat import cupy
 from ..kernels.memory import raising_memory_error
@@ -137,12 +138,12 @@ class Boundary:
         return result if common.is_floating_point else result.astype(NUMPY_DTYPES[common])
 
     def deliver(self, result: Tensor, into: Array | None) -> Array:
-        """A kernel's result, written into the caller's array if there is one."""
+        """A kernel's result, written into the caller's array if there is one. JAX's is replaced."""
         if into is None:
             return self.array(result)
-        with self.editing(into) as (target,):
+        with (edit := self.replacing(into)) as (target,):
             target.copy_(result)
-        return into
+        return edit.kept[0]
 
     def overwrite(self, target: Any, result: Array) -> Array:
         """For an `inplace` that thinc ignores, and so may come with a target that can't take it."""
@@ -158,20 +159,30 @@ class Boundary:
         Those that can't be written to are replaced by copies.
         """
         kept = [array.copy() if is_read_only(array) else array for array in arrays]
-        with self.editing(*kept) as tensors:
+        with (edit := self.replacing(*kept)) as tensors:
             func(*tensors)
-        return kept
+        return list(edit.kept)
 
     def editing(self, *arrays: Array) -> "_Editing":
         """A block with tensors to change in place. The changes reach arrays of any layout."""
-        return _Editing(arrays)
+        return _Editing(arrays, may_replace=False)
+
+    def replacing(self, *arrays: Array) -> "_Editing":
+        """`editing` that takes JAX arrays too. After the block, `kept` has new ones for those."""
+        return _Editing(arrays, may_replace=True)
+
+
+class _JaxBoundary(Boundary):
+    def tensor(self, array: Any) -> Tensor:
+        return super().tensor(torch.from_dlpack(array) if is_jax_array(array) else array)
 
 
 class _Editing:
     """A class, as a generator would double the cost of adding a small gradient."""
 
-    def __init__(self, arrays: tuple[Array, ...]) -> None:
-        self._arrays = arrays
+    def __init__(self, arrays: tuple[Array, ...], may_replace: bool) -> None:
+        self._arrays = self.kept = arrays
+        self._may_replace = may_replace
         self._copies: list[tuple[Array, Tensor]] = []
 
     def __enter__(self) -> list[Tensor]:
@@ -181,6 +192,8 @@ class _Editing:
             if tensor is None:
                 if is_read_only(array):
                     raise ValueError("Cannot write in place to a read-only array.")
+                if is_jax_array(array) and not self._may_replace:
+                    raise TypeError("Cannot write in place to a JAX array, which is immutable.")
                 tensor = copied_tensor(array)
                 self._copies.append((array, tensor))
             tensors.append(tensor)
@@ -190,11 +203,17 @@ class _Editing:
         if cupy is not None:
             for array, tensor in zip(self._arrays, self._tensors):
                 hand_back(array, tensor)
-        for array, tensor in self._copies if error is None else ():
-            copy_array(array, tensor)
+        if self._copies and error is None:
+            for array, tensor in self._copies:
+                if not is_jax_array(array):
+                    copy_array(array, tensor)
+            pairs = zip(self._arrays, self._tensors)
+            self.kept = tuple(adopted(new) if is_jax_array(old) else old for old, new in pairs)
 
 
 HOST = Boundary(CPU, Tensor.numpy)
+# Results are copied, as one may be a view of an argument that its owner goes on to change.
+JAX = _JaxBoundary(CPU, lambda tensor: adopted(tensor.clone()))
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import Any
 import numpy
 
 from .._arrays.bridge import Array, get_array_module, has_dlpack, is_xp_array, to_numpy
+from .._arrays.jax_arrays import is_jax_array
 from ..types import DTypes, Shape
 from ._base import BaseOps
 
@@ -32,7 +33,9 @@ class CreationOps(BaseOps):
 
         It stays where it is: spaCy's beam search passes host scores through a device's backend.
         """
-        array = data if is_xp_array(data) else self.asarray(data)
+        array = data if is_xp_array(data) and not is_jax_array(data) else self.asarray(data)
+        if is_jax_array(array):
+            return self.asarray(array, dtype)
         if array.flags.c_contiguous and (dtype is None or array.dtype == dtype):
             return array
         return get_array_module(array).ascontiguousarray(array, dtype=dtype)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from .._arrays.bridge import Array, shared_tensor
 from .._arrays.dtypes import cast
+from .._arrays.jax_arrays import assigned, is_jax_array
 from .._plumbing.warning import warn_caller
 from ..kernels import softmax
 from ..kernels.cpu import elementwise, linear, maxout
@@ -64,7 +65,9 @@ class DenseOps(BaseOps):
                 warn_caller(
                     f"'out' is {tuple(out.shape)}: only {(rows, columns)} of it is written."
                 )
-                self._boundary.deliver(linear.gemm(left, right), corner)
+                corner = self._boundary.deliver(linear.gemm(left, right), corner)
+                if is_jax_array(out):
+                    return assigned(out, numpy.s_[:rows, :columns], corner)
                 return out
             # spaCy's parser asks for tens of megabytes this way, which a temporary would double.
             target = _direct_target(out, x, y) if left.is_cpu else None
@@ -85,10 +88,10 @@ class DenseOps(BaseOps):
             return self._boundary.array(linear.affine(inputs, weights, cast(bias, inputs.dtype)))
         # In two steps, for a bias that has to be broadcast or a user's own gemm.
         Y = self.gemm(X, W, trans2=True)
-        with self._boundary.editing(Y) as (product,):
+        with (edit := self._boundary.replacing(Y)) as (product,):
             _checks.shape("b", _checks.broadcast(product, bias)[1], product.shape)
             elementwise.add_(product, bias.to(product.device))
-        return Y
+        return edit.kept[0]
 
     def maxout(self, X: Array) -> tuple[Floats2d, Ints2d]:
         """(rows, nO, nP) -> the largest pieces and their positions, each (rows, nO)."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array, is_array
+from .._arrays.jax_arrays import picked
 from ..kernels import hashing, positions, tables
 from ..kernels.cpu.tables import gather_add, scatter_add_
 from ..kernels.devices import sent
@@ -82,7 +83,7 @@ class EmbeddingOps(CreationOps):
         lowest = -(2**31) if skip_negative else -len(table)
         given, has_negative = self._boundary.checked_ids(indices, lowest, len(table), "a table")
         ids = given.flatten()
-        with self._boundary.editing(table) as (target,):
+        with (edit := self._boundary.replacing(table)) as (target,):
             rows = _one_row_each(self._boundary.tensor(values), given.shape, target.shape[1:])
             if rows.dtype is not target.dtype or not (rows.is_cpu and target.is_cpu):
                 rows, ids = sent(rows.to(target.dtype), target.device), sent(ids, target.device)
@@ -92,17 +93,17 @@ class EmbeddingOps(CreationOps):
                 ids = tables.wrap_ids(ids, len(table))
             if len(table):
                 scatter_add_(target, ids, rows)
-        return table
+        return edit.kept[0]
 
     def _scatter_add_to_cells(self, table: Array, index: Any, values: Array) -> Array:
         items = index if isinstance(index, tuple) else (index,)
         key = tuple(self.asarray(item) if is_array(item) else item for item in items)
-        cells = self.xp.arange(math.prod(table.shape)).reshape(table.shape)[key]
-        with self._boundary.editing(table) as (target,):
+        cells = picked(self.xp.arange(math.prod(table.shape)).reshape(table.shape), key)
+        with (edit := self._boundary.replacing(table)) as (target,):
             flat = target.reshape(-1)  # A copy, if the table is strided.
             self.scatter_add(flat, self.asarray(cells), values)
             target.copy_(flat.view(target.shape))
-        return table
+        return edit.kept[0]
 
 
 def _one_row_each(values: Tensor, index_shape: torch.Size, row_shape: torch.Size) -> Tensor:

@@ -5,11 +5,12 @@ from typing import Any
 import numpy
 
 from .._arrays.bridge import Array, as_tensor, get_array_module
+from .._arrays.jax_arrays import is_jax_array
 from ..kernels import activations, updates
 from ..kernels.cpu import lstm
 from . import _checks
 from ._activations import ActivationOps
-from ._boundary import Boundary
+from ._boundary import JAX, Boundary
 from ._recurrent import RecurrentOps
 from ._training import TrainingOps
 
@@ -20,7 +21,9 @@ class _OpsForArray(ActivationOps, RecurrentOps, TrainingOps):
 
     def __init__(self, array: Array) -> None:
         self.xp = get_array_module(array)
-        self._own_boundary = Boundary(as_tensor(array).device, self.xp.asarray)
+        self._own_boundary = (
+            JAX if is_jax_array(array) else Boundary(as_tensor(array).device, self.xp.asarray)
+        )
 
     @property
     def _boundary(self) -> Boundary:
@@ -75,7 +78,9 @@ def check_seq2col_lengths(ops: Any, lengths: Array | None, B: int) -> Array:
 
 
 def cpu_clip_gradient(gradient: Array, threshold: float) -> None:
-    _OpsForArray(gradient).clip_gradient(gradient, threshold)
+    ops = _OpsForArray(gradient)
+    with ops._boundary.editing(gradient) as (target,):
+        ops.clip_gradient(target, threshold)
 
 
 def add_gradient_noise(gradient: Array, noise_level: float, timestep: float) -> None:

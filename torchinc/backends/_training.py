@@ -3,6 +3,7 @@
 import numpy
 
 from .._arrays.bridge import Array
+from .._arrays.jax_arrays import is_jax_array
 from ..kernels import dropout, losses, updates
 from ..types import Shape
 from . import _checks
@@ -37,26 +38,30 @@ class TrainingOps(CreationOps):
         """One step in place, which clears the gradient. `learn_rate` includes bias correction."""
         arrays = weights, gradient, mom1, mom2
         _checks.same_shape(*arrays)
-        with self._boundary.editing(*arrays) as (W, dW, first, second):
+        with (edit := self._boundary.replacing(*arrays)) as (W, dW, first, second):
             # `mod_rate` scales the root in the denominator.
             settings = (beta1, beta2), eps / mod_rate, learn_rate / mod_rate
             updates.adam_([W], [dW], [first], [second], *settings)
             dW.zero_()
-        return arrays
+        return edit.kept
 
     def clip_gradient(self, gradient: Array, threshold: float) -> Array:
         """Scale the gradient down in place, so that its L2 norm is at most the threshold."""
-        with self._boundary.editing(gradient) as (dW,):
+        with (edit := self._boundary.replacing(gradient)) as (dW,):
             updates.clip_([dW], updates.norms(self._boundary.floats(dW)).tolist(), threshold)
-        return gradient
+        return edit.kept[0]
 
     def update_averages(
         self, ema: Array, weights: Array, t: int, max_decay: float = 0.9999
-    ) -> None:
-        """Move the running average towards the weights, in place, at step t."""
+    ) -> Array | None:
+        """Move the running average towards the weights, in place, at step t.
+
+        For a JAX array it returns the new average.
+        """
         current = _checks.broadcast_to("weights", self._boundary.tensor(weights), ema.shape)
-        with self._boundary.editing(ema) as (average,):
+        with (edit := self._boundary.replacing(ema)) as (average,):
             updates.update_averages_([average], [current], t, max_decay)
+        return edit.kept[0] if is_jax_array(ema) else None
 
     def logloss(self, y_true: Array, y_pred: Array) -> Array:
         """The binary cross-entropy of each element."""

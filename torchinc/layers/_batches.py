@@ -9,6 +9,7 @@ from typing import Any
 
 from .._arrays.bridge import Array, is_array, to_numpy
 from .._arrays.dtypes import cast
+from .._arrays.jax_arrays import is_jax_array
 from .._plumbing.warning import warn_caller
 from ..backends import NumpyOps, Ops, _checks
 from ..backends._boundary import boundary
@@ -68,6 +69,12 @@ def add_batches(ops: Ops, first: Any, second: Any) -> Any:
             raise
 
     return map_arrays(add, first, second)
+
+
+def added_to(ops: Ops, table: Array, ids: Array, values: Array) -> Array:
+    """The table after `scatter_add`, which in a subclass written for thinc may return nothing."""
+    result = ops.scatter_add(table, ids, values)
+    return result if is_jax_array(table) else table
 
 
 def _is_absent(gradient: Any) -> bool:

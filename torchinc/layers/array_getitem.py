@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 import numpy
 
 from .._arrays.bridge import Array
+from .._arrays.jax_arrays import picked
 from .._graph import Batch, Builder, Value, lowering
 from .._graph.operations import COLUMNS
 from ..model import Model
 from ..types import ArrayXd, FloatsXd, IntsXd
+from ._batches import added_to
 
 AxisIndex = int | slice | Sequence[int]
 Index = AxisIndex | tuple[AxisIndex, ...]
@@ -39,12 +41,12 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     def backprop(dY: Array) -> Array:
         dX = ops.alloc(shape, dtype=dtype)
         if dX.size and dtype.kind == "f":  # Ids have no gradient.
-            cells = ops.xp.arange(math.prod(shape)).reshape(shape)[index]
-            ops.scatter_add(dX.reshape(-1), cells, dY)
+            cells = picked(ops.xp.arange(math.prod(shape)).reshape(shape), index)
+            dX = added_to(ops, dX.reshape(-1), cells, dY).reshape(shape)
         return dX
 
     try:
-        return X[index], backprop
+        return picked(X, index), backprop
     except IndexError:
         if len(X):
             raise
@@ -58,9 +60,9 @@ def _lower(graph: Builder, X: Batch) -> Batch:
     keeps_rows = type(index) is tuple and len(index) == 2 and index[0] in _ALL_ROWS
     graph.require(keeps_rows, "its index picks rows, where a graph picks only columns")
     try:
-        picked = numpy.arange(X.width)[index[1]]
+        chosen = numpy.arange(X.width)[index[1]]
     except (IndexError, TypeError, ValueError):
         graph.refuse("its index doesn't fit its input")
-    graph.require(picked.ndim <= 1 and picked.size, "its index doesn't pick a row of columns")
-    columns = tuple(picked.tolist()) if picked.ndim else int(picked)
-    return graph.add(COLUMNS, [X], Value(X.dtype, X.rows, picked.shape), columns=columns)[0]
+    graph.require(chosen.ndim <= 1 and chosen.size, "its index doesn't pick a row of columns")
+    columns = tuple(chosen.tolist()) if chosen.ndim else int(chosen)
+    return graph.add(COLUMNS, [X], Value(X.dtype, X.rows, chosen.shape), columns=columns)[0]

@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from .._arrays.bridge import Array
+from .._arrays.jax_arrays import picked
 from .._graph import Batch, Builder, Value, lowering
 from .._graph.operations import JOIN
 from ..config import registry
@@ -40,12 +41,12 @@ def forward(model: Model[InT, OutT], X: InT, is_train: bool) -> tuple[OutT, Call
     bounds = list(pairwise(accumulate((_width(Y, axis) for Y in Ys), initial=0)))
 
     def join(*arrays: Array) -> Array:
-        return ops.xp.concatenate(arrays, axis=axis)
+        return ops.xp.concatenate(list(map(ops.asarray, arrays)), axis=axis)
 
     def columns(dY: Any, start: int, end: int) -> Any:
         index = (*[slice(None)] * axis, slice(start, end))
         # Always a copy, since some layers write to the gradient that they are given.
-        return map_arrays(lambda array: ops.asarray(array)[index].copy(), dY)
+        return map_arrays(lambda array: picked(ops.asarray(array), index).copy(), dY)
 
     def backprop(dY: Any) -> Any:
         return sum_gradients(

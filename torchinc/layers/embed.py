@@ -17,6 +17,7 @@ from ..initializers import uniform_init
 from ..kernels.tables import gather, wrap_ids
 from ..model import Model
 from ..types import Floats2d, Ints1d, Ints2d
+from ._batches import added_to
 from ._dims import infer_dims
 from .array_getitem import ints_getitem
 from .chain import chain
@@ -79,7 +80,7 @@ def embedded(model: Model, Y: Array, rows: list[Array], is_train: bool) -> tuple
     def backprop(dY: Array) -> Array:
         dY, dE = dropout(dY), ops.alloc(table_shape)
         for ids in rows:
-            ops.scatter_add(dE, ids, dY)
+            dE = added_to(ops, dE, ids, dY)
         model.inc_grad("E", dE)
         return ops.alloc1i(len(rows[0]))
 

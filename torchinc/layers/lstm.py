@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array
+from .._arrays.jax_arrays import assigned, picked
 from .._graph import Batch, Builder, Operation, lowering
 from .._graph.operations import Recorded, size_from
 from .._plumbing.warning import warn_caller
@@ -108,13 +109,12 @@ def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[Padded, Callable]
     weights, sizes = dropout(weights), _checks.host_lengths(Xp.size_at_t)
     layout = Xp.data.shape[:2]
     live = ops.asarray(numpy.arange(layout[1]) < sizes[:, None])  # Which cells aren't padding.
-    X = ops.asarray(Xp.data)[live] if sizes.any() else ops.alloc2f(0, model.get_dim("nI"))
+    X = picked(ops.asarray(Xp.data), live) if sizes.any() else ops.alloc2f(0, model.get_dim("nI"))
     arguments = weights, H0, C0, X, sizes
 
     def padded(packed: Array) -> Padded:
         data = ops.alloc((*layout, packed.shape[1]), dtype=packed.dtype)
-        data[live] = packed
-        return with_data(Xp, data)
+        return with_data(Xp, assigned(data, live, packed))
 
     if is_train:
         Y, state = ops.lstm_forward_training(*arguments)
@@ -123,7 +123,7 @@ def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[Padded, Callable]
 
     def backprop(dYp: Padded) -> Padded:
         kept = state or ops.lstm_forward_training(*arguments)[1]
-        dY = ops.asarray(dYp.data)[live] if len(X) else ops.alloc2f(0, H0[0].size)
+        dY = picked(ops.asarray(dYp.data), live) if len(X) else ops.alloc2f(0, H0[0].size)
         dX, d_weights = ops.backprop_lstm(dY, sizes, weights, kept)
         model.inc_grad("LSTM", dropout(d_weights))
         return padded(dX)

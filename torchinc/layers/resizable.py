@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .._arrays.jax_arrays import assigned
 from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import InT, Model, OutT
@@ -57,6 +58,6 @@ def resize_linear_weighted(
     ).initialize()
     for name in filter(layer.has_param, layer.param_names):
         old, new = layer.get_param(name), grown.get_param(name)
-        new[...] = (fill_defaults or {}).get(name, 0)
-        new[: len(old)] = old
+        new = assigned(new, ..., (fill_defaults or {}).get(name, 0))
+        grown.set_param(name, assigned(new, slice(len(old)), old))
     return grown

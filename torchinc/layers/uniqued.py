@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array
+from .._arrays.jax_arrays import picked
 from .._graph import Batch, Builder, Operation, Value, lowering
 from .._graph.ir import FLOATS, IDS
 from .._graph.operations import GATHER
@@ -17,6 +18,7 @@ from ..kernels.elementwise import divide
 from ..kernels.tables import first_with_same_key
 from ..model import Model
 from ..types import Floats2d, Ints2d
+from ._batches import added_to
 from ._dims import inherit_dims
 
 InT = Ints2d
@@ -35,21 +37,19 @@ def forward(model: Model, X: Ints2d, is_train: bool) -> tuple[Floats2d, Callable
     rows = ops.asarray(X)
     if rows.size < 2:
         return layer(X, is_train)
-    keys = boundary(ops).tensor(rows[:, model.attrs["column"]])
+    keys = boundary(ops).tensor(picked(rows, (slice(None), model.attrs["column"])))
     first, group, sizes = map(
         boundary(ops).array, distinct(keys if keys.is_floating_point() else keys.long())
     )
-    Y, backprop_layer = layer(rows[first], is_train)
+    Y, backprop_layer = layer(picked(rows, first), is_train)
     shape = Y.shape
 
     def backprop(dY: Array) -> Array:
-        d_distinct = ops.alloc(shape)
-        ops.scatter_add(d_distinct, group, dY)
-        dX = backprop_layer(d_distinct)
+        dX = backprop_layer(added_to(ops, ops.alloc(shape), group, dY))
         shares = boundary(ops).tensor(sizes).view(-1, *[1] * (dX.ndim - 1))
-        return boundary(ops).call(divide, dX, by=shares)[group]
+        return picked(boundary(ops).call(divide, dX, by=shares), group)
 
-    return Y[group], backprop
+    return picked(Y, group), backprop
 
 
 def _first_rows(X: Tensor, column: int) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
 from .._arrays.bridge import Array
+from .._arrays.jax_arrays import is_jax_array
 from .._plumbing.undoing import Swap, swapped
 from .._startup import _incidental
 from .._storage import files
@@ -122,8 +123,11 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
             shim.finish_update(optimizer)
         places = [(node, name) for node in nodes for name in node.grad_names]
         parameters = [((n.id, name), n.get_param(name), n.get_grad(name)) for n, name in places]
-        for (node, name), weights in zip(places, _update_parameters(optimizer, parameters)):
-            node.set_param(name, weights)
+        updated = _update_parameters(optimizer, parameters)
+        for (node, name), (_, _, gradient), new in zip(places, parameters, updated):
+            node.set_param(name, new[0])
+            if is_jax_array(gradient):  # Any other has been cleared in place.
+                node.set_grad(name, new[1])
 
     def get_gradients(self) -> dict[tuple[int, str], tuple[Array, Array]]:
         """(weights, gradient) by (node id, name), for each parameter that has a gradient."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array, as_tensor, shared_tensor, writable_tensor
+from .._arrays.jax_arrays import is_jax_array
 from ..backends import NumpyOps, TorchOps
 from ..backends._boundary import boundary
 from ..model import Model
@@ -77,6 +78,11 @@ class ModelModule(torch.nn.Module):
                     f"Parameter '{name}' of '{node.name}' has no value. Initialize the model first."
                 )
             array = self._arrays[node, name] = node.get_param(name)
+            if is_jax_array(array):
+                raise TypeError(
+                    f"'{node.name}' has JAX arrays for weights, which torch can't train in place. "
+                    "Call the model's to_cpu() first."
+                )
             tensor = writable_tensor(array)
             fresh = torch.nn.Parameter(tensor, requires_grad=tensor.is_floating_point())
             holder.register_parameter(name.replace(".", "_"), shared.setdefault(id(array), fresh))

@@ -213,7 +213,7 @@ class PyTorchShim(Shim):
             ]
             for (_, parameter, _), new in zip(trained, _update_parameters(optimizer, parameters)):
                 # Through `.data`, since autograd would refuse pending backward passes otherwise.
-                copy_array(parameter.data, new)
+                copy_array(parameter.data, new[0])
         for _, _, gradient in trained:
             gradient.zero_()
         self._grad_scaler.update()

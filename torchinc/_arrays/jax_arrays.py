@@ -1,0 +1,72 @@
+"""JAX's arrays, which are immutable, and by default hold no more than 32 bits to a number."""
+
+import sys
+from abc import ABC
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+
+from ..compat import _import_extra
+from . import host
+
+_NARROWER = {torch.int64: numpy.dtype("int32"), torch.uint64: numpy.dtype("uint32")}
+
+
+class JaxArray(ABC):  # noqa: B024
+    """Stands for `jax.Array` in tests of type, without importing JAX."""
+
+    @classmethod
+    def __subclasshook__(cls, kind: type) -> bool:
+        return issubclass(kind, getattr(sys.modules.get("jax"), "Array", ()))
+
+
+def is_jax_array(obj: Any) -> bool:
+    return "jax" in sys.modules and isinstance(obj, JaxArray)
+
+
+def require_jax() -> Any:
+    return _import_extra("jax")
+
+
+def has_x64() -> bool:
+    return require_jax().config.jax_enable_x64
+
+
+def adopted(tensor: Tensor) -> Any:
+    """A JAX array that takes over the tensor's memory, which nothing else may write to again."""
+    if tensor.element_size() == 8 and not has_x64():
+        tensor = tensor.float() if tensor.is_floating_point() else _narrowed(tensor)
+    return require_jax().dlpack.from_dlpack(tensor.contiguous())
+
+
+def _narrowed(tensor: Tensor) -> Tensor:
+    """Left to itself, JAX would drop the upper bits without a word."""
+    wide = host.to_host(tensor)
+    narrow = wide.astype(_NARROWER[tensor.dtype])
+    if (lost := wide[narrow != wide]).size:
+        raise OverflowError(
+            f"{lost[0]} doesn't fit in {narrow.dtype}, and JAX has no {wide.dtype} outside its x64 "
+            "mode. For 64-bit hashes or ids, set JAX_ENABLE_X64=1, or call "
+            "jax.config.update('jax_enable_x64', True)."
+        )
+    return torch.from_numpy(narrow)
+
+
+def from_host(data: Any) -> Any:
+    """A copy of a numpy array, as a JAX array."""
+    return adopted(host.copied(data))
+
+
+def picked(array: Any, index: Any) -> Any:
+    """`array[index]` by numpy's rules. JAX's own refuse lists, and clamp what is out of range."""
+    return from_host(numpy.asarray(array)[index]) if is_jax_array(array) else array[index]
+
+
+def assigned(array: Any, index: Any, values: Any) -> Any:
+    """`array[index] = values`. Gives the array to keep, which for JAX is a new one."""
+    if is_jax_array(array):
+        return from_host(assigned(numpy.array(array), index, values))
+    array[index] = values
+    return array
