@@ -51,7 +51,7 @@ def test_table_trace_and_page(tmp_path, small_pipeline, device):
     assert re.search(r"fused#\d+ \(4 maxout, 4 layernorm\) +2 ", table)
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {"tokenizer", "ner", "chain#1 forward"} <= {event.get("name") for event in events}
-    assert "Slowest layer" in (tmp_path / "page.html").read_text("utf8")
+    assert "Costs most" in (tmp_path / "page.html").read_text("utf8")
 
 
 @pytest.mark.slow

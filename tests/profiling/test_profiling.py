@@ -12,6 +12,7 @@ from layer_cases import window_encoder
 
 from torchinc import api
 from torchinc.profiling import _devices, _recorder, profile
+from torchinc.profiling._recording import recording
 
 
 @pytest.fixture
@@ -59,6 +60,36 @@ def test_each_second_is_charged_once(clock):
     assert report.wall_time == report.root.total_time == 172
     assert str(report).endswith("Slowest layer: a#4 in chain#1, 27.9% of the time.")
     assert "backprop self ms" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("own", "outside", "headline"),
+    [
+        (0, 0, "a#2 in outer#1</mark> &ndash; 2.00 s, 100% of the time</p>"),
+        (6, 0, "outer#1</mark>, in its own code &ndash; 6.00 s, 75% of the time</p>"),
+        (1, 7, "(outside)</mark>, the code around the model &ndash; 7.00 s, 70% of the time<br>"),
+    ],
+)
+def test_the_headline_names_what_costs_most(clock, own, outside, headline):
+    def forward(model, X, is_train):
+        clock.now += own
+        return model.layers[0](X, is_train)
+
+    model = api.Model("outer", forward, layers=[taking(clock, "a", 2, 0)])
+    with profile(model) as report:
+        model.predict(rand(1, 2))
+        clock.now += outside
+    assert f"Costs most: <mark>{headline}" in report.to_html()
+
+
+def test_nothing_is_charged_while_the_recorder_is_suspended(clock):
+    model = taking(clock, "a", 2, 0)
+    with recording(model, each_node=False) as (report, recorder):
+        with recorder.suspended():
+            model.predict(rand(1, 2))
+        model.predict(rand(1, 2))
+        clock.now += 1
+    assert [row.self_time for row in report.rows] == [2, 1] and report.wall_time == 3
 
 
 def test_the_model_is_left_as_it_was_even_after_an_error():

@@ -18,10 +18,16 @@ _LINES_KEPT = 50
 
 
 def main(arguments: list[str], parser: ArgumentParser) -> None:
-    parser.usage = "torchinc train CONFIG [--resume] [--timeout SECONDS] [spacy train's options]"
+    parser.usage = (
+        "torchinc train CONFIG [--resume] [--profile FILE] [--timeout SECONDS] "
+        "[spacy train's options]"
+    )
     parser.epilog = "For the other options, see: python -m spacy train --help"
     parser.allow_abbrev = False
     parser.add_argument("--resume", action="store_true", help="go on from --output's checkpoint")
+    parser.add_argument(
+        "--profile", metavar="FILE", type=Path, help="write a page that charts ten of the steps"
+    )
     parser.add_argument(
         "--timeout",
         metavar="SECONDS",
@@ -36,7 +42,7 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
     from .._spacy import patches
 
     # spaCy reads its own arguments, and then calls its `train`, which is where we come in.
-    train = partial(_train, parser, options.resume, options.timeout)
+    train = partial(_train, parser, options.resume, options.profile, options.timeout)
     with patches.wrapped(train=train):
         importlib.import_module("spacy.cli").app(["train", *for_spacy], prog_name="torchinc")
 
@@ -44,6 +50,7 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
 def _train(
     parser: ArgumentParser,
     resume: bool,
+    profile: Path | None,
     timeout: float,
     spacy_train: Callable,
     config_path: Path,
@@ -58,6 +65,9 @@ def _train(
 
     if resume and output_path is None:
         parser.error("--resume needs --output, the folder that has the checkpoint")
+    profile = profile if int(os.environ.get("RANK", 0)) == 0 else None
+    if profile is not None and (problem := _why_unwritable(profile, output_path)):
+        parser.error(f"cannot write {profile}: {problem}")
     try:
         distributed.init(gpu_id=use_gpu, timeout=timeout)
     except ValueError as error:
@@ -68,11 +78,23 @@ def _train(
     output_path = output_path if is_first else None
     with nullcontext() if is_first else _quiet_unless_failing():
         try:
-            with training.Run(output_path, resume).within_spacy():
+            with training.Run(output_path, resume, profile).within_spacy():
                 spacy_train(config_path, output_path, use_gpu=use_gpu, **options)
         except training.Refusal as error:
             sys.exit(f"{parser.prog}: error: {error}")
     leave()
+
+
+def _why_unwritable(page: Path, output: Path | None) -> str | None:
+    """spaCy will make the output folder, if it has to."""
+    to_be_made = None if output is None else output.resolve()
+    if page.is_dir() or page.resolve() == to_be_made:
+        return "it is a folder"
+    if not page.parent.is_dir() and page.parent.resolve() != to_be_made:
+        return f"there is no folder {page.parent}"
+    if page.is_file() and page.stat().st_size and page.suffix not in (".html", ".htm"):
+        return "it exists, and is not a web page"  # It may be the run's data, code or checkpoint.
+    return None
 
 
 @contextmanager

@@ -1,14 +1,10 @@
 """Where the time goes in a model or a spaCy pipeline."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
-from ..model._collect import is_pipeline, nodes_of
-from ._components import notes_on_steps, watch_components
-from ._devices import DeviceMeter
-from ._layers import watch_layers
-from ._recorder import Recorder
+from ._recording import recording
 from ._report import Report
 from ._rows import Cost, Row
 
@@ -29,16 +25,5 @@ def profile(model_or_nlp: Any, *, each_node: bool = False) -> Iterator[Report]:
     >>> "linear#1" in str(report)
     True
     """
-    nodes = nodes_of(model_or_nlp)
-    recorder = Recorder(DeviceMeter.for_nodes(nodes))
-    with ExitStack() as undo:
-        watch_layers(nodes, recorder, each_node, undo)
-        report = Report(recorder.root)
-        if is_pipeline(model_or_nlp):
-            report._notes = notes_on_steps(model_or_nlp)
-            undo.enter_context(watch_components(model_or_nlp, recorder))
-        recorder.start()
-        try:
-            yield report
-        finally:
-            report.wall_time = recorder.stop()
+    with recording(model_or_nlp, each_node) as (report, _):
+        yield report

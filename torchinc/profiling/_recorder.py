@@ -72,6 +72,19 @@ class Recorder:
             if cost is not None:
                 self._enter(cost, 0)
 
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Stop the clock, between calls and in the profiling thread."""
+        self._switch()
+        thread, stopped = self._thread, self._thread.since
+        thread.idle, self.is_recording = None, False
+        try:
+            yield
+        finally:
+            self._switch()
+            self._started += thread.since - stopped
+            thread.idle, self.is_recording = self._outside.forward, True
+
     def _enter(self, cost: Cost, calls: int) -> None:
         self._switch()
         row = cost._row

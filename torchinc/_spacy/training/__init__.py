@@ -35,15 +35,17 @@ from . import fingerprints, output, progress, settings
 from .batches import balanced, seed_step, with_own_randomness
 from .fingerprints import Fingerprint
 from .output import CHECKPOINT, Refusal
+from .profiled import Charting
 from .progress import Progress
 
 __all__ = ["Refusal", "Run"]
 
 
 class Run:
-    """`folder` is None on all ranks but the first."""
+    """`folder` and `profile`, the chart's path, are None on all ranks but the first."""
 
-    def __init__(self, folder: Path | None, resume: bool) -> None:
+    def __init__(self, folder: Path | None, resume: bool, profile: Path | None = None) -> None:
+        self._charting = None if profile is None else Charting(profile)
         self._folder, self._resume = folder, resume
         self._step = self._averaged_step = self._last_done = -1
         self._is_best = False
@@ -107,13 +109,15 @@ class Run:
         frozen, excluded = list(options["exclude"]), list(nlp.pipe_names)
         batches = self._batches(data, partial(excluded.__setitem__, slice(None), frozen))
         options["exclude"] = excluded
+        if self._charting is not None:
+            evaluate = partial(self._charting.unrecorded, evaluate)
         steps = spacy_steps(nlp, optimizer, batches, partial(self._evaluate, evaluate), **options)
         if self._saved is None:
             broadcast_weights(nlp)
         else:
             self._check_setup(self._saved)
             self._catch_up(self._saved, steps)
-        return self._steps(steps)
+        return self._steps(steps if self._charting is None else self._charting.steps(nlp, steps))
 
     def _start(self, eval_frequency: int) -> Progress:
         config = self._nlp.config
