@@ -125,7 +125,7 @@ def both_passes(model, X, ops):
     given = fetched((X, Y)) if ops is OPS else None
     results = [model.predict(X), Y]
     if all(array.dtype.kind == "f" for array in arrays_in(Y)):
-        results += backprop(Y), backprop(Y)
+        results += backprop(Y), model.begin_update(X)[1](Y)  # The second adds to the gradients.
         results += [gradient.copy() for _, gradient in model.get_gradients().values()]
         model.finish_update(api.SGD(0.01))
         results += [model.predict(X), *model.get_gradients().values()]
