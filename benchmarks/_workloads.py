@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -43,6 +44,16 @@ def encoder(corpus: Path | None, pipeline: str = SMALL) -> Result:
 
 def sentence(corpus: Path | None) -> Result:
     return _predict(*_encoder_and_batches(SMALL, read_sentences(corpus)[:1000], 1))
+
+
+def new_sentence(corpus: Path | None) -> Result:
+    """One pass, after a warm-up on other sentences, so that its new words really are new."""
+    model, batches = _encoder_and_batches(SMALL, read_sentences(corpus)[:1100], 1)
+    for batch in batches[-100:]:
+        model.predict(batch)
+    start = time.perf_counter()
+    Ys = [Y for batch in batches[:-100] for Y in model.predict(batch)]
+    return time.perf_counter() - start, _joined(Ys)
 
 
 def encoder_update(corpus: Path | None) -> Result:

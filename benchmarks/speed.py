@@ -1,11 +1,13 @@
 """thinc's cost over torchinc's, with the two taking turns in fresh processes.
 
-Usage: python benchmarks/speed.py [CORPUS] [--rounds N] [--only ROW ...]
+Usage: python benchmarks/speed.py [CORPUS] [--rounds N] [--only ROW ...] [--beside CHECKOUT]
 
-CORPUS is a CoNLL-U file. Without one, the topics in Python's own help are used.
+CORPUS is a CoNLL-U file. Without one, the topics in Python's own help are used. CHECKOUT is
+another version of torchinc, which then takes a turn too.
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -30,9 +32,10 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    "encoder": Row("Encoder `predict`, batches of 256 documents", 3.0, work.encoder),
+    "encoder": Row("Encoder `predict`, batches of 256 documents", 4.0, work.encoder),
     "one-thread": Row("The same on one thread", 1.6, work.encoder, (), (("OMP_NUM_THREADS", "1"),)),
-    "sentence": Row("The same, one sentence a call", 1.2, work.sentence),
+    "sentence": Row("The same, one sentence a call", 1.5, work.sentence),
+    "new-sentence": Row("The same, on sentences not seen before", None, work.new_sentence),
     "update": Row("Encoder forward, backward and Adam, 32 documents", 2.0, work.encoder_update),
     "ner": Row("`nlp.pipe`, only `ner` enabled", 5.0, work.only, ("ner",)),
     "parser": Row("`nlp.pipe`, only `tok2vec` and `parser`", 2.3, work.only, ("tok2vec", "parser")),
@@ -40,9 +43,9 @@ ROWS = {
     "call": Row("Whole `nlp(sentence)`", 1.5, work.call),
     "nlp-update": Row("`nlp.update`, efficiency tagger and parser", 1.8, work.nlp_update),
     "lstm": Row("Two-layer BiLSTM, forward and backward", 1.2, work.bilstm),
-    "bow": Row("Bag-of-words textcat, `predict`", 0.8, work.bag_of_words),
+    "bow": Row("Bag-of-words textcat, `predict`", 1.0, work.bag_of_words),
     "memory": Row("Extra peak memory, 100,000 tokens", 5.0, work.peak_memory, unit="MB"),
-    "bigrams": Row("Bag-of-words textcat with bigrams", None, work.bag_of_words, (2,)),
+    "bigrams": Row("Bag-of-words textcat with bigrams", 0.9, work.bag_of_words, (2,)),
     "md-encoder": Row(f"`{MEDIUM}`: encoder `predict`", None, work.encoder, (MEDIUM,)),
     "md-pipe": Row(f"`{MEDIUM}`: whole `nlp.pipe`", None, work.pipe, (MEDIUM,)),
     "torch-encoder": Row(
@@ -60,20 +63,26 @@ ROWS = {
 }
 
 
-def compare(row: Row, corpus: Path | None, rounds: int) -> str:
+def compare(row: Row, corpus: Path | None, rounds: int, beside: Path | None) -> str:
     if MEDIUM in row.arguments and not is_package(MEDIUM):
         return f"| {row.label} | Not installed | | | | |"
-    costs, job = [], (row.workload, corpus, *row.arguments)
+    costs, gains, job = [], [], (row.workload, corpus, *row.arguments)
     for _ in range(rounds):
         theirs, expected = in_child(*job, hooked=False)
         ours, output = in_child(*job, hooked=True, **dict(row.environment))
         numpy.testing.assert_allclose(output, expected, rtol=0, atol=TOLERANCE)
         costs.append((theirs, ours, theirs / ours))
+        if beside:
+            path = os.pathsep.join([str(beside.resolve()), os.environ.get("PYTHONPATH", "")])
+            gains.append(
+                in_child(*job, hooked=True, PYTHONPATH=path, **dict(row.environment))[0] / ours
+            )
     theirs, ours, ratio = numpy.median(costs, axis=0)
     spread = f"{min(cost[2] for cost in costs):.2f} to {max(cost[2] for cost in costs):.2f}"
     goal = "" if row.goal is None else f"{row.goal}{'' if ratio >= row.goal else ' (missed)'}"
     amounts = f"{theirs:.4g} {row.unit} | {ours:.4g} {row.unit}"
-    return f"| {row.label} | {amounts} | **{ratio:.2f}** | {spread} | {goal} |"
+    gain = f" {numpy.median(gains):.2f} |" if beside else ""
+    return f"| {row.label} | {amounts} | **{ratio:.2f}** | {spread} | {goal} |{gain}"
 
 
 def main() -> None:
@@ -81,14 +90,17 @@ def main() -> None:
     parser.add_argument("corpus", nargs="?", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=[*ROWS, "flops"], default=[*ROWS, "flops"])
+    parser.add_argument("--beside", metavar="CHECKOUT", type=Path)
     args = parser.parse_args()
     if args.corpus is not None and not args.corpus.is_file():
         parser.error(f"there is no file {args.corpus}")
     if not is_package(work.SMALL):
         sys.exit(f"First run: {sys.executable} -m spacy download {work.SMALL}")
-    print("| Workload | thinc | torchinc | Ratio | Range | Goal |\n|---|---|---|---|---|---|")
+    headings = ["Workload", "thinc", "torchinc", "Ratio", "Range", "Goal"]
+    headings += [f"Ratio to {args.beside.name}"] if args.beside else []
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for name in filter(ROWS.__contains__, args.only):
-        print(compare(ROWS[name], args.corpus, args.rounds), flush=True)
+        print(compare(ROWS[name], args.corpus, args.rounds, args.beside), flush=True)
     if "flops" in args.only:
         rates = in_child(work.arithmetic_rates, args.corpus, hooked=True)
         print("\nGFLOP/s:", ", ".join(f"{name} {rate:.0f}" for name, rate in rates.items()))

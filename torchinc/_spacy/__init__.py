@@ -9,10 +9,14 @@ from .._startup import hook
 @functools.cache
 def activate() -> None:
     """The import hook calls this as soon as spaCy has been imported. It acts once."""
-    from . import crossings, layers, patches
+    from . import patches
 
-    layers.register()
-    patches.adapt_to_devices(crossings)
+    # In another series, its layers may be elsewhere, or compute something else.
+    if importlib.import_module("spacy").__version__.startswith(("3.7.", "3.8.")):
+        from . import crossings, layers
+
+        layers.register()
+        patches.adapt_to_devices(crossings)
     if patches.why_steps_stay() is None:
         from .parser.components import DependencyParser, EntityRecognizer
         from .parser.step_models import step_model
