@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .._arrays.bridge import is_array
 from ..backends import Ops
+from ..backends._base import is_equivalent
 from ..backends._boundary import Boundary, boundary
 from ..model import Model
 from ..model._observers import Observer
@@ -55,7 +56,7 @@ class Lowerings:
             name
             for name, method in self._bypassed.items()
             if name in vars(ops)
-            or getattr(type(ops), name) not in (method, ops._equivalents.get(name, method))
+            or not (getattr(type(ops), name) is method or is_equivalent(ops, name))
         )
 
 

@@ -28,3 +28,8 @@ class BaseOps:
     @property
     def _boundary(self) -> Boundary:
         return HOST
+
+
+def is_equivalent(ops: BaseOps, name: str) -> bool:
+    """Whether its class overrides this method only with one that gives the same values."""
+    return getattr(type(ops), name) is ops._equivalents.get(name)
