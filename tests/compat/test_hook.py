@@ -40,8 +40,10 @@ def test_installing_too_late_says_what_to_move():
 @pytest.mark.parametrize("first", ["thinc.layers.chain", "torchinc.api"])
 def test_modules_are_one_object_and_functions_stay_functions(first):
     code = f"""
-        import {first}, importlib, pkgutil, sys, torchinc.layers
+        import {first}, importlib.util, pkgutil, sys, torchinc.layers
         for module in pkgutil.walk_packages(torchinc.__path__, "torchinc."):
+            if "_spacy.export." in module.name and not importlib.util.find_spec("onnxruntime"):
+                continue  # Those need the export extra.
             theirs = importlib.import_module(module.name.replace("torchinc", "thinc", 1))
             assert theirs is importlib.import_module(module.name), module.name
             assert theirs.__spec__.name == theirs.__name__

@@ -176,6 +176,7 @@ class Calling(torch.nn.Module):
         return self.function(X, keys, lengths)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="An older torch.export lacks too much.")
 @pytest.mark.parametrize("kernel", CALLS, ids=name_of)
 def test_tracing_with_any_number_of_rows(kernel):
     call, other = partial(CALLS[kernel], kernel), inputs(13)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy
 import pytest
-from helpers import assert_same, rand
+from helpers import assert_same, rand, run_code
 
 from torchinc import api
 
@@ -39,3 +39,15 @@ def test_in_place_gives_a_new_array():
 def test_keys_go_in():
     model, ids = api.HashEmbed(3, 5).initialize(), numpy.arange(4, dtype="int32")
     assert_same(model.predict(jnp.array(ids)), model.predict(ids))
+
+
+def test_a_loss_gives_numpy_until_the_backend_is_asked_for():
+    code = """
+        import jax.numpy as jnp
+        from torchinc import api
+        for _ in range(2):
+            gradient = api.CategoricalCrossentropy().get_grad(jnp.full((1, 2), 0.5), [1])
+            print(type(gradient).__module__[:3], gradient.tolist())
+            api.JaxOps()
+    """
+    assert run_code(code) == "num [[0.5, -0.5]]\njax [[0.5, -0.5]]"

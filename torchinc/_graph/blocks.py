@@ -59,6 +59,8 @@ def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int
         forward = forward.__wrapped__
     if LOWERINGS.get(id(forward)) is None or os.environ.get("TORCHINC_FUSION") == "0":
         return 1, first
+    if not first.layers and len(chain.layers) - start < _MIN_LAYERS:
+        return 1, first
     if type(X) is list and first.layers and any(each.wants_stages() for each in observers):
         return 1, first
     block = _block(chain, start, X, bool(is_train))

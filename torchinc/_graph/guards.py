@@ -9,12 +9,14 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from .._arrays.bridge import is_array
+from .._arrays.host import readable
 from ..backends import Ops
 from ..backends._base import is_equivalent
-from ..backends._boundary import Boundary, boundary
+from ..backends._boundary import HOST, Boundary, boundary
 from ..model import Model
 from ..model._observers import Observer
 
@@ -170,7 +172,7 @@ class Guards(NamedTuple):
 
     def _tensors(self, layers: list[Model], crossing: Boundary) -> list[Tensor] | None:
         """Made anew for each call: kept tensors would keep replaced weights alive."""
-        tensors = []
+        tensors, is_host = [], crossing is HOST
         for index, name, shape, shape_in_graph in self.parameters:
             layer = layers[index]
             if shape is None:
@@ -180,7 +182,11 @@ class Guards(NamedTuple):
             array: Any = layer.get_param(name) if layer._has_params.get(name) else None
             if getattr(array, "shape", None) != shape:
                 return None
-            tensor = crossing.tensor(array.reshape(shape_in_graph) if shape_in_graph else array)
+            array = array.reshape(shape_in_graph) if shape_in_graph else array
+            # A call converts dozens, and the boundary's own checks would double the cost.
+            tensor = (
+                readable(array) if is_host and type(array) is ndarray else crossing.tensor(array)
+            )
             if tensor.dtype is not torch.float32:
                 return None
             tensors.append(tensor)

@@ -62,7 +62,13 @@ class JaxOps(Ops):
         if device_type != "cpu":
             raise ValueError(f"JaxOps runs on the CPU, got {device_type!r}. Use TorchOps on a GPU.")
         require_jax()
+        # Only from now on, so that programs which never ask for this backend keep getting numpy.
+        _claim_jax_arrays()
         super().__init__(device_type, device_id)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _claim_jax_arrays()
 
     @property
     def xp(self) -> Any:
@@ -96,4 +102,8 @@ class JaxOps(Ops):
 
 
 JaxOps._equivalents = dict(vars(JaxOps))
-register_backend(JaxArray, lambda array: JaxOps())
+
+
+@functools.cache
+def _claim_jax_arrays() -> None:
+    register_backend(JaxArray, lambda array: JaxOps())

@@ -70,8 +70,8 @@ def set_dropout_rate(
     names = tuple(attrs)
     for node in model.walk():
         for name in names:
-            if name in node.attrs:
-                node.attrs[name] = drop
+            if name in node._attrs:
+                node._attrs[name] = drop
     return model
 
 

@@ -117,7 +117,7 @@ class TrainingSteps:
         if pieces.shape[1] == 1:
             return ids, d_hidden[:, None] * (pieces >= 0)
         _, which = maxout(pieces.mT)
-        return ids, backprop_maxout(d_hidden, which, pieces.shape[1]).mT
+        return ids, backprop_maxout(d_hidden, which.long(), pieces.shape[1]).mT
 
     def clear_memory(self) -> None:
         vars(self).clear()
