@@ -58,7 +58,7 @@ PLUGINS = {
     "PyInstaller bundle, with thinc's annotations": ("servers", "test_servers"),
     "The parser's and entity recognizer's steps in `en_core_web_trf`, `de_core_news_sm` and "
     "`es_core_news_md` give spaCy's own annotations, on `NumpyOps` and `sim`": (
-        "plugins",
+        "steps",
         "test_released_steps",
     ),
     "JAX arrays in and out of the other backends, on CPU": ("jax", "test_jax"),

@@ -19,7 +19,8 @@ Y = numpy.eye(2, dtype="float32")[(X[:, 0] > 0).astype(int)]
 model = chain(Linear(512), Gelu(2048), Softmax()).initialize(X, Y)
 optimizer = Adam()
 
-with torch.profiler.profile() as tracer, profile(model) as report:
+# Without each_node, the three layers would be one fused row.
+with torch.profiler.profile() as tracer, profile(model, each_node=True) as report:
     for _ in range(10):
         guesses, backprop = model.begin_update(X)
         backprop((guesses - Y) / len(X))
