@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from layer_cases import randomize, window_encoder
 
 from torchinc import api
+from torchinc._graph import short
 from torchinc.kernels.cpu.tables import distinct_rows
 
 
@@ -146,3 +147,21 @@ def test_one_nodes_own_ops_are_called():
 def test_bad_input_gets_the_layers_own_error():
     with pytest.raises(ValueError, match="In layer 'maxout'"):
         window_encoder().predict(rand(5, 7))
+
+
+@given(st.data(), st.integers(0, 6), st.lists(st.integers(0, 9), min_size=1, max_size=3))
+def test_short_sequences_with_any_padding(data, pad, lengths):
+    encoder = api.with_array(data.draw(architectures(5)), pad=pad)
+    after = data.draw(st.sampled_from([api.noop, api.list2array]))
+    model = api.chain(api.with_array(api.Gelu(5, 5)), encoder, after()).initialize()
+    randomize(model)
+    assert_fusion_changes_nothing(model, [rand(length, 5) for length in [*lengths, 1]])
+
+
+@pytest.mark.parametrize("pad, rows", [(1, [5, 5]), (2, [5, 3]), (3, [7, 5])])
+def test_windows_skip_the_padding_that_nobody_reads(pad, rows):
+    layers = [api.chain(api.expand_window(1), api.Linear(2, 6)) for _ in rows]
+    model = api.chain(api.with_array(api.chain(*layers), pad=pad), api.noop()).initialize()
+    with mock.patch.object(short, "affine", wraps=short.affine) as products:
+        model.predict([rand(3, 2)])
+    assert [len(call.args[0]) for call in products.call_args_list] == rows

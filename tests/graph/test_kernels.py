@@ -214,8 +214,9 @@ def test_affine_as_a_convolution(rows, window):
 
 @pytest.mark.parametrize("pieces", [1, 2, 3, 4])
 @pytest.mark.parametrize("odd", [0, torch.nan, torch.inf])
-def test_maxout_by_pooling(pieces, odd):
-    X = torch.randint(-2, 3, (50, 4, pieces)).float()
+@pytest.mark.parametrize("rows", [50, 2000])
+def test_maxout_by_pooling(pieces, odd, rows):
+    X = torch.randint(-2, 3, (rows, 4, pieces)).float()
     X[X == 0] = odd
     same = partial(torch.testing.assert_close, rtol=0, atol=0, equal_nan=True)
     same(cpu_maxout.maxout(X), maxout.maxout(X))

@@ -17,13 +17,13 @@ from ..backends._boundary import boundary
 from ..kernels.memory import raising_memory_error
 from ..kernels.modes import inference_mode
 from ..model import Model
-from ..model._observers import Observer
+from ..model._observers import looked_through
 from . import batches
 from .guards import LOWERINGS, Backend, Guards, backend_of, find_lowering
 from .ir import FLOATS, Batch, Declined, Graph, values_in
 from .lower import Builder, Path, Refusal, layer_at
 from .regions import with_regions
-from .rewrite import optimized, with_gaps_left_in
+from .rewrite import optimized, unread_margins, with_gaps_left_in
 from .run import Program
 
 _MAX_KINDS_OF_CALL = 16
@@ -53,13 +53,13 @@ _PLANS: WeakKeyDictionary[Model, dict[int, dict[Hashable, _Plan]]] = WeakKeyDict
 def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int, Callable]:
     """How many of the chain's layers from `start` run as one, and what to call, like a layer."""
     first = chain.layers[start]
-    forward, observers = getattr(first, "_func", None), []
-    while isinstance(forward, Observer):
-        observers.append(forward)
-        forward = forward.__wrapped__
-    if LOWERINGS.get(id(forward)) is None or os.environ.get("TORCHINC_FUSION") == "0":
+    forward, observers = looked_through(getattr(first, "_func", None))
+    found = LOWERINGS.get(id(forward))
+    if found is None or found.why_export_only:
         return 1, first
     if not first.layers and len(chain.layers) - start < _MIN_LAYERS:
+        return 1, first
+    if os.environ.get("TORCHINC_FUSION") == "0":
         return 1, first
     if type(X) is list and first.layers and any(each.wants_stages() for each in observers):
         return 1, first
@@ -85,8 +85,8 @@ def refusals(chain: Model) -> dict[Model, str]:
 
 def _block(chain: Model, start: int, X: Any, is_train: bool) -> "_Block | None":
     ops = chain.layers[start].ops
-    kind, backend = batches.kind_of(X), backend_of(ops)
-    if kind is None or backend is None or type(chain) is not Model:
+    kind = batches.kind_of(X)
+    if kind is None or type(chain) is not Model or (backend := backend_of(ops)) is None:
         return None
     plans = (_PLANS.get(chain) or _PLANS.setdefault(chain, {})).setdefault(start, {})
     key = kind, is_train, backend
@@ -117,14 +117,14 @@ def _plan(chain: Model, start: int, kind: batches.Kind, is_train: bool, backend:
     except Refusal as error:
         refusal = error.path, error.reason
     if longest is None:
-        return _Plan(builder.guards, None, refusal)
+        return _Plan(builder.guards.packed(), None, refusal)
     count, nodes, Y = longest
     Y = Y if is_train else with_gaps_left_in(builder.nodes, Y)
     inputs = builder.ops, *values_in(X), *builder.parameters
     graph = optimized(Graph(inputs, tuple(builder.nodes[:nodes]), tuple(values_in(Y))))
     is_random = any(node.operation.is_random for node in graph.nodes)
-    program = Program(with_regions(graph, is_train))
-    return _Plan(builder.guards, _Compiled(count, X, Y, program, is_random), refusal)
+    program = Program(with_regions(graph, is_train, unread_margins(builder.nodes[:nodes])))
+    return _Plan(builder.guards.packed(), _Compiled(count, X, Y, program, is_random), refusal)
 
 
 @dataclass(slots=True)

@@ -18,7 +18,7 @@ from ..backends import Ops
 from ..backends._base import is_equivalent
 from ..backends._boundary import HOST, Boundary, boundary
 from ..model import Model
-from ..model._observers import Observer
+from ..model._observers import looked_through
 
 ABSENT = object()
 _MODEL_CALL = Model.__call__
@@ -30,6 +30,7 @@ class Lowering(NamedTuple):
     forward: Callable
     lower: Callable
     methods: frozenset[str]  # Those of `Ops` that the forward function calls, and the graph won't.
+    why_export_only: str = ""
 
 
 class Lowerings:
@@ -85,15 +86,15 @@ def find_lowering(layer: Any, backend: Backend | None) -> Lowering | str:
     is_exported_subclass = backend is None and type(layer).__call__ is _MODEL_CALL
     if type(layer) is not Model and not is_exported_subclass:
         return "it is not a plain torchinc Model"
-    forward = layer._func
-    while isinstance(forward, Observer):
-        if backend is not None and forward.needs_each_call():
-            return "a profiler is watching each of its calls"
-        forward = forward.__wrapped__
+    forward, observers = looked_through(layer._func)
+    if backend is not None and any(each.needs_each_call() for each in observers):
+        return "a profiler is watching each of its calls"
     found = LOWERINGS.get(id(forward))
     if found is None:
         return "its forward function has no lowering"
     if backend is not None:
+        if found.why_export_only:
+            return found.why_export_only
         if backend_of(layer.ops) != backend:
             return "its Ops differ from its neighbours'"
         if replaced := found.methods & backend.replaced:
@@ -141,6 +142,11 @@ class Guards(NamedTuple):
     settings: list[SettingGuard]
     parameters: list[ParameterGuard]
 
+    def packed(self) -> "Guards":
+        """With plain tuples in the lists, which Python unpacks in half the time."""
+        lists: list[Any] = [list(map(tuple, each)) for each in self[1:]]
+        return Guards(self.children, *lists)
+
     def bind(
         self, root: Model, ops: Ops, backend: Backend
     ) -> tuple[list[Model], list[Tensor]] | None:
@@ -179,7 +185,8 @@ class Guards(NamedTuple):
                 if usable_shape(layer, name, crossing) is not None:
                     return None
                 continue
-            array: Any = layer.get_param(name) if layer._has_params.get(name) else None
+            is_set = layer._has_params.get(name)
+            array: Any = layer._params.get_param(layer.id, name) if is_set else None
             if getattr(array, "shape", None) != shape:
                 return None
             array = array.reshape(shape_in_graph) if shape_in_graph else array

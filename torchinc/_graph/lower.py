@@ -23,14 +23,17 @@ _MAX_DEPTH = 100  # Well within Python's limit on recursion.
 Path = tuple[int | str, ...]
 
 
-def lowering(forward: Callable, *methods: str) -> Callable[[_Lower], _Lower]:
+def lowering(
+    forward: Callable, *methods: str, why_export_only: str = ""
+) -> Callable[[_Lower], _Lower]:
     """Register `lower(graph, X) -> Y` as what a layer with this forward function computes.
 
     methods: those of `Ops` that `forward` calls. If one is replaced, the layer runs on its own.
+    why_export_only: if there is a reason, the layer always runs on its own until it is exported.
     """
 
     def register(lower: _Lower) -> _Lower:
-        LOWERINGS.add(Lowering(forward, lower, frozenset(methods)))
+        LOWERINGS.add(Lowering(forward, lower, frozenset(methods), why_export_only))
         return lower
 
     return register

@@ -12,11 +12,13 @@ from ..kernels.cpu.linear import window_products
 from ..kernels.cpu.one_core import on_one_core
 from ..kernels.cpu.packing import add_gaps
 from ..kernels.cpu.tables import distinct_rows, gather_add
+from ..kernels.precision import narrows_cpu_products
 from ..kernels.tables import gather
 from ..kernels.windows import seq2col
 from .ir import Graph
 from .operations import AFFINE, Recorded, record_gather
 from .run import Program
+from .short import for_few_rows
 
 _ROWS_PER_PIECE = 2048
 _MIN_ROWS_TO_DEDUPLICATE = 256
@@ -42,8 +44,13 @@ def add_gaps_to_repeats(X: Tensor | Repeats, lengths: Tensor, pad: int) -> Tenso
 class Region:
     """Its first inputs have the region's rows. The others, such as weights, are used whole."""
 
-    def __init__(self, graph: Graph, inputs_by_row: int) -> None:
+    def __init__(
+        self, graph: Graph, inputs_by_row: int, margin: int, depends_on_ids_alone: bool
+    ) -> None:
+        """margin: how many rows at either end of each output nobody reads."""
+        self.depends_on_ids_alone = depends_on_ids_alone
         self._program, self._by_row = Program(graph), inputs_by_row
+        self._short = Program(for_few_rows(graph, margin))
         self._reach = sum(node.reach for node in graph.nodes)
         self._size = max(_ROWS_PER_PIECE, 8 * self._reach)
         weights = [node.inputs[1] for node in graph.nodes if node.operation is AFFINE]
@@ -63,6 +70,7 @@ class Region:
             return self._predict_repeats(inputs[0], inputs)
         rows, run = inputs[0].shape[0], self._program.predict
         if rows <= self._one_core_rows and inputs[0].is_cpu:
+            run = run if narrows_cpu_products() else self._short.predict
             return tuple(on_one_core(run, inputs))
         if rows <= self._size or not inputs[0].is_cpu:
             return tuple(run(inputs))

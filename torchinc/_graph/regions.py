@@ -1,7 +1,7 @@
 """Finding runs of rowwise nodes, which a CPU computes faster in pieces or on distinct rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from .ir import FLOATS, Graph, Node, Operation, Value
@@ -9,7 +9,7 @@ from .operations import ADD_GAPS
 from .pieces import Region, add_gaps_to_repeats
 
 
-def with_regions(graph: Graph, is_train: bool) -> Graph:
+def with_regions(graph: Graph, is_train: bool, margins: Mapping[Value, int]) -> Graph:
     """Make one node of each run that gains from it. Training keeps every activation, so it gains
     nothing from pieces."""
     reads = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
@@ -18,7 +18,7 @@ def with_regions(graph: Graph, is_train: bool) -> Graph:
     for run in _runs(graph.nodes):
         is_worthwhile = run[0].operation.is_rowwise and len(run) > 1
         if is_worthwhile and (not is_train or _Run(run).depends_on_ids_alone):
-            node, regions[len(nodes)] = _as_one_node(run, reads)
+            node, regions[len(nodes)] = _as_one_node(run, reads, margins)
             nodes.append(node)
         else:
             nodes += run
@@ -70,15 +70,20 @@ def _runs(nodes: Sequence[Node]) -> Iterator[list[Node]]:
         yield run.nodes
 
 
-def _as_one_node(nodes: list[Node], reads: Counter[Value]) -> tuple[Node, Region]:
+def _as_one_node(
+    nodes: list[Node], reads: Counter[Value], margins: Mapping[Value, int]
+) -> tuple[Node, Region]:
     run = _Run(nodes)
     inner_reads = Counter(value for node in nodes for value in node.inputs)
     given = [value for value in inner_reads if value not in run.made]
     by_row = [value for value in given if value.rows == run.rows]
     inputs = (*by_row, *(value for value in given if value.rows != run.rows))
     outputs = tuple(v for node in nodes for v in node.outputs if reads[v] > inner_reads[v])
-    region = Region(Graph(inputs, tuple(nodes), outputs), len(by_row))
-    if run.depends_on_ids_alone:
+    margin = min((margins.get(value, 0) for value in outputs), default=0)
+    region = Region(
+        Graph(inputs, tuple(nodes), outputs), len(by_row), margin, run.depends_on_ids_alone
+    )
+    if region.depends_on_ids_alone:
         operation = Operation("distinct_rows", region.predict_distinct, region.record_distinct)
     else:
         operation = Operation("in_pieces", region.predict)
@@ -102,7 +107,7 @@ def _keep_repeats_folded(
         source = only_source(nodes[place]) if region.starts_with_window else None
         gaps = source if source is not None and nodes[source].operation is ADD_GAPS else None
         source = source if gaps is None else only_source(nodes[gaps])
-        if source is None or nodes[source].operation.name != "distinct_rows":
+        if source not in regions or not regions[source].depends_on_ids_alone:
             continue
         folded = Operation("distinct_rows", partial(regions[source].predict_distinct, unfold=False))
         nodes[source] = nodes[source]._replace(operation=folded)

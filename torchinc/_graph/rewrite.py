@@ -1,6 +1,7 @@
 """Changes to a graph that keep its results, and make it faster."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from .ir import Batch, Graph, Node, Sequences, Value
 from .operations import AFFINE, COLUMNS, DROP_GAPS, HASH_EMBED, WINDOW
@@ -19,6 +20,13 @@ def with_gaps_left_in(nodes: Iterable[Node], Y: Batch) -> Batch:
             if node.operation is DROP_GAPS and node.outputs[0] is Y.data:
                 return Y._replace(data=node.inputs[0], gap=node.options["pad"])
     return Y
+
+
+def unread_margins(nodes: Sequence[Node]) -> dict[Value, int]:
+    """For values whose gaps are only dropped: how many rows that is at either end."""
+    readers = Counter(value for node in nodes for value in node.inputs)
+    drops = [node for node in nodes if node.operation is DROP_GAPS]
+    return {each.inputs[0]: each.options["pad"] for each in drops if readers[each.inputs[0]] == 1}
 
 
 def _sources(graph: Graph) -> dict[Value, Node]:

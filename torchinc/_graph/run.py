@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -13,7 +14,8 @@ Gradients = tuple[Tensor | None, ...]
 
 class _Step(NamedTuple):
     forward: Callable[..., Any]
-    inputs: tuple[int, ...]  # Places in a call's list of values.
+    read: Callable[[list[Any]], Sequence[Any]]  # Picks the inputs from a call's list of values.
+    inputs: tuple[int, ...]  # Places in that list.
     outputs: tuple[int, ...]
     spent: tuple[int, ...]  # Those that no later step reads.
     record: Callable[..., Any] | None
@@ -35,14 +37,16 @@ class Program:
             needed.update(node.inputs)
             places = (tuple(map(place.__getitem__, v)) for v in (node.inputs, node.outputs, spent))
             inputs, outputs, last_read = places
-            self._steps.append(_Step(_forward(node), inputs, outputs, last_read, _record(node)))
+            step = _Step(_forward(node), _reader(inputs), inputs, outputs, last_read, _record(node))
+            self._steps.append(step)
         self._steps.reverse()
+        self._forwards = [(s.forward, s.read, s.outputs, s.spent) for s in self._steps]
 
     def predict(self, inputs: Sequence[Any]) -> list[Tensor]:
         """Keeps each value only until its last use."""
         values: list[Any] = [*inputs, *self._unset]
-        for forward, reads, writes, spent, _ in self._steps:
-            result = forward(*[values[place] for place in reads])
+        for forward, read, writes, spent in self._forwards:
+            result = forward(*read(values))
             if type(result) is tuple:
                 for place, value in zip(writes, result):
                     values[place] = value
@@ -57,7 +61,7 @@ class Program:
         values: list[Any] = [*inputs, *self._unset]
         tape = []
         for step in self._steps:
-            arguments = [values[place] for place in step.inputs]
+            arguments = step.read(values)
             if step.record is None:
                 result = step.forward(*arguments)
             else:
@@ -83,6 +87,10 @@ class Program:
             if any(gradient is not None for gradient in gradients):
                 accumulate(step.inputs, callback(*gradients))
         return tuple(map(totals.get, self._inputs))
+
+
+def _reader(places: tuple[int, ...]) -> Callable[[list[Any]], Sequence[Any]]:
+    return itemgetter(*places) if len(places) > 1 else itemgetter(slice(places[0], places[0] + 1))
 
 
 def _with_options(function: Callable, node: Node) -> Callable:

@@ -39,8 +39,10 @@ def register() -> None:
     OBJECT_TYPES.add(Doc)
     lowering(features_forward)(_lower_features)
     lowering(ngrams_forward, "ngrams")(_lower_ngrams)
-    lowering(characters_forward)(_lower_characters)
-    lowering(listener_forward)(_lower_listener)
+    miscounts = "spaCy's gradient counts a repeated character only once"
+    lowering(characters_forward, why_export_only=miscounts)(_lower_characters)
+    listens = "it reads another component's output"
+    lowering(listener_forward, why_export_only=listens)(_lower_listener)
     lowering(vectors_forward, "flatten", "gemm")(_lower_vectors)
 
 
@@ -180,7 +182,6 @@ def _lower_vectors(graph: Builder, docs: Batch) -> Batch:
 
 
 def _lower_characters(graph: Builder, docs: Batch) -> Batch:
-    graph.require(graph.is_for_export, "spaCy's gradient counts a repeated character only once")
     count, E = graph.dim("nC"), graph.parameter("E", 2)
     graph.require(E.shape[0] == count * _BYTE_VALUES, "its table doesn't fit its dimensions")
     characters = _read(graph, _CHARACTERS, docs, IDS, count, count=count)
@@ -189,7 +190,6 @@ def _lower_characters(graph: Builder, docs: Batch) -> Batch:
 
 
 def _lower_listener(graph: Builder, docs: Batch) -> Batch:
-    graph.require(graph.is_for_export, "it hands gradients back to another component")
     width = graph.dim("nO")
     tensor = _read(graph, _TENSORS, docs, FLOATS, width, width=width)
     return Sequences("list", tensor, _lower_lengths(graph, docs))

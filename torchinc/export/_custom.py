@@ -1,7 +1,6 @@
 """Layers that are exported as a torch module: users' own, and wrapped ones."""
 
 from collections.abc import Callable
-from inspect import unwrap
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from ..kernels import packing
 from ..kernels.precision import without_cpu_autocast
 from ..layers import pytorchwrapper as wrapper
 from ..model import Model
-from ..model._observers import Observer
+from ..model._observers import forward_of
 
 _BUILDERS: dict[int, tuple[Callable, Callable[[Model], torch.nn.Module]]] = {}
 # Counts that tell a row for each input row from a row for each sequence.
@@ -27,20 +26,16 @@ def register(forward: Callable, build: Callable[[Model], torch.nn.Module]) -> No
     _BUILDERS[id(forward)] = forward, build  # A callable may not be hashable.
 
 
-def _forward_of(layer: Model) -> Callable:
-    return unwrap(layer._func, stop=lambda each: not isinstance(each, Observer))
-
-
 def _converters(layer: Model) -> tuple[Any, Any] | None:
-    if _forward_of(layer) is not wrapper.forward or not layer.shims:
+    if forward_of(layer) is not wrapper.forward or not layer.shims:
         return None
     return layer.attrs.get("convert_inputs"), layer.attrs.get("convert_outputs")
 
 
 def module_for(layer: Model) -> torch.nn.Module | None:
     """The module that stands for the layer, if one does."""
-    if id(_forward_of(layer)) in _BUILDERS:
-        module = _BUILDERS[id(_forward_of(layer))][1](layer)
+    if id(forward_of(layer)) in _BUILDERS:
+        module = _BUILDERS[id(forward_of(layer))][1](layer)
         if not isinstance(module, torch.nn.Module):
             found = type(module).__name__
             raise TypeError(f"The lowering of '{layer.name}' gave a {found}, not a torch module.")
@@ -52,7 +47,7 @@ def lower_module(
     graph: Builder, X: Batch, layer: Model, module: torch.nn.Module, handle: Value
 ) -> Batch:
     """`handle` is the graph's input by which the module arrives."""
-    is_wrapped = id(_forward_of(layer)) not in _BUILDERS
+    is_wrapped = id(forward_of(layer)) not in _BUILDERS
     if is_wrapped and _converters(layer) == _RECURRENT:
         return _lower_recurrent(graph, X, module, handle)
     inputs = values_in(X)

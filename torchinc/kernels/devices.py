@@ -36,6 +36,6 @@ def sent(tensor: Tensor, device: torch.device) -> Tensor:
 
 @lru_cache(maxsize=256)
 def constant(integers: Hashable, device: torch.device) -> Tensor:
-    """Nested tuples as an int64 tensor that stays on the device. Never write to it, or trace it."""
+    """A range or nested tuples as an int64 tensor kept on the device. Never edit or trace it."""
     with ordinary_mode():  # The copy blocks, so any stream may read it.
         return torch.tensor(integers, dtype=torch.int64, device=device)

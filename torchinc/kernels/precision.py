@@ -28,6 +28,11 @@ def narrows_float32() -> bool:
     )
 
 
+def narrows_cpu_products() -> bool:
+    """Whether a product on the CPU needs `at_full_precision` just now."""
+    return narrows_float32() or torch.is_autocast_enabled("cpu")
+
+
 def _recast(values: Any, old: torch.dtype, new: torch.dtype) -> Any:
     return tree_map_only(Tensor, lambda each: each.to(new) if each.dtype is old else each, values)
 

@@ -28,6 +28,20 @@ class Observer:
         return block
 
 
+def looked_through(forward: Any) -> tuple[Any, list[Observer]]:
+    """The forward function within any observers, and those observers, from the outside in."""
+    observers = []
+    while isinstance(forward, Observer):
+        observers.append(forward)
+        forward = forward.__wrapped__
+    return forward, observers
+
+
+def forward_of(layer: Model) -> Any:
+    """What the layer runs, apart from its observers."""
+    return looked_through(layer._func)[0]
+
+
 def instrument(layer: ModelT, forward: Callable, init: Callable | None = None) -> ModelT:
     """Route the node's calls through these functions, which get the old callback first.
 

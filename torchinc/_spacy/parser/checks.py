@@ -9,7 +9,7 @@ from ...layers import linear
 from ...layers.expand_window import forward as expand_window
 from ...layers.with_array import forward as with_array
 from ...model import Model
-from ...model._observers import Observer
+from ...model._observers import forward_of
 
 _OUR_OPS = NumpyOps, TorchOps, MPSOps, CupyOps
 _KNOWN_PACKAGES = (
@@ -21,15 +21,9 @@ _KNOWN_PACKAGES = (
 )
 
 
-def _unobserved(forward: Any) -> Any:
-    while isinstance(forward, Observer):
-        forward = forward.__wrapped__
-    return forward
-
-
-def _forward_of(node: Any) -> Any:
+def _known_forward(node: Any) -> Any:
     """What a node runs, unless it is of a subclass, which may do anything."""
-    return _unobserved(node._func) if type(node) is Model else None
+    return forward_of(node) if type(node) is Model else None
 
 
 def _has_weights(node: Model) -> bool:
@@ -41,14 +35,14 @@ def _has_weights(node: Model) -> bool:
 
 def why_unknown(model: Any, features: tuple[int, ...], classes: int) -> str | None:
     """What sets a model apart from those of spaCy's `TransitionBasedParser`, if anything does."""
-    if _forward_of(model) is not tb_framework.forward or len(model.layers) != 3:
+    if _known_forward(model) is not tb_framework.forward or len(model.layers) != 3:
         return "its model is not spaCy's transition model"
     _, lower, upper = model.layers
     layers = {lower: _precomputable_affine.forward}
     if model.attrs["has_upper"]:
         layers[upper] = linear.forward
     for layer, forward in layers.items():
-        if _forward_of(layer) is not forward:
+        if _known_forward(layer) is not forward:
             return "one of its layers has been replaced or wrapped"
         if type(layer.ops) not in _OUR_OPS:
             return f"it runs on {type(layer.ops).__name__}"
@@ -67,7 +61,7 @@ def depends_on_batching(encoder: Model) -> bool:
 
 
 def _is_custom(node: Model) -> bool:
-    forward = _unobserved(node._func)
+    forward = forward_of(node)
     module = getattr(getattr(forward, "func", forward), "__module__", None) or ""
     return module.partition(".")[0] not in _KNOWN_PACKAGES
 
@@ -75,7 +69,7 @@ def _is_custom(node: Model) -> bool:
 def _looks_across_documents(node: Model) -> bool:
     """A window does, with no padding between them, as in spaCy's `MishWindowEncoder`."""
     return (
-        _forward_of(node) is with_array
+        _known_forward(node) is with_array
         and not node.attrs.get("pad")
-        and any(_forward_of(each) is expand_window for each in node.walk())
+        and any(_known_forward(each) is expand_window for each in node.walk())
     )

@@ -62,10 +62,14 @@ def affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tensor:
 
 
 def _windows(X: Tensor, window: int) -> Tensor:
-    """`seq2col` in fewer operators: a row's window is a run of the padded rows' memory."""
+    """`seq2col` in fewer operators."""
+    return whole_windows(pad_rows(X, window, window), window).contiguous()
+
+
+def whole_windows(X: Tensor, window: int) -> Tensor:
+    """(rows, nI) -> (rows - 2 * window, (2 * window + 1) * nI), as a view whose rows overlap."""
     rows, width = X.shape
-    padded = pad_rows(X, window, window).contiguous()
-    return padded.as_strided((rows, (2 * window + 1) * width), (width, 1)).contiguous()
+    return X.contiguous().as_strided((rows - 2 * window, (2 * window + 1) * width), (width, 1))
 
 
 def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,9 +1,13 @@
 """Maxout by pooling, which is ten times as fast as `max` over a short axis."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from .. import maxout as plain
+
+_FEW_VALUES = 4096
 
 
 def maxout(X: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,5 +38,11 @@ def _pool(X: Tensor, pieces: int) -> Tensor | None:
         return None
     best = torch.max_pool1d(X, pieces)
     # Pooling lets any NaN win. Looking for one is cheap here, but would stall an accelerator.
-    total = best.sum().item()
-    return best if total == total else None
+    return None if _has_nan(best) else best
+
+
+def _has_nan(X: Tensor) -> bool:
+    """Also true if infinities cancel."""
+    if X.numel() <= _FEW_VALUES:  # One operator, but its loop isn't vectorized.
+        return not torch.equal(X, X)
+    return math.isnan(X.sum().item())

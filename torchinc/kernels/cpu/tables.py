@@ -5,22 +5,31 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..devices import constant
 from .one_core import CACHED_VALUES, on_one_core
+
+_FEW_ROWS = 64
 
 
 def gather_add(table: Tensor, ids: Tensor) -> Tensor:
     """(nV, nO), (rows, k) -> (rows, nO), without writing out the rows that are summed."""
     if ids.numel() == 0 or table.numel() == 0:
         return table.new_zeros(ids.shape[0], table.shape[1])
-    return gather_add_each([table], ids.unsqueeze(0))[0]
+    return torch.embedding_bag(table, ids.flatten(), _bag_starts(ids))[0]
 
 
 def gather_add_each(tables: Sequence[Tensor], ids: Tensor) -> list[Tensor]:
     """`gather_add` for several tables, with ids (tables, rows, k), where nothing is empty."""
-    _, rows, k = ids.shape
-    starts = torch.arange(0, rows * k, k, device=ids.device)
-    pairs = zip(tables, ids.flatten(1).unbind())
+    starts, pairs = _bag_starts(ids), zip(tables, ids.flatten(1).unbind())
     return [torch.embedding_bag(table, flat_ids, starts)[0] for table, flat_ids in pairs]
+
+
+def _bag_starts(ids: Tensor) -> Tensor:
+    """(..., rows, k) -> (rows,): where each row begins, once the rows lie end to end."""
+    *_, rows, k = ids.shape
+    if type(ids) is Tensor and ids.is_cpu and rows <= _FEW_ROWS:
+        return constant(range(0, rows * k, k), ids.device)
+    return torch.arange(0, rows * k, k, device=ids.device)
 
 
 def scatter_add_(table: Tensor, ids: Tensor, values: Tensor) -> None:
