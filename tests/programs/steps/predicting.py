@@ -89,19 +89,22 @@ def test_parses(monkeypatch):
     assert min(taken[each] for each in (*Arc, "further rounds", "left to spaCy")) > 10, taken
 
 
-@pytest.mark.parametrize("kind", ["parser", "ner"])
+SIZES = [("parser", 80), ("ner", 80), ("ner", 1)]  # A sentence has a scorer of its own.
+
+
+@pytest.mark.parametrize("kind, count", SIZES)
 @pytest.mark.parametrize("value", [numpy.nan, -numpy.inf])
-def test_scores_that_are_not_finite(kind, value, scored):
+def test_scores_that_are_not_finite(kind, count, value, scored):
     pipe = component(kind)
     pipe.model.layers[2].get_param("b")[:] = value
-    assert_same_as_spacy(pipe, documents(80, 10, 0.2))
+    assert_same_as_spacy(pipe, documents(count, 10, 0.2))
     assert scored
 
 
-@pytest.mark.parametrize("kind", ["parser", "ner"])
-def test_autocast_changes_nothing(kind, scored):
+@pytest.mark.parametrize("kind, count", SIZES)
+def test_autocast_changes_nothing(kind, count, scored):
     with torch.autocast("cpu"):
-        assert_same_as_spacy(component(kind, Design(largest_weight=9)), documents(80, 10))
+        assert_same_as_spacy(component(kind, Design(largest_weight=9)), documents(count, 10))
     assert scored
 
 
@@ -116,6 +119,9 @@ def test_unseen_classes_among_seen_ones_are_left_to_spacy(kind, scored):
 def test_a_parser_that_may_have_no_move_is_left_to_spacy(scored):
     pipe = component("parser")
     names = {f"unused{number}": 1 for number in range(pipe.moves.n_moves - 1)}
+    assert_same_as_spacy(pipe, documents(80, 10, 0.5))
+    assert scored  # The new classes are as many as these, and mustn't be taken for them.
+    scored.clear()
     pipe.moves.initialize_actions({int(Arc.SHIFT): {"": 1}, int(Arc.REDUCE): names})
     assert_same_as_spacy(pipe, documents(80, 10, 0.5))
     assert not scored

@@ -10,9 +10,9 @@ from enum import IntEnum
 
 import numpy
 
-from ..parser.moves import Arc, Moves, allowed_arcs
+from ..parser.moves import Arc, Moves, allowed_arcs, truth_table
 from .nodes import BOOL, INT64, Nodes
-from .scoring import Scorer, truth_table
+from .scoring import Scorer
 
 _RECORDS = "third", "second", "top", "front", "next", "fresh"  # The last is next to be read.
 _FIELDS = (

@@ -7,9 +7,9 @@ the model no choice, so they are passed over.
 
 import numpy
 
-from ..parser.moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities
+from ..parser.moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities, truth_table
 from .nodes import BOOL, INT64, Nodes
-from .scoring import Scorer, truth_table
+from .scoring import Scorer
 
 _IOB_OUTSIDE = 2
 _FLAGS = "is_preset", "next_is_preset", "is_space", "is_last", "next_starts"

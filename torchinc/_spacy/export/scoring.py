@@ -1,6 +1,5 @@
 """A transition model's two layers as ONNX nodes, in `kernels.transitions`' layout."""
 
-from itertools import product
 from typing import Any
 
 import numpy
@@ -11,12 +10,6 @@ from .nodes import Nodes
 
 # Below any score, and above the minus infinity of an invalid class.
 _UNSEEN = -1e30
-
-
-def truth_table(*names: str) -> dict[str, numpy.ndarray]:
-    """Each flag in each of their combinations. A row's number has the first flag as its low bit."""
-    rows = numpy.array(list(product([False, True], repeat=len(names))))
-    return dict(zip(names, rows.T[::-1]))
 
 
 class Scorer:

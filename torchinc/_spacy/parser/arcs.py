@@ -21,6 +21,8 @@ _TOKENS_PER_GUESS = 48
 _OVERRUN = 144
 # A step has a fixed cost, which is about what this many states save by taking it together.
 _STATES_TO_BREAK_EVEN = 40
+# If no parse has ended a sentence after this many steps, few will, and spaCy's steps are faster.
+_PATIENCE = 96
 
 
 class Tokens(NamedTuple):
@@ -120,8 +122,8 @@ class _Sentences:
         is_at_limit[lasts[limits < ends]] = True
 
         self._begun.update(firsts.tolist())
-        current, steps = firsts.copy(), []
-        while len(current):
+        current, steps = firsts.copy(), list[tuple[numpy.ndarray, numpy.ndarray]]()
+        while len(current) and (self._ends or len(steps) < _PATIENCE):
             ids, allowed = stacks.describe(self._scorer.features)
             classes = self._scorer.best_moves(originals[ids], self._moves.valid(allowed))
             steps.append((current.copy(), classes))

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from itertools import accumulate
 from typing import Any, ClassVar
 
 import numpy
@@ -21,6 +22,9 @@ from .. import patches
 from . import arcs, checks, entities, step_models
 from .moves import Moves, arc_moves, entity_moves
 from .network import Network, Scorer
+
+_MAX_SYSTEMS = 32
+_CLASS_NAMES: dict[tuple[int, int, int], tuple[tuple[str, ...], Any]] = {}
 
 
 class _BatchedSteps:
@@ -75,7 +79,7 @@ class _BatchedSteps:
         if unseen and set(unseen) != set(range(count - len(unseen), count)):
             return None
         try:
-            return type(self)._read_moves(tuple(map(self.moves.get_class_name, range(count))))
+            return type(self)._read_moves(_class_names(self.moves))
         except KeyError:  # A label that has an id but no string.
             return None
 
@@ -96,7 +100,7 @@ class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
     def greedy_parse(self, docs: Sequence[Doc], drop: float = 0.0) -> list[Any]:
         """A final state for each document."""
         presets = _attributes(docs, attrs.ENT_TYPE, attrs.ENT_IOB, attrs.IS_SPACE, attrs.SENT_START)
-        if presets[0].any():
+        if numpy.count_nonzero(presets[0]):
             self._ensure_labels_are_added(docs)
         moves = self._known_moves()
         if moves is None or not presets.size:
@@ -107,7 +111,7 @@ class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
             iob=presets[1],
             is_space=presets[2] != 0,
             starts_sentence=presets[3] == 1,
-            document_ends=numpy.cumsum([len(doc) for doc in docs]),
+            document_ends=numpy.array(list(accumulate(map(len, docs)))),
         )
         network, seen = self._encode(docs, drop)
         with inference_mode() if network.X.is_cpu else nullcontext():
@@ -153,6 +157,17 @@ class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
         return states
 
 
+def _class_names(system: Any) -> tuple[str, ...]:
+    """Classes are only ever added, until they are all replaced, along with `system.labels`."""
+    key = id(system), id(system.labels), system.n_moves
+    if (found := _CLASS_NAMES.get(key)) is None:
+        if len(_CLASS_NAMES) >= _MAX_SYSTEMS:
+            _CLASS_NAMES.clear()
+        names = tuple(map(system.get_class_name, range(system.n_moves)))
+        found = _CLASS_NAMES[key] = names, system.labels  # Held, so that its id isn't used again.
+    return found[0]
+
+
 def _attributes(docs: Sequence[Doc], *ids: int) -> numpy.ndarray:
     """(attributes, tokens), as int64."""
     arrays = [doc.to_array(list(ids)).reshape(-1, len(ids)) for doc in docs]
@@ -162,7 +177,7 @@ def _attributes(docs: Sequence[Doc], *ids: int) -> numpy.ndarray:
 def _places(ids: numpy.ndarray, known: list[int]) -> numpy.ndarray:
     """Where each string id stands among the known ones, of which the first is 0."""
     places = numpy.zeros(len(ids), numpy.int64)
-    if (given := numpy.flatnonzero(ids)).size:
+    if (given := ids.nonzero()[0]).size:
         place_of = {each: place for place, each in enumerate(known)}
         places[given] = [place_of[each] for each in ids[given].view("uint64").tolist()]
     return places

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy
 
-from .moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities
+from .moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities, by_kind, truth_table
 from .network import Scorer
 
 # All candidates are followed for this many tokens, and those still open for the next so many. After
@@ -20,6 +20,8 @@ _WINDOWS = 4, 12
 _CANDIDATES_AT_ONCE = 4096
 _LONGEST_WINDOW = 8192
 _OPEN, _STUCK = 0, -1  # In place of an entity's end. With no valid move, spaCy leaves the document.
+# numpy takes longer to compare with an enum's member than with a whole sentence.
+_BEGIN, _OUT, _IN, _NEVER = map(int, (Entity.BEGIN, Entity.OUT, Entity.IN, Entity.NEVER))
 
 
 class Tokens(NamedTuple):
@@ -44,7 +46,7 @@ def find_entities(
     starts, ends, labels = search.candidates(scorer)
     followed = 0
     for window in _WINDOWS:
-        still_open = numpy.flatnonzero(ends == _OPEN)
+        (still_open,) = (ends == _OPEN).nonzero()
         for first in range(0, len(still_open), _CANDIDATES_AT_ONCE):
             some = still_open[first : first + _CANDIDATES_AT_ONCE]
             ends[some] = search.ends(starts[some], labels[some], followed, window)
@@ -60,35 +62,51 @@ def find_entities(
             yield start, reached, label
 
 
+def _situations(tokens: Tokens) -> numpy.ndarray:
+    """Each token's row in the tables of `_allowed_by_situation`."""
+    iob, ends = tokens.iob, tokens.document_ends
+    told_to_previous = [iob == IOB_BEGIN, iob == IOB_INSIDE, tokens.starts_sentence]
+    flags = [*told_to_previous, tokens.labels != 0, tokens.is_space]
+    situations = numpy.packbits(flags, axis=0, bitorder="little")[0].astype(numpy.int64)
+    following = numpy.empty_like(situations)
+    following[:-1] = situations[1:] & 0b111
+    following[ends - 1] = 0b1000  # "is_last", and nothing about the next document.
+    return situations | following << 5
+
+
+def _allowed_by_situation() -> list[numpy.ndarray]:
+    """(situations, kinds): with no entity open, and with one."""
+    own = "begins", "is_inside", "starts", "has_label", "is_space"
+    flags = truth_table(*own, "next_begins", "next_is_inside", "next_starts", "is_last")
+    allowed = allowed_entities(
+        iob=flags["begins"] * IOB_BEGIN + flags["is_inside"] * IOB_INSIDE,
+        next_iob=flags["next_begins"] * IOB_BEGIN + flags["next_is_inside"] * IOB_INSIDE,
+        **{name: flags[name] for name in ("has_label", "is_space", "is_last", "next_starts")},
+    )
+    return [by_kind(each).copy() for each in allowed]
+
+
+_WHEN_CLOSED, _WHEN_OPEN = _allowed_by_situation()
+
+
 class _Search:
     def __init__(self, tokens: Tokens, moves: Moves, scorer: Scorer) -> None:
         self._tokens, self._moves, self._scorer = tokens, moves, scorer
-        self._count = count = len(tokens.iob)
-        is_boundary = numpy.zeros(count + 1, bool)
-        is_boundary[tokens.document_ends] = True
-        is_last, following = is_boundary[1:], numpy.arange(1, count + 1)
-        self._when_closed, self._when_open = allowed_entities(
-            iob=tokens.iob,
-            next_iob=tokens.iob.take(following, mode="clip") * ~is_last,
-            has_label=tokens.labels != 0,
-            is_space=tokens.is_space,
-            is_last=is_last,
-            next_starts=tokens.starts_sentence.take(following, mode="clip"),
-        )
+        self._count, self._situations = len(tokens.iob), _situations(tokens)
 
     def candidates(self, scorer: Scorer) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
         """The start, end and label for each token that wouldn't be left outside."""
         tokens, moves = self._tokens, self._moves
-        valid = moves.valid(self._when_closed)
-        if (preset := numpy.flatnonzero(tokens.iob == IOB_BEGIN)).size:
+        valid = _WHEN_CLOSED.take(self._situations, 0).take(moves.kinds, 1)
+        if (preset := (tokens.iob == IOB_BEGIN).nonzero()[0]).size:
             valid[preset] &= tokens.labels[preset, None] == moves.labels
         ids = numpy.zeros((self._count, scorer.features), numpy.int64)
         ids[:, 0] = numpy.arange(1, self._count + 1)
         best, kinds = self._choose(scorer, ids, valid)
-        starts = numpy.flatnonzero(kinds != Entity.OUT)
+        (starts,) = (kinds != _OUT).nonzero()
         kinds, ends = kinds[starts], starts + 1
-        ends[kinds == Entity.BEGIN] = _OPEN
-        ends[kinds == Entity.NEVER] = _STUCK
+        ends[kinds == _BEGIN] = _OPEN
+        ends[kinds == _NEVER] = _STUCK
         return starts, ends, moves.labels[best[starts]]
 
     def ends(
@@ -101,15 +119,15 @@ class _Search:
         first, label = starts.repeat(window), labels.repeat(window)
         tokens, moves = self._tokens, self._moves
         required = numpy.where(tokens.iob[here] == IOB_INSIDE, tokens.labels[here], label)
-        allowed = {kind: flags[here] for kind, flags in self._when_open.items()}
-        allowed[Entity.IN] &= required == label
-        valid = moves.valid(allowed) & (required[:, None] == moves.labels)
+        allowed = _WHEN_OPEN.take(self._situations[here], 0)
+        allowed[:, _IN] &= required == label
+        valid = allowed.take(moves.kinds, 1) & (required[:, None] == moves.labels)
         _, kinds = self._choose(self._scorer, self._features(first + 1, here + 1), valid)
         kinds = kinds.reshape(grid.shape)
-        stop = numpy.arange(len(starts)), (kinds != Entity.IN).argmax(1)
+        stop = numpy.arange(len(starts)), (kinds != _IN).argmax(1)
         kinds, ends = kinds[stop], grid[stop] + 1
-        ends[kinds == Entity.IN] = _OPEN
-        ends[kinds == Entity.NEVER] = _STUCK
+        ends[kinds == _IN] = _OPEN
+        ends[kinds == _NEVER] = _STUCK
         return ends
 
     def end_of(self, start: int, label: int, followed: int) -> int:
@@ -138,4 +156,4 @@ class _Search:
         """Each state's class and its kind, which is NEVER where no move is valid."""
         best = scorer.best_moves(ids, valid)
         is_valid = valid[numpy.arange(len(best)), best]
-        return best, numpy.where(is_valid, self._moves.kinds[best], Entity.NEVER)
+        return best, numpy.where(is_valid, self._moves.kinds[best], _NEVER)

@@ -40,6 +40,9 @@ class Entity(IntEnum):
     NEVER = 6  # Any other move that lacks its label.
 
 
+_KINDS = max(len(Arc), len(Entity))
+
+
 class Moves(NamedTuple):
     """A transition system's classes, in the order of the model's scores."""
 
@@ -48,11 +51,22 @@ class Moves(NamedTuple):
     label_names: tuple[str, ...]  # The first is "", for no label.
 
     def valid(self, allowed: dict[Any, Flags]) -> numpy.ndarray:
-        """Where each kind is allowed -> (states, classes). Kinds that aren't given are invalid."""
-        by_kind = numpy.zeros((max(len(Arc), len(Entity)), len(next(iter(allowed.values())))), bool)
-        for kind, flags in allowed.items():
-            by_kind[kind] = flags
-        return by_kind.T.take(self.kinds, axis=1)
+        """Where each kind is allowed -> (states, classes)"""
+        return by_kind(allowed).take(self.kinds, axis=1)
+
+
+def by_kind(allowed: dict[Any, Flags]) -> numpy.ndarray:
+    """(states, kinds). Kinds that aren't given are invalid."""
+    table = numpy.zeros((_KINDS, len(next(iter(allowed.values())))), bool)
+    for kind, flags in allowed.items():
+        table[kind] = flags
+    return table.T
+
+
+def truth_table(*names: str) -> dict[str, numpy.ndarray]:
+    """Each flag in each of their combinations. A row's number has the first flag as its low bit."""
+    rows = numpy.arange(2 ** len(names))
+    return {name: (rows >> bit & 1) == 1 for bit, name in enumerate(names)}
 
 
 def _moves(names: tuple[str, ...], kind_of: Callable[[str, str], int]) -> Moves:

@@ -11,13 +11,15 @@ from ..._arrays.dtypes import moved
 from ..._arrays.host import CPU
 from ...backends._boundary import boundary
 from ...kernels import transitions
+from ...kernels.cpu import transitions as by_products
 from ...kernels.cpu.one_core import on_one_core
-from ...kernels.precision import at_full_precision
+from ...kernels.precision import at_full_precision, narrows_cpu_products
 from ...model import Model
 
 # On the host, more states than this at once fall out of the cache. On a device, they take memory.
 _STATES_AT_ONCE_ON_HOST, _STATES_AT_ONCE_ON_DEVICE = 2048, 2**18
 _STATES_WORTH_THREADS = 256
+_FEW_TOKENS = 64
 _best_moves = at_full_precision(transitions.best_moves)
 
 
@@ -41,7 +43,7 @@ class Network(NamedTuple):
         """Whatever is elsewhere crosses in a single copy."""
         away = {
             name: tensor
-            for name, tensor in self._asdict().items()
+            for name, tensor in zip(self._fields, self)
             if tensor is not None and tensor.device != device
         }
         if not away:
@@ -56,18 +58,26 @@ class Scorer:
 
     def __init__(self, network: Network, seen_classes: int) -> None:
         """Classes from `seen_classes` on have never been right in training, and rank last."""
-        self.features, self.device = len(network.W), network.X.device
-        self._table = transitions.token_table(network.X)
-        lower_b, upper_b = network.b.T.contiguous(), network.upper_b
+        self.features, self.device = network.W.shape[0], network.X.device
+        X, W, pad, lower_b, upper_W, upper_b = network
         if upper_b is None:
             lower_b = _ruled_out_from(seen_classes, lower_b)
         else:
             upper_b = _ruled_out_from(seen_classes, upper_b)
-        matrix = transitions.lower_matrix(network.W, network.pad)
-        self._weights = matrix, lower_b, network.upper_W, upper_b
+        self._is_short = X.is_cpu and X.shape[0] <= _FEW_TOKENS and not narrows_cpu_products()
+        if self._is_short:
+            self._table = on_one_core(by_products.feature_products, X, W, pad)
+            self._weights: tuple = lower_b, upper_W, upper_b
+        else:
+            self._table, matrix = transitions.token_table(X), transitions.lower_matrix(W, pad)
+            self._weights = matrix, lower_b.T.contiguous(), upper_W, upper_b
 
     def best_moves(self, ids: numpy.ndarray, valid: numpy.ndarray) -> numpy.ndarray:
         """(states, nF), (states, classes) -> (states,). Where no class is valid, it gives any."""
+        if self._is_short:
+            rows = torch.from_numpy(ids * self.features + numpy.arange(self.features))
+            arguments = self._table, rows, torch.from_numpy(valid), *self._weights
+            return on_one_core(by_products.best_moves, *arguments).numpy()
         states = torch.from_numpy(ids), torch.from_numpy(valid)
         if self.device != CPU:
             on_device = (moved(tensor, self.device) for tensor in states)
@@ -84,7 +94,7 @@ class Scorer:
 
 
 def _ruled_out_from(first: int, bias: Tensor) -> Tensor:
-    if first < bias.shape[-1]:
+    if first < bias.shape[0]:
         bias = bias.clone()
-        bias[..., first:] = -torch.inf
+        bias[first:] = -torch.inf
     return bias
