@@ -181,6 +181,13 @@ def test_optimizer_steps(size, step, threshold):
     agree("logloss", *numpy.random.uniform(size=(2, size)).astype("float32"))
 
 
+@pytest.mark.parametrize("mod_rate", [0, 0.5, 3])
+def test_adam_scales_the_root_as_thincs_base_ops_does(mod_rate):
+    arrays, settings = [rand(9), rand(9), rand(9), rand(9) ** 2], (0.9, 0.999, 0.01, 0.01, mod_rate)
+    found = OURS.adam(*(OURS.asarray(each.copy()) for each in arrays), *settings)
+    assert_same(OURS.to_numpy(found[0]), thinc.api.Ops().adam(*arrays, *settings)[0])
+
+
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=6), sizes, st.integers(0, 3))
 def test_packing(lengths, width, pad):
     seqs = [rand(length, width) for length in lengths]

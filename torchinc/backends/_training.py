@@ -9,6 +9,8 @@ from ..types import Shape
 from . import _checks
 from ._creation import CreationOps
 
+_NEARLY_ZERO = 1e-25
+
 
 class TrainingOps(CreationOps):
     def get_dropout_mask(self, shape: Shape, drop: float | None) -> Array:
@@ -39,8 +41,8 @@ class TrainingOps(CreationOps):
         arrays = weights, gradient, mom1, mom2
         _checks.same_shape(*arrays)
         with (edit := self._boundary.replacing(*arrays)) as (W, dW, first, second):
-            # `mod_rate` scales the root in the denominator.
-            settings = (beta1, beta2), eps / mod_rate, learn_rate / mod_rate
+            scale = mod_rate or _NEARLY_ZERO  # Of the root in the denominator.
+            settings = (beta1, beta2), eps / scale, learn_rate / scale
             updates.adam_([W], [dW], [first], [second], *settings)
             dW.zero_()
         return edit.kept
