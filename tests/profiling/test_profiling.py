@@ -58,7 +58,10 @@ def test_each_second_is_charged_once(clock):
         ("(outside)",): [(0, 100, 100), (0, 0, 0)],
     }
     assert report.wall_time == report.root.total_time == 172
-    assert str(report).endswith("Slowest layer: a#4 in chain#1, 27.9% of the time.")
+    assert str(report).splitlines()[-2:] == [
+        "Costs most: (outside), the code around the model, 58.1% of the time.",
+        "Slowest layer: a#4 in chain#1, 27.9% of the time.",
+    ]
     assert "backprop self ms" in str(report)
 
 

@@ -49,3 +49,19 @@ def test_a_run_that_is_too_short_says_so(jobs, project):
 def test_a_bad_path_is_refused_before_training(jobs, project, path, cause):
     assert cause in jobs.train(project, *TRAIN, "out", "--profile", path, status=2)
     assert not (project / "out").exists()
+
+
+def test_a_resumed_run_warms_up_again(jobs, project):
+    options = "--training.eval_frequency", 2, "--resume", "--training.max_steps"
+    jobs.train(project, *TRAIN, "out", "--vars.steps", 12, *options, 2)
+    log = jobs.train(
+        project, *TRAIN, "out", "--vars.steps", 12, *options, 12, "--profile", "p.html"
+    )
+    assert "steps 8 to 12" in log and "backprop: 5 calls" in (project / "p.html").read_text("utf8")
+
+
+def test_the_first_rank_is_charted(jobs, project):
+    options = "--vars.steps", 8, "--profile", "profile.html"
+    (status, log), other = jobs.train_on_ranks(2, project, *TRAIN, "out", *options)
+    assert (status, other) == (0, (0, "")) and "steps 5 to 8" in log
+    assert "backprop: 4 calls" in (project / "profile.html").read_text("utf8")

@@ -4,18 +4,18 @@ from html import escape
 from importlib.resources import files
 from string import Template
 
-from ._rows import Row
+from ._rows import Row, by_self_time
 
 _LONGEST_RANKING = 8
 
 
 def page(root: Row, slowest: Row | None, title: str) -> str:
     whole = root.total_time or 1
-    ranked = sorted(list(root.walk())[1:], key=lambda row: -row.self_time)[:_LONGEST_RANKING]
+    ranked = by_self_time(root)[:_LONGEST_RANKING]
     costliest = ranked[0] if ranked else None
     headline = "Nothing ran."
     if costliest is not None:
-        name = f"<mark>{escape(costliest._placed_name)}</mark>{_what_part(costliest)}"
+        name = f"<mark>{escape(costliest._placed_name)}</mark>{costliest._own_part}"
         headline = f"Costs most: {name} &ndash; {_share(costliest, whole)}"
     if slowest is not None and slowest is not costliest:
         layer = f"{escape(slowest._placed_name)} &ndash; {_share(slowest, whole)}"
@@ -26,12 +26,6 @@ def page(root: Row, slowest: Row | None, title: str) -> str:
         chart=_frame(root, whole, whole, costliest),
         ranking="".join(_rank(row, whole, costliest) for row in ranked),
     )
-
-
-def _what_part(row: Row) -> str:
-    if row.kind == "outside":
-        return ", the code around the model"
-    return ", in its own code" if row.children else ""
 
 
 def _share(row: Row, whole: float) -> str:

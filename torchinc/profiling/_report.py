@@ -7,7 +7,7 @@ from pathlib import Path
 from .._plumbing import tables
 from .._storage import files
 from ._chart import page
-from ._rows import Row
+from ._rows import Row, by_self_time
 
 
 class Report:
@@ -57,13 +57,18 @@ class Report:
         return [["", *columns], *cells], range(1, len(columns) + 1)
 
     def _remarks(self) -> list[str]:
-        lines = []
-        if self._notes:
-            lines += ["", *self._notes]
-        if slowest := self.slowest_layer:
-            share = slowest.self_time / self.root.total_time
-            lines += ["", f"Slowest layer: {slowest._placed_name}, {share:.1%} of the time."]
-        return lines
+        def share(row: Row) -> str:
+            return f"{row.self_time / (self.root.total_time or 1):.1%} of the time."
+
+        slowest = self.slowest_layer
+        findings = [
+            f"Costs most: {row._placed_name}{row._own_part}, {share(row)}"
+            for row in by_self_time(self.root)[:1]
+            if row is not slowest
+        ]
+        if slowest is not None:
+            findings.append(f"Slowest layer: {slowest._placed_name}, {share(slowest)}")
+        return [line for group in (self._notes, findings) if group for line in ("", *group)]
 
     def _columns(self) -> dict[str, Callable[[Row], str]]:
         whole, rows = self.root.total_time or 1, self.rows

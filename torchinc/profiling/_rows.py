@@ -59,6 +59,13 @@ class Row:
         """With that of the component or top layer that it is in."""
         return f"{self.name} in {self.path[0]}" if len(self.path) > 1 else self.name
 
+    @property
+    def _own_part(self) -> str:
+        """Says after its name what its self time stands for."""
+        if self.kind == "outside":
+            return ", the code around the model"
+        return ", in its own code" if self.children else ""
+
     def walk(self) -> Iterator["Row"]:
         """This row and all below it, each before its children."""
         yield self
@@ -71,3 +78,8 @@ class Row:
 
     def __repr__(self) -> str:
         return f"<Row {self.name!r}: {self.total_time:.6f} s>"
+
+
+def by_self_time(root: Row) -> list[Row]:
+    """The rows below the root, from the costliest down."""
+    return sorted(list(root.walk())[1:], key=lambda row: -row.self_time)
