@@ -157,6 +157,16 @@ def test_work_is_linear_when_sentences_never_end(length, scored):
     assert length < sum(scored) < 5 * length and len(scored) < 300 + length / 30
 
 
+@pytest.mark.parametrize("length", [6000, 60_000])
+def test_a_document_that_is_one_sentence_is_soon_left_to_spacy(length, scored):
+    """The last guess does come to an end, the document's, but that is no reason to go on."""
+    pipe, docs = component("parser"), documents(1, length)
+    favour(pipe, ("S", "R-two"))
+    favour(pipe, "R-two")
+    assert_same_as_spacy(pipe, docs)
+    assert len(scored) == 96
+
+
 @pytest.mark.parametrize("device", ["sim", "sim-mps"])
 @pytest.mark.parametrize("kind, crossings", [("parser", (1, 0)), ("ner", (2, 3))])
 def test_crossings_do_not_grow(kind, crossings, device, scored, monkeypatch):

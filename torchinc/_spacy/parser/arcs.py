@@ -21,8 +21,9 @@ _TOKENS_PER_GUESS = 48
 _OVERRUN = 144
 # A step has a fixed cost, which is about what this many states save by taking it together.
 _STATES_TO_BREAK_EVEN = 40
-# If no parse has ended a sentence after this many steps, few will, and spaCy's steps are faster.
-_PATIENCE = 96
+# After this many steps, at least this share of the parses must have ended a sentence. Otherwise the
+# sentences are so long that spaCy's steps are faster.
+_PATIENCE, _SHARE_ENDED = 96, 1 / 16
 
 
 class Tokens(NamedTuple):
@@ -60,7 +61,8 @@ def parse(tokens: Tokens, moves: Moves, scorer: Scorer) -> list[list[int] | None
         left_over = sum(end - start for (start, end), path in zip(documents, paths) if path is None)
         firsts, overrun = sentences.unfinished(starts), 4 * overrun
         # The rounds grow geometrically, so together they cost less than spaCy would for the rest.
-        if left_over <= overrun * max(len(firsts), 2 * _STATES_TO_BREAK_EVEN):
+        cost = overrun * max(len(firsts), 2 * _STATES_TO_BREAK_EVEN)
+        if left_over <= cost or sentences.seldom_end():
             return [None if path is None else sentences.classes_along(path) for path in paths]
         sentences.parse_from(firsts, firsts + overrun)
 
@@ -87,6 +89,7 @@ class _Sentences:
         self._kinds[moves.kinds == Arc.LEFT_SUBTOK] = Arc.LEFT
         self._kinds[moves.kinds == Arc.RIGHT_SUBTOK] = Arc.RIGHT
         self._begun = set(tokens.document_ends.tolist())
+        self._parses = 0
         self._ends: dict[int, int] = {}
         self._classes: dict[int, list[int]] = {}
 
@@ -107,6 +110,9 @@ class _Sentences:
         reached.discard(len(self._tokens.sentence_starts))
         return numpy.array(sorted(reached - self._ends.keys()), numpy.int64)
 
+    def seldom_end(self) -> bool:
+        return len(self._ends) < _SHARE_ENDED * self._parses
+
     def parse_from(self, firsts: numpy.ndarray, limits: numpy.ndarray) -> None:
         """Set out from each of `firsts`, and give up on coming to its limit."""
         document_ends = self._tokens.document_ends
@@ -122,8 +128,9 @@ class _Sentences:
         is_at_limit[lasts[limits < ends]] = True
 
         self._begun.update(firsts.tolist())
+        self._parses += len(firsts)
         current, steps = firsts.copy(), list[tuple[numpy.ndarray, numpy.ndarray]]()
-        while len(current) and (self._ends or len(steps) < _PATIENCE):
+        while len(current) and not (len(steps) >= _PATIENCE and self.seldom_end()):
             ids, allowed = stacks.describe(self._scorer.features)
             classes = self._scorer.best_moves(originals[ids], self._moves.valid(allowed))
             steps.append((current.copy(), classes))
