@@ -10,6 +10,8 @@ from helpers import assert_same, ints, keys, rand
 from hypothesis import given
 from hypothesis import strategies as st
 
+from torchinc import api
+
 OURS, THEIRS, FLOATS = None, thinc.api.NumpyOps(), []
 
 
@@ -182,10 +184,11 @@ def test_optimizer_steps(size, step, threshold):
 
 
 @pytest.mark.parametrize("mod_rate", [0, 0.5, 3])
-def test_adam_scales_the_root_as_thincs_base_ops_does(mod_rate):
-    arrays, settings = [rand(9), rand(9), rand(9), rand(9) ** 2], (0.9, 0.999, 0.01, 0.01, mod_rate)
-    found = OURS.adam(*(OURS.asarray(each.copy()) for each in arrays), *settings)
-    assert_same(OURS.to_numpy(found[0]), thinc.api.Ops().adam(*arrays, *settings)[0])
+def test_only_the_base_ops_uses_adams_mod_rate(mod_rate):
+    arguments = rand(9), rand(9), rand(9), rand(9) ** 2, 0.9, 0.999, 0.01, 0.01, mod_rate
+    agree("adam", *arguments)
+    ours, theirs = (lib.Ops().adam(*copy.deepcopy(arguments))[0] for lib in (api, thinc.api))
+    assert_same(ours, theirs)
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=6), sizes, st.integers(0, 3))

@@ -41,7 +41,8 @@ class TrainingOps(CreationOps):
         arrays = weights, gradient, mom1, mom2
         _checks.same_shape(*arrays)
         with (edit := self._boundary.replacing(*arrays)) as (W, dW, first, second):
-            scale = mod_rate or _NEARLY_ZERO  # Of the root in the denominator.
+            # It scales the root in the denominator. thinc's backends ignore it, unlike its base.
+            scale = (mod_rate or _NEARLY_ZERO) if self._is_generic else 1
             settings = (beta1, beta2), eps / scale, learn_rate / scale
             updates.adam_([W], [dW], [first], [second], *settings)
             dW.zero_()
