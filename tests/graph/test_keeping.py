@@ -81,6 +81,13 @@ def test_a_patched_model_call_sees_each_layer():
     assert spy.call_count == len(list(model.walk())) - 1
 
 
+def test_a_patched_get_param_gives_the_weights(monkeypatch):
+    model, X = api.chain(api.Linear(3, 3), api.Linear(3, 3)).initialize(), rand(2, 3)
+    Y, get_param = model.predict(X), api.Model.get_param
+    monkeypatch.setattr(api.Model, "get_param", lambda *args: 2 * get_param(*args))
+    assert_same(model.predict(X), 4 * Y)
+
+
 def test_nothing_is_kept_alive(no_collector):
     model, X = api.chain(api.Gelu(3, 3), api.Swish(3, 3), api.Linear(3, 3)).initialize(), rand(2, 3)
     model.attrs["itself"] = lambda model=model: model

@@ -21,7 +21,7 @@ from ..model import Model
 from ..model._observers import looked_through
 
 ABSENT = object()
-_MODEL_CALL = Model.__call__
+_MODEL_CALL, _GET_PARAM = Model.__call__, Model.get_param
 _METHOD_NAMES = tuple(name for name in dir(Ops) if name[0] != "_" and callable(getattr(Ops, name)))
 _STOCK_METHODS = {name: getattr(Ops, name) for name in _METHOD_NAMES}
 
@@ -75,8 +75,9 @@ class Backend(NamedTuple):
 
 
 def backend_of(ops: Any) -> Backend | None:
-    """None for another library's Ops, or while every layer's call is being intercepted."""
-    if not isinstance(ops, Ops) or Model.__call__ is not _MODEL_CALL:
+    """None for another library's Ops, or while a method of `Model` that graphs skip is patched."""
+    is_patched = Model.__call__ is not _MODEL_CALL or Model.get_param is not _GET_PARAM
+    if is_patched or not isinstance(ops, Ops):
         return None
     return Backend(type(ops), boundary(ops).device, LOWERINGS.replaced_methods(ops))
 

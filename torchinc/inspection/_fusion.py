@@ -45,7 +45,9 @@ def _reason(layer: Any) -> str | None:
     if hasattr(layer, "upstream_name"):
         return "it reads another component's output"
     backend = backend_of(layer.ops)
-    found = "its Ops are not torchinc's" if backend is None else find_lowering(layer, backend)
+    if backend is None:
+        return "its Ops are not torchinc's, or Model has been patched"
+    found = find_lowering(layer, backend)
     if isinstance(found, str):
         return found
     weights = (layer.get_param(name) for name in filter(layer.has_param, layer.param_names))
