@@ -18,7 +18,7 @@ from ..backends import Ops
 from ..backends._base import is_equivalent
 from ..backends._boundary import HOST, Boundary, boundary
 from ..model import Model
-from ..model._observers import looked_through
+from ..model._observers import Observer, forward_of, past_idle_observers
 
 ABSENT = object()
 _MODEL_CALL, _GET_PARAM = Model.__call__, Model.get_param
@@ -87,8 +87,8 @@ def find_lowering(layer: Any, backend: Backend | None) -> Lowering | str:
     is_exported_subclass = backend is None and type(layer).__call__ is _MODEL_CALL
     if type(layer) is not Model and not is_exported_subclass:
         return "it is not a plain torchinc Model"
-    forward, observers = looked_through(layer._func)
-    if backend is not None and any(each.needs_each_call() for each in observers):
+    forward = forward_of(layer) if backend is None else past_idle_observers(layer._func)
+    if isinstance(forward, Observer):
         return "a profiler is watching each of its calls"
     found = LOWERINGS.get(id(forward))
     if found is None:
@@ -169,7 +169,11 @@ class Guards(NamedTuple):
         for parent, position, forward, found, children in self.layers:
             owner: Any = layers[parent]
             layer = owner._layers[position] if type(position) is int else owner._refs.get(position)
-            is_usual = type(layer) is Model and layer._func is forward and layer.ops is ops
+            is_usual = (
+                type(layer) is Model
+                and layer.ops is ops
+                and (layer._func is forward or past_idle_observers(layer._func) is forward)
+            )
             if not is_usual and find_lowering(layer, backend) != found:
                 return None
             if forward is not None and len(layer._layers) != children:

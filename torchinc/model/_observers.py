@@ -37,6 +37,13 @@ def looked_through(forward: Any) -> tuple[Any, list[Observer]]:
     return forward, observers
 
 
+def past_idle_observers(forward: Any) -> Any:
+    """The forward function within any observers, or the first of those that needs each call."""
+    while isinstance(forward, Observer) and not forward.needs_each_call():
+        forward = forward.__wrapped__
+    return forward
+
+
 def forward_of(layer: Model) -> Any:
     """What the layer runs, apart from its observers."""
     return looked_through(layer._func)[0]
