@@ -190,6 +190,7 @@ class Guards(NamedTuple):
                 if usable_shape(layer, name, crossing) is not None:
                     return None
                 continue
+            # Faster than `Model.get_param`, which `backend_of` has found to be unpatched.
             is_set = layer._has_params.get(name)
             array: Any = layer._params.get_param(layer.id, name) if is_set else None
             if getattr(array, "shape", None) != shape:

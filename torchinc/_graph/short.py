@@ -26,8 +26,8 @@ _WINDOW_AFFINE = Operation("window_affine", _affine)
 def for_few_rows(graph: Graph, margin: int) -> Graph:
     """margin: how many rows at either end of each output nobody reads. They may become zeros.
 
-    A window needs rows of zeros beyond its input's ends. If the margin covers all the windows, they
-    do without, and each gives fewer rows, which also leaves less for later nodes to compute.
+    A window normally pads its input with rows of zeros. If the margin is as wide as all the windows
+    together, none is padded. Each then gives fewer rows, which leaves less for later nodes to do.
     """
     nodes: list[Node] = []
     trimmed = dict.fromkeys(graph.inputs, 0)  # How many rows each value lacks at either end.

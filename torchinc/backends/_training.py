@@ -41,7 +41,7 @@ class TrainingOps(CreationOps):
         arrays = weights, gradient, mom1, mom2
         _checks.same_shape(*arrays)
         with (edit := self._boundary.replacing(*arrays)) as (W, dW, first, second):
-            # It scales the root in the denominator. thinc's backends ignore it, unlike its base.
+            # `mod_rate` scales the root in the denominator. In thinc, only the base `Ops` uses it.
             scale = (mod_rate or _NEARLY_ZERO) if self._is_generic else 1
             settings = (beta1, beta2), eps / scale, learn_rate / scale
             updates.adam_([W], [dW], [first], [second], *settings)

@@ -158,7 +158,7 @@ class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
 
 
 def _class_names(system: Any) -> tuple[str, ...]:
-    """Classes are only ever added, until they are all replaced, along with `system.labels`."""
+    """Cached. Adding a class changes `n_moves`, and replacing them all makes new `labels`."""
     key = id(system), id(system.labels), system.n_moves
     if (found := _CLASS_NAMES.get(key)) is None:
         if len(_CLASS_NAMES) >= _MAX_SYSTEMS:

@@ -20,7 +20,7 @@ _WINDOWS = 4, 12
 _CANDIDATES_AT_ONCE = 4096
 _LONGEST_WINDOW = 8192
 _OPEN, _STUCK = 0, -1  # In place of an entity's end. With no valid move, spaCy leaves the document.
-# numpy takes longer to compare with an enum's member than with a whole sentence.
+# Plain ints: for a sentence, numpy takes longer to convert an enum's member than to compare.
 _BEGIN, _OUT, _IN, _NEVER = map(int, (Entity.BEGIN, Entity.OUT, Entity.IN, Entity.NEVER))
 
 

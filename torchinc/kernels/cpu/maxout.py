@@ -42,7 +42,7 @@ def _pool(X: Tensor, pieces: int) -> Tensor | None:
 
 
 def _has_nan(X: Tensor) -> bool:
-    """Also true if infinities cancel."""
+    """For a large X, it is also true if X has infinities of both signs."""
     if X.numel() <= _FEW_VALUES:  # One operator, but its loop isn't vectorized.
         return not torch.equal(X, X)
     return math.isnan(X.sum().item())
