@@ -66,6 +66,7 @@ def test_table_trace_and_page(tmp_path, small_pipeline, device):
         (["blank:en", "long", "--trace", "no/trace"], 2, "there is no folder no"),
         (["blank:en", "long", "--batch-size", 0], 2, "at least 1"),
         (["blank:en", "long", "--device", "tpu"], 2, "Unknown device"),
+        (["blank:en", "long", "--precision", "half"], 2, "float32 or bfloat16, got 'half'"),
     ],
 )
 def test_bad_arguments(tmp_path, arguments, status, cause):

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from contextlib import suppress
 from pathlib import Path
 
-from ._environment import prepare_spacy
+from ._environment import choose_precision, prepare_spacy
 
 
 def main(arguments: list[str], parser: ArgumentParser) -> None:
@@ -13,6 +13,7 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", type=Path, help="write a page with a picture")
     parser.add_argument("--code", metavar="FILE", type=Path, help="Python to import first")
     options = parser.parse_args(arguments)
+    choose_precision(None, parser)
     prepare_spacy(parser)
     from ..inspection import summary
 

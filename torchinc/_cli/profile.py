@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from .._storage import files
-from ._environment import choose_device, prepare_spacy
+from ._environment import add_precision, choose_device, choose_precision, prepare_spacy
 from ._texts import read_texts
 
 
 def main(arguments: list[str], parser: ArgumentParser) -> None:
     options = _parse(arguments, parser)
+    choose_precision(options.precision, parser)
     prepare_spacy(parser)
     if options.device is not None:
         choose_device(options.device, parser)
@@ -48,6 +49,7 @@ def _parse(arguments: list[str], parser: ArgumentParser) -> Namespace:
     add("pipeline", metavar="PIPELINE", help="a pipeline's package name or folder")
     add("texts", metavar="TEXTS", type=Path, help='a text to a line, or JSONL with a "text" key')
     add("--device", metavar="D", help="a torch device, such as cuda:0 or mps")
+    add_precision(parser)
     add("--batch-size", metavar="N", type=int, help="texts to a batch (default: the pipeline's)")
     add("--trace", metavar="FILE", type=Path, help="write a Chrome trace, for Perfetto")
     add("--html", metavar="FILE", type=Path, help="write a page with an icicle chart")

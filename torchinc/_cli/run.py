@@ -6,17 +6,23 @@ import sys
 from argparse import ArgumentParser
 
 from .._startup import hook
-from ._environment import NO_START_UP_FILE, choose_device
+from ._environment import NO_START_UP_FILE, choose_device, choose_precision
 
 
 def main(arguments: list[str], parser: ArgumentParser) -> None:
     """Hand over to Python itself, so that the program behaves just as it does without us."""
-    parser.usage = "torchinc run [--device D] (-m MODULE | -c CODE | SCRIPT) [ARGS ...]"
+    parser.usage = (
+        "torchinc run [--device D] [--precision P] (-m MODULE | -c CODE | SCRIPT) [ARGS ...]"
+    )
     if arguments[:1] in (["-h"], ["--help"]):
         parser.parse_args(arguments[:1])
-    if arguments and arguments[0].partition("=")[0] == "--device":
-        device = arguments.pop(0).partition("=")[2] or (arguments.pop(0) if arguments else "")
-        choose_device(device, parser)
+    options = {}
+    while arguments and arguments[0].partition("=")[0] in ("--device", "--precision"):
+        option, _, value = arguments.pop(0).partition("=")
+        options[option] = value or (arguments.pop(0) if arguments else "")
+    choose_precision(options.get("--precision"), parser)
+    if "--device" in options:
+        choose_device(options["--device"], parser)
     if not arguments:
         parser.error("name a script, a module after -m, or code after -c")
     if not arguments[0].startswith("-") and not os.path.exists(arguments[0]):

@@ -1,1 +1,1 @@
-"""Warnings and temporary changes, which any module may need."""
+"""Warnings, settings and temporary changes, which any module may need."""

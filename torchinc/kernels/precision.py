@@ -33,7 +33,7 @@ def narrows_cpu_products() -> bool:
     return narrows_float32() or torch.is_autocast_enabled("cpu")
 
 
-def _recast(values: Any, old: torch.dtype, new: torch.dtype) -> Any:
+def recast(values: Any, old: torch.dtype, new: torch.dtype) -> Any:
     return tree_map_only(Tensor, lambda each: each.to(new) if each.dtype is old else each, values)
 
 
@@ -49,8 +49,8 @@ def at_full_precision(kernel: Callable[_Arguments, _Result]) -> Callable[_Argume
         first: Any = args[0]
         if first.is_cpu and first.dtype is torch.float32 and narrows_float32():
             # Other threads share that setting, so it has to stay. float64 is exempt from it.
-            wide = kernel(*_recast(args, torch.float32, torch.float64), **kwargs)
-            return _recast(wide, torch.float64, torch.float32)
+            wide = kernel(*recast(args, torch.float32, torch.float64), **kwargs)
+            return recast(wide, torch.float64, torch.float32)
         device, exact = "cpu", kernel
         if not first.is_cpu:
             device = first.device.type

@@ -1,11 +1,12 @@
-"""Models as torch modules."""
+"""Models as torch modules, and the precision of torch modules within models."""
 
 import torch
 
+from .._plumbing.precision import use_precision
 from ..model import Model
 from ._module import ModelModule
 
-__all__ = ["ModelModule", "as_module"]
+__all__ = ["ModelModule", "as_module", "use_precision"]
 
 ModelModule.__module__ = __name__  # Pickles name it here.
 

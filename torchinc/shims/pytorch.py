@@ -23,6 +23,7 @@ from ..kernels.modes import ordinary_mode
 from ..optimizers import _update_parameters
 from ..types import ArgsKwargs
 from ..types._nested import convert_recursive, iterate_recursive
+from ._dense import call_module
 from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import MismatchedWeights, Shim, check_device_type
 
@@ -145,7 +146,7 @@ class PyTorchShim(Shim):
     def predict(self, inputs: ArgsKwargs) -> Any:
         """The module's output in evaluation mode. Its mode is put back afterwards."""
         with self._evaluating(), _without_gradients(), self._autocast():
-            return self._model(*inputs.args, **inputs.kwargs)
+            return call_module(self._model, inputs, self.device)
 
     def _evaluating(self) -> AbstractContextManager[None]:
         modes = [(module, module.training) for module in self._model.modules()]
@@ -168,7 +169,7 @@ class PyTorchShim(Shim):
 
     def _recorded(self, inputs: ArgsKwargs) -> tuple[Any, Callable[..., Any]]:
         with ordinary_mode(), self._autocast():
-            outputs = self._model(*inputs.args, **inputs.kwargs)
+            outputs = call_module(self._model, inputs, self.device)
 
         def backprop(grads: ArgsKwargs) -> ArgsKwargs:
             if UNDER_AUTOGRAD.get():  # The caller's graph decides when this one is freed.
