@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -48,7 +49,13 @@ def empty_init(model: "Model", *args: Any, **kwargs: Any) -> "Model":
     return model
 
 
+# Off while torchinc builds models for a check of its own, which must not change later ones' seeds.
+_is_counting: ContextVar[bool] = ContextVar("is_counting", default=True)
+
+
 def _next_id(node: Node) -> int:
+    if not _is_counting.get():
+        return _identity.claim(node, 2 * _identity.ID_RANGE)
     with Model.global_id_lock:
         Model.global_id += 1
         return _identity.claim_counted(node, Model.global_id)
