@@ -76,12 +76,7 @@ def _rows(component: str, outline: Item | None) -> Iterator[tuple[str, ...]]:
     if component:
         yield component, "" if outline else "no model", "", "", "", ""
     for depth, item in outline.walk(bool(component)) if outline else ():
-        first, last = item.numbers
-        name = (
-            f"{item.name}: #{first} to #{last}"
-            if item.shape == "repeat"
-            else f"{item.name}#{first}"
-        )
+        name = f"{item.name}: {item.span}" if item.span else item.name + item.numbering
         dtypes = {str(getattr(W, "dtype", "")).removeprefix("torch.") for W in item.weights}
         yield (
             "  " * depth + name,

@@ -68,7 +68,9 @@ def _figure(item: Item) -> _Figure:
     if item.shape == "repeat":
         return _framed(_in_turn(inner), item.name, is_strong=True)
     label = " ".join([item.name, *item.details, *[_count(item)] * bool(item.weights)])
-    return _framed(_in_turn(inner), label, is_strong=False)
+    # Only a torch module's code says in what order it calls its parts.
+    is_in_order = item.shape != "module" or "Sequential" in item.details
+    return _framed(_in_turn(inner, is_in_order), label, is_strong=False)
 
 
 def _count(item: Item) -> str:
@@ -92,7 +94,7 @@ def _layer(item: Item) -> _Figure:
     lines += [item.source] if item.source else [_count(item)] * bool(item.parameters)
     is_unset = any(each.endswith("=?") for each in item.details)
     colours = _ELSEWHERE if item.source else _LEARNS if item.parameters or is_unset else _PLAIN
-    return _box([f"{item.name} #{item.numbers[0]}", *lines], colours)
+    return _box([f"{item.name} {item.numbering}".strip(), *lines], colours)
 
 
 def _text(x: float, y: float, text: str, style: str = "", anchor: str = "middle") -> str:
@@ -122,11 +124,12 @@ def _arrow(start: float, end: float) -> str:
     return _line(f"M0 {start:.0f}V{end:.0f}m-4 -5l4 5l4 -5")
 
 
-def _in_turn(figures: list[_Figure]) -> _Figure:
+def _in_turn(figures: list[_Figure], has_arrows: bool = True) -> _Figure:
     parts, y = list[str](), 0.0
     for figure in figures:
         if parts:
-            parts.append(_arrow(y, y := y + _GAP))
+            parts.append(_arrow(y, y + _GAP) if has_arrows else "")
+            y += _GAP if has_arrows else _GAP / 2
         parts.append(figure.at(0, y))
         y += figure.height
     return _Figure(max((figure.width for figure in figures), default=0), y, "".join(parts))

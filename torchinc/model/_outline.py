@@ -9,11 +9,12 @@ from typing import Any, Literal
 
 from .._plumbing.tables import printable
 from ._collect import distinct, nodes_of, shims_of
+from ._parts import Part, Repeat, kind_of, parts_of, torch_modules
+from ._repeats import runs
 
-Shape = Literal["layer", "sequence", "branches", "residual", "wrapper", "repeat"]
+Shape = Literal["layer", "sequence", "branches", "residual", "wrapper", "repeat", "module"]
 
 _LONGEST_NAME = 32
-_LONGEST_PERIOD = 16
 _MAX_DEPTH = 60
 _SHAPES: dict[str, Shape] = {
     "chain": "sequence",
@@ -48,9 +49,12 @@ def weights_of(layers: Iterable[Any]) -> list[Any]:
     layers = list(layers)
     own = [each.get_param(n) for each in layers for n in filter(each.has_param, each.param_names)]
     modules = (getattr(shim._model, "parameters", list) for shim in shims_of(layers))
-    wrapped = [weights for parameters in modules for weights in parameters()]
-    # A lazy module's parameters have no shape yet.
-    return [W for W in distinct([*own, *wrapped]) if "Uninitialized" not in type(W).__name__]
+    return _allocated([*own, *(weights for parameters in modules for weights in parameters())])
+
+
+def _allocated(weights: Iterable[Any]) -> list[Any]:
+    """Each once, but for a lazy module's parameters, which have no shape yet."""
+    return [W for W in distinct(weights) if "Uninitialized" not in type(W).__name__]
 
 
 def count_of(weights: Iterable[Any]) -> int:
@@ -82,14 +86,20 @@ class Item:
 
     name: str
     shape: Shape
-    numbers: tuple[int, int]  # Of its first and last layers, as in the profiler.
+    # Of its first and last layers, as in the profiler. The parts of a torch module have none.
+    numbers: tuple[int, int] = (0, 0)
     children: list["Item"] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
     weights: list[Any] = field(default_factory=list)  # Its own.
     parameters: int = 0  # With its children's, in all rounds.
     source: str = ""  # Where its weights or its output really are, if elsewhere.
+    span: str = ""  # A repeat's first and last layers.
     remark: str = ""
     likeness: int = 0  # Items that have the same are folded together.
+
+    @property
+    def numbering(self) -> str:
+        return f"#{self.numbers[0]}" if self.numbers[0] else ""
 
     def walk(self, depth: int = 0) -> Iterator[tuple[int, "Item"]]:
         yield depth, self
@@ -143,9 +153,12 @@ class Outliner:
         settings = [(name, layer.attrs.get(name)) for name in _SETTINGS]
         item.details = [] if item.children and not layer.param_names else dimensions(layer)
         item.details += [_setting(*each) for each in settings if _is_telling(*each, item.shape)]
-        item.details += [printable(type(shim._model).__name__) for shim in layer.shims]
+        item.details += [kind_of(shim._model) for shim in layer.shims]
         item.weights = weights_of([layer])
         item.parameters = count_of(item.weights) + sum(child.parameters for child in item.children)
+        parts = [part for module in torch_modules(layer) for part in parts_of(module)]
+        if parts and not item.children:
+            item.shape, item.children = "module", list(map(_outline_part, parts))
         if hasattr(layer, "upstream_name"):
             upstream = self._upstream.get(id(layer), layer.upstream_name)
             item.source = (
@@ -164,19 +177,13 @@ class Outliner:
                 yield layer
 
     def _folded(self, items: list[Item]) -> list[Item]:
-        likenesses, folded, start = [item.likeness for item in items], [], 0
-        while start < len(items):
-            periods = range(1, min(_LONGEST_PERIOD, (len(items) - start) // 2) + 1)
-            repeats = [(_rounds(likenesses, start, period), period) for period in periods]
-            rounds, period = max(repeats, key=lambda r: (r[0] > 1) * r[0] * r[1], default=(1, 1))
-            covered = items[start : start + rounds * period]
-            folded.append(self._repeat(covered, period) if rounds > 1 else items[start])
-            start += len(covered)
-        return folded
+        found = runs(items, [item.likeness for item in items])
+        return [self._repeat(run, period) if len(run) > 1 else run[0] for run, period in found]
 
     def _repeat(self, items: list[Item], period: int) -> Item:
         numbers = items[0].numbers[0], items[-1].numbers[1]
         item = Item(f"{len(items) // period} times", "repeat", numbers, items[:period])
+        item.span = f"#{numbers[0]} to #{numbers[1]}"
         item.parameters = sum(each.parameters for each in items)
         return self._with_likeness(item)
 
@@ -186,11 +193,17 @@ class Outliner:
         return item
 
 
-def _rounds(likenesses: list[int], start: int, period: int) -> int:
-    end = start + period
-    while end < len(likenesses) and likenesses[end] == likenesses[end - period]:
-        end += 1
-    return (end - start) // period
+def _outline_part(part: Part | Repeat) -> Item:
+    children = list(map(_outline_part, part.children))
+    if isinstance(part, Repeat):
+        item = Item(f"{part.rounds} times", "repeat", children=children, span=part.name)
+    else:
+        item = Item(_shortened(part.name), "module" if children else "layer", children=children)
+        item.details = [_shortened(part.kind)]
+        item.weights = _allocated(part.modules[0].parameters(recurse=not children))
+    modules = part.members if isinstance(part, Repeat) else part.modules[:1]
+    item.parameters = count_of(_allocated(W for each in modules for W in each.parameters()))
+    return item
 
 
 def _is_telling(name: str, value: Any, shape: Shape) -> bool:

@@ -27,7 +27,7 @@ class Recorder:
     def __init__(self, meter: DeviceMeter | None) -> None:
         self.root = Row("total", "total")
         self._outside = Row(OUTSIDE, "outside", self.root)
-        self.is_recording = False
+        self.is_recording, self.has_accelerator = False, meter is not None
         self._meter, self._thread, self._lock = meter, _ThreadState(), threading.Lock()
 
     def start(self) -> None:
@@ -48,6 +48,11 @@ class Recorder:
         self.root._children = {**rows, OUTSIDE: self._outside}
         return self._thread.since - self._started
 
+    @property
+    def depth(self) -> int:
+        """How many rows are running in this thread."""
+        return len(self._thread.stack)
+
     def running_row(self) -> Row:
         stack = self._thread.stack
         return stack[-1][0]._row if stack else self.root
@@ -56,10 +61,16 @@ class Recorder:
         """Run the function at this row's expense, and count it as so many calls."""
         if not self.is_recording:
             return func(*args, **kwargs)
-        self._enter(cost, calls)
+        depth = self.depth
+        self.enter(cost, calls)
         try:
             return func(*args, **kwargs)
         finally:
+            self.unwind(depth)
+
+    def unwind(self, depth: int) -> None:
+        """Leave rows until so many are running. A hook that an error skipped leaves one open."""
+        while self.depth > depth:
             self._leave()
 
     @contextmanager
@@ -70,7 +81,7 @@ class Recorder:
             yield
         finally:
             if cost is not None:
-                self._enter(cost, 0)
+                self.enter(cost, 0)
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
@@ -85,7 +96,7 @@ class Recorder:
             self._started += thread.since - stopped
             thread.idle, self.is_recording = self._outside.forward, True
 
-    def _enter(self, cost: Cost, calls: int) -> None:
+    def enter(self, cost: Cost, calls: int) -> None:
         self._switch()
         row = cost._row
         label = f"{row.name} {cost._phase}" if row.kind == "layer" else row.name
