@@ -48,6 +48,7 @@ def _info() -> dict[str, str]:
         "threads": count.explanation(),
         "hook": state,
         "parser": _parser_steps(),
+        "spans": _transformer_spans(),
     }
 
 
@@ -63,3 +64,16 @@ def _parser_steps() -> str:
         reason = patches.why_switched_off() or patches.why_unknown_version(version)
         when = ", once the hook is active"
     return f"spaCy's steps, as {reason}" if reason else f"torchinc's steps{when}"
+
+
+def _transformer_spans() -> str:
+    from .. import _padding
+
+    states = []
+    for plugin in _padding.PLUGINS:
+        if _padding.installed_version(plugin.name):
+            reason = _padding.why_plugin_stays(plugin)
+            when = "" if reason or hook.is_active() else ", once the hook is active"
+            which = "" if reason else " in the models that torchinc knows"
+            states.append(f"{plugin.name}: {_padding.described(reason)}{which}{when}")
+    return "; ".join(states) or "no transformer plugin is installed"

@@ -9,6 +9,8 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
+from .. import _padding
+from ..model import Model
 from ._recorder import Recorder
 from ._rows import Row
 
@@ -40,7 +42,7 @@ def watch_components(nlp: Any, recorder: Recorder) -> Iterator[None]:
 
 
 def notes_on_steps(nlp: Any) -> list[str]:
-    """Whose code takes the steps of each parser and entity recognizer."""
+    """Whose code takes the steps of each parser, and how each transformer's spans are batched."""
     notes = []
     for name, component in nlp.pipeline:
         if hasattr(component, "_why_spacy_steps"):
@@ -49,7 +51,15 @@ def notes_on_steps(nlp: Any) -> list[str]:
             notes.append(f"Steps of {name}: {whose}.")
         elif hasattr(component, "greedy_parse"):
             notes.append(f"Steps of {name}: spaCy's, as it is not of torchinc's class.")
+        notes += _notes_on_spans(name, getattr(component, "model", None))
     return notes
+
+
+def _notes_on_spans(name: str, model: Any) -> Iterator[str]:
+    for node in model.walk() if isinstance(model, Model) else ():
+        if plugin := _padding.plugin_of(node):
+            reason = _padding.why_plugin_stays(plugin) or plugin.why_unknown(node)
+            yield f"Spans of {name}: {_padding.described(reason)}."
 
 
 class _Timer:

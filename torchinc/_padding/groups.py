@@ -1,0 +1,41 @@
+"""Choosing which spans to run together."""
+
+from typing import NamedTuple
+
+import numpy
+import torch
+
+
+class Budget(NamedTuple):
+    """Both are in pieces, padding included."""
+
+    largest: int  # A span that is longer than this runs alone.
+    per_call: int  # As many as could be computed in the time that one more call costs.
+
+
+# A CPU's products are at full speed by 1,000 rows, and a call costs one read of the weights.
+ON_CPU = Budget(largest=1024, per_call=32)
+# An accelerator needs more rows to be busy, and a call costs some hundreds of kernel launches.
+ON_ACCELERATOR = Budget(largest=16384, per_call=2048)
+
+
+def grouped(lengths: numpy.ndarray, device: torch.device) -> list[numpy.ndarray]:
+    """Indices of spans, longest first, cut into the groups that cost least in all.
+
+    With the longest first, later groups fit in the memory that the first one freed.
+    """
+    budget = ON_CPU if device.type == "cpu" else ON_ACCELERATOR
+    order = numpy.argsort(-lengths, kind="stable")
+    count = len(order)
+    # The least cost of the spans from each one on, and the size of the group that it then starts.
+    costs, best_sizes = numpy.zeros(count + 1, "int64"), [0] * count
+    for start, width in reversed(list(enumerate(lengths[order].tolist()))):
+        sizes = numpy.arange(min(count - start, budget.largest // max(width, 1)) or 1, 0, -1)
+        totals = budget.per_call + sizes * width + costs[start + sizes]
+        best = totals.argmin()
+        costs[start], best_sizes[start] = totals[best], sizes[best]
+    groups, start = [], 0
+    while start < count:
+        groups.append(order[start : start + best_sizes[start]])
+        start += best_sizes[start]
+    return groups
