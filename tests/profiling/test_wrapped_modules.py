@@ -5,7 +5,6 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-import torch
 from helpers import assert_same, rand
 from torch import nn
 from torch.jit._script import script
