@@ -161,7 +161,8 @@ def _with_skip(inner: _Figure) -> _Figure:
 
 def _framed(inner: _Figure, label: str, is_strong: bool) -> _Figure:
     """The label keeps to the left half, clear of the line down the middle."""
-    lines = wrap(label, max(14, int(inner.width / 2 / _LETTER_WIDTH))) or [""]
+    letters = max(14, int(inner.width / 2 / _LETTER_WIDTH))
+    lines = wrap(label, letters, break_long_words=False) or [""]
     width = max(inner.width + 2 * _MARGIN, 2 * (_LETTER_WIDTH * max(map(len, lines)) + _MARGIN))
     top = _LINE_HEIGHT * len(lines) + 8
     height = top + inner.height + _MARGIN
