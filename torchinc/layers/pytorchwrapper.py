@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from .._arrays.bridge import Array, is_array, is_torch_array
+from .._padding import regrouped
 from ..backends._conversion import xp2torch
 from ..config import registry
 from ..model import Model
@@ -87,7 +88,8 @@ def wrap_shim(
 
 
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-    return _wrapping.forward(model, X, is_train, records=is_train or UNDER_AUTOGRAD.get())
+    records = is_train or UNDER_AUTOGRAD.get()
+    return regrouped(model, X, is_train, records) or _wrapping.forward(model, X, is_train, records)
 
 
 def _to_tensors(model: Any, arrays: Any, track: bool = False) -> Any:
