@@ -83,6 +83,10 @@ def test_programs_still_start_even_from_a_thread_without_the_gil(warm):
     assert warm["programs"] == [[0, 0, 0, 0], True, 2]
 
 
+def test_worker_has_one_thread_on_apple_silicon_unless_its_parent_chose():
+    assert job("apple_silicon") == [True, 1, 1]
+
+
 def test_worker_that_imports_everything_after_the_fork():
     assert job("import_everything_after_the_fork") == [0, 1, 2]
 

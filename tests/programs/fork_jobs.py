@@ -232,6 +232,17 @@ def limited(quota=None, cpus=None, chosen=None):
     return in_thread(predict), in_thread(count.explanation).partition(": ")[2]
 
 
+def apple_silicon():
+    """No MKL, and an inter-op count that includes the efficiency cores."""
+    import torch
+
+    cores = torch.get_num_threads()
+    torch.backends.mkl.is_available = lambda: False
+    torch.get_num_interop_threads = lambda: 2 * cores
+    chosen = partial(by_call, cores + 1, partial(forked, predict))
+    return [predict() == cores, forked(predict), forked(chosen) - cores]
+
+
 def warm_parent():
     from torchinc.kernels.cpu.one_core import on_one_core
 

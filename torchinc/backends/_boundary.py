@@ -22,8 +22,9 @@ from .._arrays.bridge import (
 from .._arrays.dtypes import NUMPY_DTYPES, cast, implied, moved
 from .._arrays.host import CPU, readable
 from .._arrays.jax_arrays import adopted, is_jax_array
-from .._startup.threads.count import adapt_once
+from .._startup.threads.count import before_computing
 from ..compat import cupy
+from ..kernels.cpu.one_core import PRODUCTS_PER_VALUE, on_enough_cores
 from ..kernels.memory import raising_memory_error
 from . import _checks
 
@@ -33,6 +34,14 @@ _USUAL_FLOATS = {torch.float32}
 def scalar_if_no_axes(array: Array) -> Any:
     """As numpy's arithmetic gives it."""
     return array if array.ndim else array[()]
+
+
+def _run(kernel: Callable[..., Any], tensors: Sequence[Tensor], options: dict[str, Any]) -> Any:
+    """Call a kernel whose cost goes by the size of its largest argument."""
+    if torch.get_num_threads() <= 2:  # Nothing to choose, and small calls are many.
+        return kernel(*tensors, **options)
+    products = max(map(Tensor.numel, tensors), default=0) * PRODUCTS_PER_VALUE
+    return on_enough_cores(products, lambda: kernel(*tensors, **options))
 
 
 class Boundary:
@@ -53,7 +62,7 @@ class Boundary:
 
     def tensor(self, array: Any) -> Tensor:
         """Any array as a tensor on the device, to read from."""
-        adapt_once()
+        before_computing()
         device = self.device
         if device is CPU and type(array) is numpy.ndarray:
             return readable(array)
@@ -95,7 +104,7 @@ class Boundary:
     @raising_memory_error
     def compute(self, kernel: Callable[..., Tensor], *operands: Any, **options: Any) -> Any:
         """`call`, with numpy's types: its promotion, and a scalar for a result with no axes."""
-        return scalar_if_no_axes(self.array(kernel(*self.promoted(*operands), **options)))
+        return scalar_if_no_axes(self.array(_run(kernel, self.promoted(*operands), options)))
 
     def ints(self, array: Any) -> Tensor:
         """Ids or keys as int64. Unsigned 64-bit keys keep their bits."""
@@ -127,7 +136,7 @@ class Boundary:
     @raising_memory_error
     def call(self, kernel: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
         """Run a kernel on arrays of numbers. Gives an array, or a tuple of them."""
-        result = kernel(*self.floats(*arrays), **options)
+        result = _run(kernel, self.floats(*arrays), options)
         return tuple(map(self.array, result)) if isinstance(result, tuple) else self.array(result)
 
     def whole_if_given(self, result: Array, *arrays: Array) -> Array:
@@ -160,7 +169,7 @@ class Boundary:
         """
         kept = [array.copy() if is_read_only(array) else array for array in arrays]
         with (edit := self.replacing(*kept)) as tensors:
-            func(*tensors)
+            _run(func, tensors, {})
         return list(edit.kept)
 
     def editing(self, *arrays: Array) -> "_Editing":

@@ -6,7 +6,7 @@ from .._arrays.array import DeviceArray
 from .._arrays.bridge import Array, as_tensor, writable_tensor
 from .._arrays.dtypes import moved
 from .._arrays.lookup import find_device
-from .._startup.threads.count import adapt_once
+from .._startup.threads.count import before_computing
 from ..kernels.modes import ordinary_mode
 from ._current import get_current_ops
 from ._devices import get_torch_default_device
@@ -22,7 +22,7 @@ def xp2torch(
 
     Memory is shared, unless the array is read-only, reversed, byte-swapped or on another device.
     """
-    adapt_once()
+    before_computing()
     target = get_torch_default_device() if device is None else find_device(device)
     if isinstance(xp_tensor, DeviceArray):
         xp_tensor._forget_range()

@@ -34,6 +34,10 @@ is_gnu_openmp = _find("GOMP_parallel_start") is not None and _find("__kmpc_fork_
 set_openmp_threads = _find("omp_set_num_threads")  # For the calling thread.
 stop_openmp_workers = _find("omp_pause_resource_all")  # The calling thread's. From GCC 9 on.
 enter_openmp_region = _find("GOMP_parallel_start")
+run_openmp_region = _find("GOMP_parallel")
+count_openmp_cores = _find("omp_get_num_procs")
+# LLVM's and Intel's: for how many milliseconds the calling thread's workers spin before they sleep.
+get_blocktime, set_blocktime = _find("kmp_get_blocktime"), _find("kmp_set_blocktime")
 
 # This sets the calling thread's count, and gives the last one. With 0, the default applies.
 swap_mkl_threads = _find("MKL_Set_Num_Threads_Local")
@@ -42,3 +46,5 @@ set_mkl_default = _find("MKL_Set_Num_Threads", "mkl_serv_set_num_threads")
 # `at::init_num_threads()`, which torch runs once in each thread. It gives that thread the count
 # from the last `torch.set_num_threads`, or else MKL's default.
 init_torch_threads = _find("_ZN2at16init_num_threadsEv")
+# `at::intraop_default_num_threads()`: the count where there is neither a choice nor MKL.
+torch_default_threads = _find("_ZN2at27intraop_default_num_threadsEv")

@@ -1,5 +1,8 @@
 """Matrix products, at full precision whatever the caller has told torch."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,24 +11,23 @@ from .. import linear as plain
 from .. import onednn
 from ..precision import at_full_precision, narrows_float32
 from ..windows import pad_rows
-from .one_core import CACHED_VALUES, on_one_core
+from .one_core import CACHED_VALUES, ONE_CORE_PRODUCTS, on_enough_cores, on_one_core
 
 # oneDNN's convolutions run up to twice as fast as torch's matrix product on CPUs that MKL is not
 # tuned for. But oneDNN compiles code for each new shape, which takes about a millisecond. So the
 # rows are rounded up to few distinct counts, and small products don't go that way.
 _ROW_MULTIPLE = 256
 _MIN_WEIGHTS = 4096
-# A second thread saves less than it costs on fewer multiplications than this, such as a sentence's.
-# It also spins for a while afterwards, which slows spaCy's own code if the two share a core.
-_ONE_CORE_PRODUCTS = 2**23
 
 
 @at_full_precision
 def gemm(X: Tensor, Y: Tensor) -> Tensor:
     """(n, k), (k, m) -> (n, m)"""
-    if X.is_cpu and X.ndim == Y.ndim == 2 and _is_skinny(*X.shape, Y.shape[1]):
+    if not (X.is_cpu and X.ndim == Y.ndim == 2):
+        return X @ Y
+    if _is_skinny(*X.shape, Y.shape[1]):
         return on_one_core(torch.mm, X, Y)
-    return X @ Y
+    return on_enough_cores(len(X) * Y.numel(), torch.mm, X, Y)
 
 
 def _is_skinny(*sides: int) -> bool:
@@ -38,10 +40,14 @@ def gemm_(out: Tensor, X: Tensor, Y: Tensor) -> None:
     """On the host. Autocast leaves alone an operator that is given `out`."""
     if narrows_float32():
         out.copy_(gemm(X, Y))
-    elif len(X) * Y.numel() <= _ONE_CORE_PRODUCTS:
-        on_one_core(lambda: torch.mm(X, Y, out=out))
     else:
-        torch.mm(X, Y, out=out)
+        _on_cores(len(X) * Y.numel(), lambda: torch.mm(X, Y, out=out))
+
+
+def _on_cores(products: int, kernel: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    if products <= ONE_CORE_PRODUCTS:
+        return on_one_core(kernel, *arguments)
+    return on_enough_cores(products, kernel, *arguments)
 
 
 @at_full_precision
@@ -54,10 +60,10 @@ def affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tensor:
         and X.is_cpu
         and onednn.is_enabled()
     ):
-        return _affine_as_convolution(X, W, b, window)
+        return on_enough_cores(len(X) * W.numel(), _affine_as_convolution, X, W, b, window)
     X = _windows(X, window) if window else X
-    if X.is_cpu and X.ndim == 2 and len(X) * W.numel() <= _ONE_CORE_PRODUCTS:
-        return on_one_core(plain.affine, X, W, b)
+    if X.is_cpu and X.ndim == 2:
+        return _on_cores(len(X) * W.numel(), plain.affine, X, W, b)
     return plain.affine(X, W, b)
 
 

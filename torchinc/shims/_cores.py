@@ -1,0 +1,66 @@
+"""How many threads a wrapped module gets."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from .._arrays.bridge import is_torch_array
+from .._startup.threads import count, load
+from ..kernels.cpu.one_core import (
+    ONE_CORE_PRODUCTS,
+    PRODUCTS_PER_VALUE,
+    on_enough_cores,
+    on_one_core,
+)
+from ..types._nested import iterate_recursive
+
+_Result = TypeVar("_Result")
+
+
+def on_cores_for(
+    module: Any, inputs: Any, run: Callable[[], _Result], *, is_train: bool
+) -> _Result:
+    """Call `run`, which is the module's forward or backward pass for these inputs.
+
+    Small operators gain from a second thread only while it spins, so on shared cores they get one.
+    Training keeps its count whatever the load, since its results have to repeat.
+    """
+    count.before_computing()
+    threads, may_use_one = torch.get_num_threads(), load.is_shared() and not is_train
+    if threads <= (1 if may_use_one else 2) or count.is_users():
+        return run()
+    products = _largest_operator(module, inputs)
+    if products is None:
+        return run()
+    if may_use_one and products <= ONE_CORE_PRODUCTS:
+        return on_one_core(run)
+    return on_enough_cores(products, run)
+
+
+def _largest_operator(module: Any, inputs: Any) -> int | None:
+    """An estimate in multiplications, or None unless the module and its inputs are on the CPU."""
+    tensors = list(iterate_recursive(is_torch_array, inputs))
+    if not (isinstance(module, nn.Module) and tensors and all(map(_is_plain, tensors))):
+        return None
+    weights = [
+        parameter
+        for part in module.modules()
+        if not isinstance(part, nn.Embedding | nn.EmbeddingBag)
+        for parameter in part.parameters(recurse=False)
+    ]
+    if not all(map(_is_plain, weights)):
+        return None
+    largest = max(map(Tensor.numel, weights), default=0)
+    return max(max(_rows(X) * largest, X.numel() * PRODUCTS_PER_VALUE) for X in tensors)
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    return tensor.is_cpu and not (tensor.is_nested or nn.parameter.is_lazy(tensor))
+
+
+def _rows(X: Tensor) -> int:
+    """Each id is a row. So is each of an image's values, as its channels may be any axis."""
+    is_vectors = X.is_floating_point() and 1 <= X.ndim <= 3
+    return X.numel() // max(X.shape[-1], 1) if is_vectors else X.numel()
