@@ -286,3 +286,23 @@ def test_it_has_what_the_annotations_declare(ops):
     assert {name for name in dir(numpy.ndarray) if name[0] != "_"} - set(dir(ops.alloc1f(1))) <= {
         *("ctypes", "itemset", "newbyteorder", "ptp", "tostring")  # numpy 2 dropped all but one.
     }
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "uint64"])
+@pytest.mark.parametrize("view", [numpy.s_[:], numpy.s_[::-1], numpy.s_[::2]], ids=str)
+@pytest.mark.parametrize("index", [int, lambda at: [at], lambda at: numpy.arange(8) == at])
+def test_iteration_sees_writes(ops, dtype, view, index):
+    def running_totals(row):
+        seen = []
+        for at, value in enumerate(row[view]):
+            row[index(7 - at)] += value
+            row[index(min(2 * at + 2, 7))] += value
+            seen.append(value)
+        table = row.reshape(2, 4).T
+        for value in table.flat:
+            table += 1
+            seen.append(value)
+        return seen
+
+    start = numpy.arange(1, 9, dtype=dtype)
+    assert running_totals(ops.asarray(start.copy())) == running_totals(start)

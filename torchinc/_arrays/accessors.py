@@ -1,11 +1,11 @@
-"""The objects behind a device array's `flags` and `flat`."""
+"""The objects behind a device array's `flags` and `flat`, and iteration over its cells."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy
 
-from .layout import StandIn
+from .layout import StandIn, on_host
 
 
 class Flags:
@@ -48,6 +48,16 @@ class Flags:
         return "".join(f"  {name} : {self[name]}\n" for name in names)
 
 
+def cells(array: Any) -> Iterator[Any]:
+    """Each value in C order, as it is when its turn comes."""
+    tensor = array._tensor
+    # One copy from a device costs what reading a single cell would. It serves until a write.
+    version, values = tensor._version, on_host(array._layout)
+    for place, value in enumerate(values.flat):
+        is_current = tensor.is_cpu or tensor._version == version
+        yield value if is_current else array[numpy.unravel_index(place, values.shape)]
+
+
 class Flat:
     """An array's cells in C order, to read, write or iterate over."""
 
@@ -63,7 +73,7 @@ class Flat:
 
     def __next__(self) -> Any:
         if self._values is None:
-            self._values = iter(self.base.ravel())
+            self._values = cells(self.base)
         return next(self._values)
 
     def __getitem__(self, index: Any) -> Any:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from . import dtypes, host, indexing, layout, swaps, ufuncs
-from .accessors import Flags, Flat
+from .accessors import Flags, Flat, cells
 from .axes import normalize_axis_index, normalize_axis_tuple, order_letter
 from .dtypes import bits, cast, flipped, moved, rearranged
 from .layout import Layout, StandIn
@@ -345,8 +345,7 @@ class DeviceArray(Methods):
         return self._tensor.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        # One host copy of a vector costs what reading a single element would.
-        return iter(self.get()) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
+        return cells(self) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
 
     def _select(self, index: Any) -> "DeviceArray | indexing.Key":
         """The view that an index of integers and slices gives, or else its key."""
