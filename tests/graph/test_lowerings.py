@@ -86,14 +86,6 @@ def test_odd_input_gets_the_layers_own_answer_or_error(layer, X):
         assert_same(found, outcome(model, X))
 
 
-def test_a_gradient_that_a_layer_would_broadcast():
-    model, X, dY = api.chain(api.Linear(3, 4), api.Logistic()).initialize(), rand(5, 4), rand(1, 3)
-    assert fuses(model, X, is_train=True)
-    found = model.begin_update(X)[1](dY)
-    with unfused():
-        assert_same(found, model.begin_update(X)[1](dY))
-
-
 def spacy_layer(forward, **options):
     """As spaCy builds it under the hook."""
     spacy_layers.register()

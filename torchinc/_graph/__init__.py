@@ -4,7 +4,8 @@ This package knows `Model` and the kernels, and no particular layer. It exports 
 lowering needs, and `leading_block`, by which `chain` runs graphs.
 """
 
-from .blocks import leading_block, play_back, refusals
+from .blocks import leading_block, refusals
+from .calls import play_back
 from .ir import Bag, Batch, Declined, Operation, Sequences, Value
 from .lower import Builder, lowering
 

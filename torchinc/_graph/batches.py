@@ -79,36 +79,36 @@ def is_output(batch: Batch) -> bool:
     return isinstance(batch, Value) and batch.dtype == FLOATS
 
 
-def unpack(ops: Ops, batch: Batch, X: Any, is_train: bool) -> list[Any]:
-    """The input's tensors, in the order of `values_in(batch)`."""
+def unpack(ops: Ops, batch: Batch, X: Any) -> list[Any]:
+    """Copies of the input's tensors, in the order of `values_in(batch)`."""
     if type(batch) is tuple:
-        return [each for pair in zip(batch, X) for each in unpack(ops, *pair, is_train)]
+        return [each for pair in zip(batch, X) for each in unpack(ops, *pair)]
     if isinstance(batch, Value):
-        return [X if batch.dtype == OBJECTS else _rows(ops, batch, X, is_train)]
+        return [X if batch.dtype == OBJECTS else _rows(ops, batch, X)]
     if batch.form == "list":
-        return [_rows(ops, batch.data, ops.flatten(X), False), host_lengths([len(x) for x in X])]
+        rows = _rows(ops, batch.data, ops.flatten(X), is_copy=True)
+        return [rows, host_lengths([len(x) for x in X])]
     if batch.form == "3d":
-        rows = _rows(ops, batch.data, X.reshape(-1, X.shape[2]), is_train)
+        rows = _rows(ops, batch.data, X.reshape(-1, X.shape[2]))
         return [rows, host_lengths([X.shape[1]] * len(X))]
     lengths = to_numpy(X.lengths)
     sizes = lengths.tolist()
     is_valid = lengths.ndim == 1 and lengths.dtype.kind in "iu" and min(sizes, default=0) >= 0
     if not is_valid or sum(sizes) != len(X.data):
         raise Declined
-    return [_rows(ops, batch.data, X.dataXd, is_train), host_lengths(sizes)]
+    return [_rows(ops, batch.data, X.dataXd), host_lengths(sizes)]
 
 
 def host_lengths(sizes: list[int]) -> Tensor:
     return torch.from_numpy(numpy.array(sizes, dtype=numpy.int64))
 
 
-def _rows(ops: Ops, value: Value, array: Array, needs_copy: bool) -> Tensor:
+def _rows(ops: Ops, value: Value, array: Array, is_copy: bool = False) -> Tensor:
     if not len(array):
         raise Declined
-    if value.dtype != FLOATS:
-        return boundary(ops).ints(array)
+    rows = boundary(ops).tensor(array) if value.dtype == FLOATS else boundary(ops).ints(array)
     # Many layers copy their input, and so callers may reuse it before the backward pass.
-    return boundary(ops).tensor(array).clone() if needs_copy else boundary(ops).tensor(array)
+    return rows if is_copy else rows.clone()
 
 
 def given_lengths(batch: Batch, X: Any) -> dict[Value, Array]:

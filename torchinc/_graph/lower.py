@@ -1,7 +1,8 @@
 """Turning layers into a graph.
 
 A lowering never sees its layer. It asks the builder for children, settings and parameters, and each
-answer becomes a guard, so the graph can't depend on anything that isn't checked.
+answer becomes a guard, so the graph can't depend on anything that isn't checked. An answer and its
+guard come from one reading of the layer, which another thread may be editing.
 """
 
 import math
@@ -61,8 +62,8 @@ class Builder:
         self.ops = Value(OBJECTS)  # For operations that draw masks, or read from Docs.
         self.nodes: list[Node] = []
         self.parameters: list[Value] = []
-        self.guards = Guards(len(root.layers), [], [], [])
-        self.layers = [root]
+        self.layers, self._children = [root], [list(root.layers)]
+        self.guards = Guards(len(self._children[0]), [], [], [])
         self.layers_at_work: set[int] = set()  # Those that added a node themselves.
         self.padded_with_zeros: set[Value] = set()  # Data that a layer has only just padded.
         self._backend, self._current = backend, 0
@@ -82,25 +83,26 @@ class Builder:
 
     @property
     def children(self) -> range:
-        return range(len(self.layers[self._current].layers))
+        return range(len(self._children[self._current]))
 
     def child(self, position: int | str, X: Batch) -> Batch:
         """Lower the child at a position, or the layer that a named reference points to."""
         parent, outer = self.layers[self._current], (self._current, self._path)
         self.require(isinstance(position, str) or position in self.children, "it lacks a child")
         self.require(len(self._path) < _MAX_DEPTH, "it is nested too deeply")
+        siblings = self._children[self._current]
         layer: Any = (
-            parent.maybe_get_ref(position) if isinstance(position, str) else parent.layers[position]
+            parent.maybe_get_ref(position) if isinstance(position, str) else siblings[position]
         )
         found = self.find_lowering(layer)
-        known = (
-            (None, found, 0)
-            if isinstance(found, str)
-            else (found.forward, found, len(layer.layers))
+        forward, children = (
+            (None, []) if isinstance(found, str) else (found.forward, [*layer.layers])
         )
-        self.guards.layers.append(guards.LayerGuard(self._current, position, *known))
+        guard = guards.LayerGuard(self._current, position, forward, found, len(children))
+        self.guards.layers.append(guard)
         self._current, self._path = len(self.layers), (*self._path, position)
         self.layers.append(layer)
+        self._children.append(children)
         if isinstance(found, str):
             self.refuse(found)
         Y = found.lower(self, X)
@@ -143,9 +145,10 @@ class Builder:
         return int(value)
 
     def _setting(self, table: Callable[[Model], dict[str, Any]], name: str) -> Any:
-        value = table(self.layers[self._current]).get(name, ABSENT)
+        stored = table(self.layers[self._current]).get(name, ABSENT)
+        value = _with_lists_copied(stored)
         frozen = guards.frozen(value)
-        same_object = value if frozen is not ABSENT and _is_immutable(value) else _NEVER_FOUND
+        same_object = stored if frozen is not ABSENT and _is_immutable(value) else _NEVER_FOUND
         self.guards.settings.append(
             guards.SettingGuard(self._current, table, name, same_object, frozen)
         )
@@ -206,6 +209,11 @@ class Builder:
     def same_rows(self, Y: Batch, X: Value) -> Value:
         self.require(isinstance(Y, Value) and Y.rows == X.rows, "its child changes the rows")
         return Y
+
+
+def _with_lists_copied(value: Any) -> Any:
+    kind = type(value)
+    return kind(map(_with_lists_copied, tuple(value))) if kind in (list, tuple) else value
 
 
 def _is_immutable(value: Any) -> bool:

@@ -20,7 +20,7 @@ from .operations import AFFINE, Recorded, record_gather
 from .run import Program
 from .short import for_few_rows
 
-_ROWS_PER_PIECE = 2048
+ROWS_PER_PIECE = 2048
 _MIN_ROWS_TO_DEDUPLICATE = 256
 # A second thread costs more than it saves on a sentence, and far more if its core is busy.
 _ONE_CORE_ROWS, _ONE_CORE_PRODUCTS = 64, 2**25
@@ -52,7 +52,7 @@ class Region:
         self._program, self._by_row = Program(graph), inputs_by_row
         self._short = Program(for_few_rows(graph, margin))
         self._reach = sum(node.reach for node in graph.nodes)
-        self._size = max(_ROWS_PER_PIECE, 8 * self._reach)
+        self._size = max(ROWS_PER_PIECE, 8 * self._reach)
         weights = [node.inputs[1] for node in graph.nodes if node.operation is AFFINE]
         products = sum(math.prod(W.shape) for W in weights)
         self._one_core_rows = min(_ONE_CORE_ROWS, _ONE_CORE_PRODUCTS // max(products, 1))

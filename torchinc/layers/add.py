@@ -8,6 +8,7 @@ from .._graph import Batch, Builder, Value, lowering
 from .._graph.operations import ADD
 from ..config import registry
 from ..model import InT, Model, OutT
+from ..types._nested import shallow_copy
 from ._batches import add_batches, sum_gradients
 from ._dims import branch_dims, infer_dims, inherit_dims
 from ._packing import combined
@@ -28,8 +29,8 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     if not model.layers:
         return X, unchanged
     Ys, callbacks = zip(*(layer(X, is_train=is_train) for layer in model.layers))
-    total = reduce(partial(add_batches, model.ops), Ys)
-    return total, lambda dY: sum_gradients(model.ops, X, [callback(dY) for callback in callbacks])
+    total, given = reduce(partial(add_batches, model.ops), Ys), shallow_copy(X)
+    return total, lambda dY: sum_gradients(model.ops, given, [bp(dY) for bp in callbacks])
 
 
 def lower_sum(graph: Builder, Ys: list[Batch]) -> Batch:

@@ -11,6 +11,7 @@ from .._graph.operations import JOIN
 from ..config import registry
 from ..model import InT, Model, OutT
 from ..types import Padded, Ragged
+from ..types._nested import shallow_copy
 from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import map_arrays, sum_gradients
 from ._dims import branch_dims, infer_dims
@@ -35,7 +36,7 @@ def concatenate(*layers: Model) -> Model:
 
 
 def forward(model: Model[InT, OutT], X: InT, is_train: bool) -> tuple[OutT, Callable]:
-    ops = model.ops
+    ops, given = model.ops, shallow_copy(X)
     Ys, callbacks = zip(*(layer(X, is_train=is_train) for layer in model.layers))
     axis = 2 if isinstance(Ys[0], Padded) else 1
     bounds = list(pairwise(accumulate((_width(Y, axis) for Y in Ys), initial=0)))
@@ -50,7 +51,7 @@ def forward(model: Model[InT, OutT], X: InT, is_train: bool) -> tuple[OutT, Call
 
     def backprop(dY: Any) -> Any:
         return sum_gradients(
-            ops, X, [bp(columns(dY, *span)) for bp, span in zip(callbacks, bounds)]
+            ops, given, [bp(columns(dY, *span)) for bp, span in zip(callbacks, bounds)]
         )
 
     return map_arrays(join, *Ys), backprop

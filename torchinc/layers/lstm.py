@@ -25,6 +25,7 @@ from ..kernels.modes import ordinary_mode
 from ..model import Model
 from ..types import Padded
 from ..types._batches import running_at_each_step
+from ..types._nested import shallow_copy
 from ._batches import with_data
 from ._dims import infer_dims
 from .dropout import lower_shared_dropout, shared_dropout
@@ -107,14 +108,14 @@ def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[Padded, Callable]
     ops, weights, (H0, C0) = model.ops, model.get_param("LSTM"), model.get_param("HC0")
     dropout = shared_dropout(model, weights.shape, is_train)
     weights, sizes = dropout(weights), _checks.host_lengths(Xp.size_at_t)
-    layout = Xp.data.shape[:2]
+    layout, given = Xp.data.shape[:2], shallow_copy(Xp)
     live = ops.asarray(numpy.arange(layout[1]) < sizes[:, None])  # Which cells aren't padding.
     X = picked(ops.asarray(Xp.data), live) if sizes.any() else ops.alloc2f(0, model.get_dim("nI"))
     arguments = weights, H0, C0, X, sizes
 
     def padded(packed: Array) -> Padded:
         data = ops.alloc((*layout, packed.shape[1]), dtype=packed.dtype)
-        return with_data(Xp, assigned(data, live, packed))
+        return with_data(given, assigned(data, live, packed))
 
     if is_train:
         Y, state = ops.lstm_forward_training(*arguments)

@@ -7,6 +7,7 @@ from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import List2d, Padded
+from ..types._nested import shallow_copy
 from ._batches import pad_like
 from ._packing import CONVERSIONS
 
@@ -20,7 +21,8 @@ def padded2list() -> Model[InT, OutT]:
 
 
 def forward(model: Model[InT, OutT], Xp: Padded, is_train: bool) -> tuple[OutT, Callable]:
-    return cast(OutT, model.ops.padded2list(Xp)), lambda dYs: pad_like(model.ops, dYs, Xp)
+    given = shallow_copy(Xp)
+    return cast(OutT, model.ops.padded2list(Xp)), lambda dYs: pad_like(model.ops, dYs, given)
 
 
 @lowering(forward, *CONVERSIONS)

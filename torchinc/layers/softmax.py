@@ -1,7 +1,7 @@
 """A dense layer whose outputs are probabilities."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from .._arrays.bridge import Array
 from .._graph import Batch, Builder, lowering
@@ -75,13 +75,14 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
     return model.ops.softmax(scores, temperature=temperature), backprop
 
 
-def _refuse_backprop(dY: Array) -> None:
+def _refuse_backprop(dY: Any) -> NoReturn:
     raise ValueError("backprop is not supported for a Softmax layer's unnormalized predictions")
 
 
 _PROBABILITIES = activation(
     "softmax", softmax, lambda dY, axis, temperature: divide(dY, temperature), keep=""
 )
+_RAW_SCORES = activation("raw_scores", lambda X: X, _refuse_backprop, keep="")
 
 
 @lowering(forward, "affine", "gemm", "softmax")
@@ -89,7 +90,7 @@ def _lower(graph: Builder, X: Batch) -> Batch:
     temperature, scores = graph.number("softmax_temperature"), linear.lower_affine(graph, X)
     graph.require(temperature > 0, "its temperature is not above zero")
     if not (graph.is_train or graph.attr("softmax_normalize")):
-        return scores
+        return graph.apply(_RAW_SCORES, scores)
     return graph.apply(_PROBABILITIES, scores, axis=-1, temperature=temperature)
 
 

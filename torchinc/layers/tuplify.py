@@ -6,6 +6,7 @@ from typing import Any
 from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import InT, Model
+from ..types._nested import shallow_copy
 from ._batches import sum_gradients
 from ._dims import inherit_dims
 
@@ -22,9 +23,10 @@ def tuplify(layer1: Model[InT, Any], layer2: Model[InT, Any], *layers: Model) ->
 
 def tuplify_forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     Ys, callbacks = zip(*(layer(X, is_train) for layer in model.layers))
+    given = shallow_copy(X)
 
     def backprop(dYs: tuple) -> Any:
-        return sum_gradients(model.ops, X, [bp(dY) for bp, dY in zip(callbacks, dYs)])
+        return sum_gradients(model.ops, given, [bp(dY) for bp, dY in zip(callbacks, dYs)])
 
     return Ys, backprop
 

@@ -7,15 +7,16 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array
+from .._arrays.dtypes import implied
 from .._arrays.jax_arrays import picked
 from .._graph import Batch, Builder, Operation, Value, lowering
 from .._graph.ir import FLOATS, IDS
-from .._graph.operations import GATHER
+from .._graph.operations import Recorded, record_gather
 from ..backends._boundary import boundary
 from ..config import registry
 from ..kernels.cpu.tables import distinct
 from ..kernels.elementwise import divide
-from ..kernels.tables import first_with_same_key
+from ..kernels.tables import first_with_same_key, gather
 from ..model import Model
 from ..types import Floats2d, Ints2d
 from ._batches import added_to
@@ -63,7 +64,17 @@ def _distinct_first_rows(X: Tensor, column: int) -> tuple[Tensor, Tensor]:
     return X.index_select(0, first), group
 
 
+def _record_repeating(table: Tensor, places: Tensor, ids: Tensor) -> Recorded:
+    """As in `forward`, the ids' gradient is zeros that have been divided, and so are floats."""
+    Y, backprop = record_gather(table, places)
+    floats = implied("float64", ids.device)
+    return Y, lambda dY: (*backprop(dY), None, torch.zeros_like(ids, dtype=floats))
+
+
 _FIRST_ROWS = Operation("first_rows", _first_rows, eager=_distinct_first_rows)
+_REPEAT_ROWS = Operation(
+    "gather", lambda table, places, _: gather(table, places), _record_repeating
+)
 
 
 @lowering(forward)
@@ -76,7 +87,7 @@ def _lower(graph: Builder, X: Batch) -> Batch:
     outputs = Value(ids.dtype, object(), ids.shape), Value(IDS, ids.rows)
     rows, places = graph.add(_FIRST_ROWS, [ids], *outputs, column=column)
     table = graph.floats(graph.rowwise_child(0, rows))
-    return graph.add(GATHER, [table, places], Value(FLOATS, ids.rows, table.shape))[0]
+    return graph.add(_REPEAT_ROWS, [table, places, ids], Value(FLOATS, ids.rows, table.shape))[0]
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -1,6 +1,7 @@
 """Running a layer for arrays on any batch."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from .._arrays.bridge import Array
@@ -10,6 +11,7 @@ from .._graph.operations import ADD_GAPS, DROP_GAPS
 from ..config import registry
 from ..model import Model
 from ..types import ArrayXd, ListXd, Padded, Ragged
+from ..types._nested import shallow_copy
 from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import as_array, through, with_data
 from ._dims import dims_of, inherit_dims, initialize_child
@@ -45,7 +47,7 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
             layer, Xseq, is_train, inwards, lambda Y: layer.ops.unflatten(Y, lengths, pad)
         )
     if isinstance(Xseq, Ragged | Padded):
-        return through(layer, Xseq, is_train, inwards, lambda Y: with_data(Xseq, Y))
+        return through(layer, Xseq, is_train, inwards, partial(with_data, shallow_copy(Xseq)))
     return layer(Xseq, is_train)
 
 

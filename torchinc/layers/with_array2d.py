@@ -7,6 +7,7 @@ from .._graph import Batch, Builder, Sequences, lowering
 from ..config import registry
 from ..model import Model
 from ..types import Array2d, List2d, Padded, Ragged
+from ..types._nested import shallow_copy
 from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import as_rows, through, with_data
 from ._packing import CONVERSIONS
@@ -33,13 +34,13 @@ def _folded(batch: Any) -> Any:
 def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     layer = model.layers[0]
     if isinstance(Xseq, Padded):
-        layout = Xseq.data.shape[:2]
+        layout, given = Xseq.data.shape[:2], shallow_copy(Xseq)
         return through(
             layer,
             Xseq,
             is_train,
             _folded,
-            lambda Y: with_data(Xseq, Y.reshape(*layout, Y.shape[1])),
+            lambda Y: with_data(given, Y.reshape(*layout, Y.shape[1])),
         )
     if not isinstance(Xseq, Ragged):
         return _forward_any_rank(model, Xseq, is_train)

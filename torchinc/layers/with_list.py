@@ -8,6 +8,7 @@ from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import List2d, Padded, Ragged
+from ..types._nested import shallow_copy
 from ._batches import from_list, through, to_list
 from ._dims import dims_of, initialize_child
 from ._packing import CONVERSIONS, in_form
@@ -23,7 +24,7 @@ def with_list(layer: Model) -> Model[SeqT, SeqT]:
 
 def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     layer = model.layers[0]
-    outwards = partial(from_list, layer.ops, like=Xseq)
+    outwards = partial(from_list, layer.ops, like=shallow_copy(Xseq))
     return through(layer, Xseq, is_train, partial(to_list, layer.ops), outwards)
 
 

@@ -10,6 +10,7 @@ from ..backends import Ops
 from ..config import registry
 from ..model import Model
 from ..types import Floats3d, Ints1d, List2d, Padded, Ragged
+from ..types._nested import shallow_copy
 from ._batches import from_list, through, to_list
 from ._dims import dims_of, initialize_child
 from ._packing import CONVERSIONS, in_form
@@ -43,10 +44,12 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     if isinstance(Xseq, Padded):
         return layer(Xseq, is_train)
 
+    given = shallow_copy(Xseq)
+
     def outwards(Yp: Padded) -> Any:
-        if _is_fields(Xseq):
+        if _is_fields(given):
             return Yp.data, Yp.size_at_t, Yp.lengths, Yp.indices
-        return Yp.data if is_array(Xseq) else from_list(layer.ops, to_list(layer.ops, Yp), Xseq)
+        return Yp.data if is_array(given) else from_list(layer.ops, to_list(layer.ops, Yp), given)
 
     return through(layer, Xseq, is_train, partial(_as_padded, layer.ops), outwards)
 

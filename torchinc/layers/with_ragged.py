@@ -9,6 +9,7 @@ from ..backends import Ops
 from ..config import registry
 from ..model import Model
 from ..types import Array2d, Ints1d, ListXd, Padded, Ragged
+from ..types._nested import shallow_copy
 from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import from_list, through, to_list, to_ragged
 from ._dims import initialize_child
@@ -39,10 +40,12 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     if isinstance(Xseq, Ragged):
         return layer(Xseq, is_train)
 
+    given = shallow_copy(Xseq)
+
     def outwards(Yr: Ragged) -> Any:
-        if _is_fields(Xseq):
+        if _is_fields(given):
             return Yr.data, Yr.lengths
-        return from_list(layer.ops, to_list(layer.ops, Yr), like=Xseq)
+        return from_list(layer.ops, to_list(layer.ops, Yr), like=given)
 
     return through(layer, Xseq, is_train, partial(_as_ragged, layer.ops), outwards)
 

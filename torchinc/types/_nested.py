@@ -1,5 +1,6 @@
 """Looking inside nested lists, tuples, dicts and batches."""
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -32,6 +33,13 @@ def iterate_recursive(is_match: Callable[[Any], bool], obj: Any) -> Iterator[Any
     elif isinstance(obj, ArgsKwargs | dict | list | tuple):
         for part in obj if isinstance(obj, list | tuple) else obj.items():
             yield from iterate_recursive(is_match, part)
+
+
+def shallow_copy(X: Any) -> Any:
+    """The same arrays or Docs in new containers, for a callback: the caller may reuse its own."""
+    if isinstance(X, list | tuple):
+        return (list if isinstance(X, list) else tuple)(map(shallow_copy, X))
+    return copy.copy(X) if isinstance(X, Ragged | Padded) else X
 
 
 def get_width(X: Any, *, dim: int = -1) -> int:
