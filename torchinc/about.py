@@ -3,5 +3,5 @@
 Under the hook this is also `thinc.__version__`, so programs that compare it keep working.
 """
 
-__version__ = "10.0.0.2"
+__version__ = "10.0.0.3"
 __release__ = True
