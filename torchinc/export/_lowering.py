@@ -13,6 +13,7 @@ from .._graph.guards import Lowering
 from .._graph.ir import FLOATS, IDS, LENGTHS, OBJECTS, Graph, Node, values_in
 from .._graph.lower import Refusal, layer_at
 from .._graph.operations import ADD_GAPS, DROP_GAPS
+from .._graph.reach import sufficient_gaps
 from .._graph.rewrite import optimized
 from ..kernels import packing
 from ..layers import chain, noop
@@ -187,20 +188,14 @@ _DROP_ALL_GAPS = Operation("drop_gaps", _drop_all_gaps)
 def _with_fixed_gaps(nodes: tuple[Node, ...]) -> Iterator[Node]:
     """An empty sequence gets no gap, so the number of rows depends on the lengths' values, which
     many runtimes can't follow. Spare rows at the end change nothing, unless windows reach them."""
-    originals = {}
+    originals, sufficient = {}, sufficient_gaps(nodes)
     for node in nodes:
         if node.operation is ADD_GAPS:
             rows = node.outputs[0].rows
             originals[rows] = node.inputs[0]
-            inner = [n for n in nodes if n.operation is not DROP_GAPS and rows in _rows_read(n)]
-            is_local = all(each.operation.is_rowwise for each in inner)
-            if is_local and sum(each.reach for each in inner) <= node.options["pad"]:
+            if rows in sufficient:
                 node = node._replace(operation=_ADD_ALL_GAPS)
         elif node.operation is DROP_GAPS:
             inputs = *node.inputs, originals[node.inputs[0].rows]
             node = node._replace(operation=_DROP_ALL_GAPS, inputs=inputs)
         yield node
-
-
-def _rows_read(node: Node) -> list[Any]:
-    return [value.rows for value in node.inputs]
