@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+from collections.abc import Callable
 
 from .._startup import hook
 
@@ -17,11 +18,14 @@ def activate() -> None:
 
         layers.register()
         patches.adapt_to_devices(crossings)
-    if patches.why_steps_stay() is None:
-        from .parser.components import DependencyParser, EntityRecognizer
-        from .parser.step_models import step_model
+    patches.replace_steps(_load_steps)
 
-        patches.replace_steps(DependencyParser, EntityRecognizer, step_model)
+
+def _load_steps() -> tuple[type, type, Callable, Callable]:
+    from .parser.components import DependencyParser, EntityRecognizer, why_release_differs
+    from .parser.step_models import step_model
+
+    return DependencyParser, EntityRecognizer, step_model, why_release_differs
 
 
 # Otherwise a submodule's own import of spaCy would have `activate` find that submodule half-loaded.

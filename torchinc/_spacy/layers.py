@@ -133,7 +133,7 @@ _NGRAMS = Operation(
 )
 
 
-def _lower_lengths(graph: Builder, docs: Batch) -> Value:
+def lower_lengths(graph: Builder, docs: Batch) -> Value:
     """The Docs' rows are named for the Docs, and their tokens' rows for their lengths."""
     is_docs = isinstance(docs, Value) and docs.dtype == OBJECTS
     graph.require(is_docs, "its input is not a list of Docs")
@@ -144,12 +144,12 @@ def _read(
     graph: Builder, reader: Operation, docs: Batch, dtype: str, size: int, **options: Any
 ) -> Value:
     """`size` values for each token."""
-    output = Value(dtype, _lower_lengths(graph, docs), (size,))
+    output = Value(dtype, lower_lengths(graph, docs), (size,))
     return graph.add(reader, [docs, graph.ops], output, **options)[0]
 
 
 def _lower_attributes(graph: Builder, docs: Batch, columns: Any) -> Sequences:
-    lengths = _lower_lengths(graph, docs)
+    lengths = lower_lengths(graph, docs)
     is_list = isinstance(columns, list | tuple) and all(isinstance(c, int | str) for c in columns)
     graph.require(is_list and columns, "its columns are not a list of attributes")
     keys = _read(graph, ATTRIBUTES, docs, KEYS, len(columns), columns=tuple(columns))
@@ -169,7 +169,7 @@ def _lower_ngrams(graph: Builder, docs: Batch) -> Batch:
 
 
 def _lower_vectors(graph: Builder, docs: Batch) -> Batch:
-    lengths, W, words = _lower_lengths(graph, docs), graph.parameter("W", 2), object()
+    lengths, W, words = lower_lengths(graph, docs), graph.parameter("W", 2), object()
     if graph.is_for_export:
         vectors = _read(graph, _TOKEN_VECTORS, docs, FLOATS, W.width, width=W.width)
         Y = graph.apply(_PROJECT_KNOWN, vectors, W, width=W.shape[0])
@@ -186,10 +186,10 @@ def _lower_characters(graph: Builder, docs: Batch) -> Batch:
     graph.require(E.shape[0] == count * _BYTE_VALUES, "its table doesn't fit its dimensions")
     characters = _read(graph, _CHARACTERS, docs, IDS, count, count=count)
     Y = graph.apply(_EMBED_CHARACTERS, characters, E, width=count * E.width)
-    return Sequences("list", Y, _lower_lengths(graph, docs))
+    return Sequences("list", Y, lower_lengths(graph, docs))
 
 
 def _lower_listener(graph: Builder, docs: Batch) -> Batch:
     width = graph.dim("nO")
     tensor = _read(graph, _TENSORS, docs, FLOATS, width, width=width)
-    return Sequences("list", tensor, _lower_lengths(graph, docs))
+    return Sequences("list", tensor, lower_lengths(graph, docs))

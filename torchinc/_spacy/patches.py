@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from typing import Any
 from unittest.mock import patch
 
@@ -13,9 +13,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 SWITCH = "TORCHINC_PARSER"
-# The transition systems are compiled, so their rules can't be checked here. These releases have
-# the rules that `parser/moves.py` describes.
+# These releases have the compiled rules that `parser/moves.py` describes. Later ones of the series
+# have to pass `parser/probe.py`. Earlier ones build their components in another way.
 KNOWN_VERSIONS = SpecifierSet(">=3.8.7,<=3.8.21")
+_SERIES = SpecifierSet(">=3.8.7,==3.8.*", prereleases=True)
 
 _FACTORIES, _TRANSITION_MODEL = "spacy.pipeline.factories", "spacy.ml.tb_framework"
 # The globals through which spaCy builds each class, and where the class itself is.
@@ -31,6 +32,8 @@ _PARSER_METHODS = {
     "update": ["self", "examples", "drop", "sgd", "losses"],
 }
 _replacements: dict[str, Any] = {}
+# Once `replace_steps` has run, this says why our classes can't take their own steps, if they can't.
+_why_unproven: Callable[[], str | None] | None = None
 
 # What would wait for a device at each document, by the name of its stand-in in `crossings.py`.
 _PER_DOCUMENT = {
@@ -56,18 +59,42 @@ def why_switched_off() -> str | None:
     return f"{SWITCH} is 0" if os.environ.get(SWITCH) == "0" else None
 
 
-def why_unknown_version(version: str) -> str | None:
+def _is_among(version: str, versions: SpecifierSet) -> bool:
     with suppress(InvalidVersion):
-        if Version(version) in KNOWN_VERSIONS:
-            return None
+        return Version(version) in versions
+    return False
+
+
+@cache
+def is_known(version: str) -> bool:
+    return _is_among(version, KNOWN_VERSIONS)
+
+
+def why_unknown_version(version: str) -> str | None:
+    """None for a release that is known, or that the probe can vouch for."""
+    if _is_among(version, _SERIES):
+        return None
     return f"spaCy {version} is not a version that torchinc knows"
 
 
 def why_steps_stay() -> str | None:
-    """Why spaCy's parser and entity recognizer have to be left alone, if they do. Imports spaCy."""
+    """Why this process has spaCy's steps, if it does. Imports spaCy, and may run the probe."""
+    return _why_classes_stay() or (_why_unproven() if _why_unproven else None)
+
+
+def _why_classes_stay() -> str | None:
     version = importlib.import_module("spacy").__version__
-    if reason := why_switched_off() or why_unknown_version(version):
-        return reason
+    try:
+        return why_switched_off() or why_unknown_version(version) or _why_classes_differ()
+    except (ImportError, AttributeError, ValueError) as error:
+        return _why_unfitting(error)
+
+
+def _why_unfitting(error: Exception) -> str:
+    return f"spaCy's parser is not built as torchinc expects ({error!r})"
+
+
+def _why_classes_differ() -> str | None:
     for name, modules in _CLASSES.items():
         used, original = (getattr(importlib.import_module(each), name, None) for each in modules)
         if used is None or used not in (original, _replacements.get(name)):
@@ -79,8 +106,21 @@ def why_steps_stay() -> str | None:
     return None
 
 
-def replace_steps(parser: type, recognizer: type, step_model: Callable) -> None:
-    """Have spaCy build these from now on. Ask `why_steps_stay` first."""
+def replace_steps(load: Callable[[], tuple[type, type, Callable, Callable]]) -> None:
+    """Have spaCy build our parser and entity recognizer from now on, if they fit it.
+
+    load: imports them. Gives both classes, the step model, and what tells of a failed probe.
+    """
+    global _why_unproven
+    if _why_classes_stay():
+        return
+    try:
+        parser, recognizer, step_model, _why_unproven = load()
+    except Exception as error:  # A release that has moved what we import must still load.
+        if is_known(importlib.import_module("spacy").__version__):
+            raise
+        _why_unproven = partial(_why_unfitting, error)
+        return
     _replacements.update(zip(_CLASSES, (parser, recognizer, step_model)))
     for name, replacement in _replacements.items():
         setattr(importlib.import_module(_CLASSES[name][0]), name, replacement)
@@ -93,7 +133,8 @@ def adapt_to_devices(stand_ins: Any) -> None:
     """Put the functions of `crossings.py` in front of spaCy's. Classes and pickles don't change."""
     spacy = importlib.import_module("spacy")
     _put_in_front(stand_ins.cuda_stream, spacy.util, "get_cuda_stream")
-    if why_unknown_version(spacy.__version__) is None:
+    # These repeat what spaCy's methods do, and the probe doesn't cover them.
+    if is_known(spacy.__version__):
         for stand_in, (component, method) in _PER_DOCUMENT.items():
             _put_in_front(getattr(stand_ins, stand_in), getattr(spacy.pipeline, component), method)
 
@@ -101,6 +142,14 @@ def adapt_to_devices(stand_ins: Any) -> None:
 def _put_in_front(stand_in: Callable, owner: Any, name: str) -> None:
     original = getattr(owner, name)
     setattr(owner, name, wraps(original)(lambda *args, **kw: stand_in(original, *args, **kw)))
+
+
+@contextmanager
+def drawing_masks(draw: Callable) -> Iterator[None]:
+    """Within the block, a parser's dropout masks come from `draw(its_function, shape, rate)`."""
+    ops = importlib.import_module("spacy.ml.parser_model").NUMPY_OPS
+    with patch.object(ops, "get_dropout_mask", partial(draw, ops.get_dropout_mask)):
+        yield
 
 
 @contextmanager

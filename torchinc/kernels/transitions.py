@@ -54,9 +54,14 @@ def class_scores(hidden: Tensor, W: Tensor | None, b: Tensor | None) -> Tensor:
 
 
 def best_valid(scores: Tensor, valid: Tensor) -> Tensor:
-    """(states, classes) -> (states,): the first valid class with the top score, if any is valid."""
-    # Once all scores are finite, even the worst valid class beats the invalid ones.
-    return torch.where(valid, scores.nan_to_num(), -torch.inf).argmax(1)
+    """(states, classes) -> (states,): the first valid class with the top score, if any is valid.
+
+    It is -1 where a valid class's score is NaN or +inf.
+    """
+    # Once no score is -inf, even the worst valid class beats the invalid ones.
+    floored = scores.clamp(min=torch.finfo(scores.dtype).min)
+    top, best = torch.where(valid, floored, -torch.inf).max(1)
+    return torch.where(top < torch.inf, best, -1)
 
 
 def best_moves(

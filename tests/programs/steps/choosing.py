@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from collections import Counter
 from unittest.mock import patch
 
 import pytest
@@ -15,7 +16,7 @@ from spacy.pipeline._parser_internals.ner import BiluoPushDown
 from thinc.api import Model, NumpyOps, with_debug, with_nvtx_range
 
 from torchinc._spacy import patches
-from torchinc._spacy.parser import checks, step_models
+from torchinc._spacy.parser import step_models
 from torchinc.profiling import profile
 
 
@@ -58,6 +59,38 @@ def test_what_is_unknown_keeps_spacys_steps(reason, scored, backward_passes):
     assert all(doc.has_annotation("ENT_IOB") for doc in pipe.pipe(documents(3, 9)))
     assert pipe.update([example(default_rng(0), 9)])["ner"] > 0
     assert not scored and not backward_passes
+
+
+class CountingProxy(Counter):
+    """Like spacy-ray's, it keeps a node's parameters, and counts the gradients that it is given."""
+
+    def __init__(self, node):
+        self.params = {name: node.get_param(name) for name in node.param_names}
+        node._params.proxy = self
+
+    def get_param(self, model_id, name):
+        return self.params[name]
+
+    def inc_grad(self, model_id, name, value):
+        self[name] += 1
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+@pytest.mark.parametrize("place", ["encoder", "lower", "upper"])
+def test_a_proxy_gets_as_many_gradients_as_from_spacy(kind, place, scored, backward_passes):
+    counts = []
+    for ours in True, False:
+        pipe = component(kind)
+        encoder, lower, upper = pipe.model.layers
+        proxy = CountingProxy(
+            {"encoder": encoder.layers[-1], "lower": lower, "upper": upper}[place]
+        )
+        spacy.util.fix_random_seed(0)
+        (type(pipe) if ours else spacys(pipe)).update(pipe, [example(default_rng(0), 9)])
+        counts.append(dict(proxy))
+    assert counts[0] == counts[1] and counts[0]["W"] and not backward_passes
+    assert_same_as_spacy(pipe, documents(80, 10))
+    assert scored  # Predictions have no gradients to count.
 
 
 def test_the_switch_reaches_components_that_exist(monkeypatch, scored):
@@ -104,43 +137,6 @@ def test_the_model_alone_gives_spacys_step_model_even_while_another_thread_predi
     assert [type(each) for each in found] == [ParserStepModel] * 2
 
 
-def recognizer(encode):
-    embed = {
-        "@architectures": "spacy.MultiHashEmbed.v2",
-        **{"width": 8, "attrs": ["ORTH"], "rows": [50], "include_static_vectors": False},
-    }
-    encode = {"width": 8, "window_size": 1, "depth": 2, **encode}
-    tok2vec = {"@architectures": "spacy.Tok2Vec.v2", "embed": embed, "encode": encode}
-    nlp = spacy.blank("en")
-    pipe = nlp.add_pipe("ner", config={"model": {"tok2vec": tok2vec}})
-    pipe.add_label("A")
-    nlp.initialize()
-    return nlp, pipe
-
-
-MAXOUT = {"@architectures": "spacy.MaxoutWindowEncoder.v2", "maxout_pieces": 2}
-MISH = {"@architectures": "spacy.MishWindowEncoder.v2"}
-
-
-@pytest.mark.parametrize("encode, sizes", [(MAXOUT, [16, 4]), (MISH, [4] * 5)])
-def test_batches_stay_whole_unless_the_encoder_could_tell(encode, sizes, scored):
-    nlp, pipe = recognizer(encode)
-    docs = [nlp.make_doc("word") for _ in range(20)]
-    assert list(pipe.pipe(iter(docs), batch_size=16)) == docs
-    assert scored == sizes
-    assert checks.depends_on_batching(Model("own", lambda *_, **__: None))
-
-
-def test_a_failed_batch_goes_to_the_error_handler():
-    nlp, pipe = recognizer(MAXOUT)
-    docs, failures = [nlp.make_doc("word") for _ in range(4)], []
-    with pytest.raises(AttributeError):
-        list(pipe.pipe([docs[0], None]))
-    with patch.object(type(pipe), "get_error_handler", lambda _: lambda *a: failures.append(a[:3])):
-        assert list(pipe.pipe([*docs[:2], None, *docs[2:]], batch_size=3)) == docs[2:]
-    assert failures == [("ner", pipe, [*docs[:2], None])]
-
-
 def test_an_encoder_that_leaves_out_tokens():
     pipe = component("ner")
     pipe.model.layers[0] = Model("short", lambda m, docs, is_train: (m.ops.alloc2f(2, 5), None))
@@ -149,7 +145,8 @@ def test_an_encoder_that_leaves_out_tokens():
 
 
 def test_the_profile_says_whose_steps_are_in_use():
-    nlp, _ = recognizer(MAXOUT)
+    nlp = spacy.blank("en")
+    nlp.add_pipe("ner").add_label("A")
     nlp.add_pipe("beam_ner").add_label("A")
     nlp.initialize()
     with profile(nlp) as report:
@@ -162,6 +159,9 @@ def test_the_profile_says_whose_steps_are_in_use():
     "change, reason",
     [
         (patch.object(spacy, "__version__", "3.9.0"), "spaCy 3.9.0"),
+        (patch.object(spacy, "__version__", "3.9.0.dev1"), "spaCy 3.9.0.dev1"),
+        (patch.object(spacy, "__version__", "3.8.6"), "spaCy 3.8.6"),
+        (patch.dict(patches._PARSER_METHODS, gone=["self"]), "no attribute 'gone'"),
         (patch.object(factories, "EntityRecognizer", Subclass), "replaced spaCy's EntityRec"),
         (patch.object(tb_framework, "ParserStepModel", None), "replaced spaCy's ParserStep"),
         (patch.dict(patches._PARSER_METHODS, pipe=["self"]), "Parser.pipe"),

@@ -15,6 +15,8 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 from thinc.api import Model, to_numpy, use_ops
 
+from torchinc._spacy.parser.samples import set_weights
+
 VOCAB = spacy.blank("en").vocab
 WORDS = ["a", "b", "c", "d", "E", "F", "G", ".", ",", " ", "\n"]
 ENTITY_LABELS = ["PERSON", "x-y", "Z"]  # The first is one of spaCy's symbols, and has no hash.
@@ -70,18 +72,7 @@ def component(kind, design=None, device=None, cls=None, **options):
         labels = {"left_labels": ARC_LABELS, "right_labels": ARC_LABELS}
         pipe.moves.initialize_actions(pipe.moves.get_actions(entity_types=ENTITY_LABELS, **labels))
         pipe.set_output(pipe.moves.n_moves)
-        projection, lower, upper = model.layers[0].layers[-1], *model.layers[1:]
-        F, H, P, width = map(lower.get_dim, ("nF", "nO", "nP", "nI"))
-        shapes = {
-            projection: {"W": (width, _WIDTH), "b": (width,)},
-            lower: {"W": (F, H, P, width), "b": (H, P), "pad": (1, F, H, P)},
-        }
-        if design.upper:
-            upper.set_dim("nI", H)
-            shapes[upper] = {"W": (pipe.moves.n_moves, H), "b": (pipe.moves.n_moves,)}
-        for layer, params in shapes.items():
-            for name, shape in params.items():
-                layer.set_param(name, layer.ops.asarray(whole_numbers(shape)))
+        set_weights(pipe, whole_numbers)
         for label in design.late_labels:
             pipe.add_label(label)
     return pipe

@@ -102,6 +102,22 @@ def test_scores_that_are_not_finite(kind, count, value, scored):
 
 
 @pytest.mark.parametrize("kind, count", SIZES)
+@pytest.mark.parametrize("design", [Design(), Design(upper=False, pieces=3)], ids=str)
+def test_single_weights_that_are_not_finite(kind, count, design):
+    """spaCy's maxima pass over a NaN unless it comes first."""
+    rng, docs = default_rng(0), documents(min(count, 45), 10, 0.1)
+    for value in numpy.nan, numpy.inf, -numpy.inf:
+        pipe = component(kind, design)
+        layers = [node for node in pipe.model.walk() if node.param_names]
+        arrays = [node.get_param(name) for node in layers for name in node.param_names]
+        for array in *arrays, pipe.tok2vec.layers[0].attrs["vectors"]:
+            place = rng.integers(array.size)
+            finite, array.flat[place] = array.flat[place], value
+            assert_same_as_spacy(pipe, docs)
+            array.flat[place] = finite
+
+
+@pytest.mark.parametrize("kind, count", SIZES)
 def test_autocast_changes_nothing(kind, count, scored):
     with torch.autocast("cpu"):
         assert_same_as_spacy(component(kind, Design(largest_weight=9)), documents(count, 10))

@@ -6,19 +6,10 @@ from spacy.ml import _precomputable_affine, tb_framework
 
 from ...backends import CupyOps, MPSOps, NumpyOps, TorchOps
 from ...layers import linear
-from ...layers.expand_window import forward as expand_window
-from ...layers.with_array import forward as with_array
 from ...model import Model
 from ...model._observers import forward_of
 
 _OUR_OPS = NumpyOps, TorchOps, MPSOps, CupyOps
-_KNOWN_PACKAGES = (
-    "torchinc",
-    "spacy",
-    "spacy_legacy",
-    "spacy_transformers",
-    "spacy_curated_transformers",
-)
 
 
 def _known_forward(node: Any) -> Any:
@@ -53,23 +44,6 @@ def why_unknown(model: Any, features: tuple[int, ...], classes: int) -> str | No
     return None
 
 
-def depends_on_batching(encoder: Model) -> bool:
-    """Whether a larger batch might change a document's vectors, or need much more memory."""
-    return any(
-        node.shims or _is_custom(node) or _looks_across_documents(node) for node in encoder.walk()
-    )
-
-
-def _is_custom(node: Model) -> bool:
-    forward = forward_of(node)
-    module = getattr(getattr(forward, "func", forward), "__module__", None) or ""
-    return module.partition(".")[0] not in _KNOWN_PACKAGES
-
-
-def _looks_across_documents(node: Model) -> bool:
-    """A window does, with no padding between them, as in spaCy's `MishWindowEncoder`."""
-    return (
-        _known_forward(node) is with_array
-        and not node.attrs.get("pad")
-        and any(_known_forward(each) is expand_window for each in node.walk())
-    )
+def has_proxy(model: Model) -> bool:
+    """Whether any node's parameters are kept elsewhere, as spacy-ray's are."""
+    return any(node._params.proxy is not None for node in model.walk())

@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy
+import spacy
 from spacy import attrs, pipeline
 from spacy.pipeline._parser_internals.arc_eager import ArcEager
 from spacy.pipeline._parser_internals.ner import BiluoPushDown
@@ -19,16 +20,23 @@ from ...kernels.memory import raising_memory_error
 from ...kernels.modes import inference_mode
 from ...model._graph import set_dropout_rate
 from .. import patches
-from . import arcs, checks, entities, step_models
+from . import arcs, batching, checks, entities, step_models
+from .mends import HANDLER, WithErrorHandler, WithLastingLabels
 from .moves import Moves, arc_moves, entity_moves
-from .network import Network, Scorer
+from .network import Network, NotFinite, Scorer
+from .probe import Probe
 
 _MAX_SYSTEMS = 32
 _CLASS_NAMES: dict[tuple[int, int, int], tuple[tuple[str, ...], Any]] = {}
 
 
-class _BatchedSteps:
-    """What the two components share. Like spaCy's, they have no attributes of their own."""
+class _Decoded(NamedTuple):
+    states: list[Any]  # A final one for each document.
+    kinds: Iterator[int]  # Of the moves that were taken. Only the probe reads them.
+
+
+class _BatchedSteps(WithErrorHandler, WithLastingLabels):
+    """What the two components share. Like spaCy's, they have no `__dict__`."""
 
     __slots__ = ()
     _system: ClassVar[type]
@@ -39,33 +47,49 @@ class _BatchedSteps:
         """Asked on each call, as a model can be edited at any time. The profile also asks."""
         if type(self) not in (DependencyParser, EntityRecognizer):
             return "it is a subclass"
+        if reason := patches.why_switched_off() or why_release_differs():
+            return reason
         if self.cfg["beam_width"] != 1:
             return "it uses a beam"
         if type(self.moves) is not self._system:
             return "it has a transition system of its own"
-        return patches.why_switched_off() or checks.why_unknown(
-            self.model, self._feature_counts, self.moves.n_moves
-        )
+        return checks.why_unknown(self.model, self._feature_counts, self.moves.n_moves)
 
     def pipe(self: Any, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
-        """Annotate documents, in order. spaCy would cut each batch in four, by length."""
-        if self._why_spacy_steps() or checks.depends_on_batching(self.model.layers[0]):
-            yield from super().pipe(docs, batch_size=batch_size)  # type: ignore[misc]
-            return
-        on_error = self.get_error_handler()
+        """Annotate documents, in order. spaCy cuts each batch in four, by length, which is slower.
+
+        We keep its cuts wherever they might show in the annotations.
+        """
         for batch in minibatch(docs, batch_size):
+            if self._known_moves() is None or not batching.allows_any_batch(self.model):
+                yield from super().pipe(batch, batch_size=batch_size)  # type: ignore[misc]
+                continue
             try:
                 self.set_annotations(batch, self.predict(batch))
             except Exception as error:
-                on_error(self.name, self, batch, error)
+                self.get_error_handler()(self.name, self, batch, error)
             else:
                 yield from batch
+
+    @raising_memory_error
+    def greedy_parse(self, docs: Sequence[Doc], drop: float = 0.0) -> list[Any]:
+        """A final state for each document."""
+        with suppress(NotFinite):
+            if decoded := self._decode(docs, drop):
+                return decoded.states
+        return super().greedy_parse(docs, drop)  # type: ignore[misc]
+
+    def _decode(self, docs: Sequence[Doc], drop: float) -> _Decoded | None:
+        """By our steps, or None if these documents are left to spaCy's."""
+        raise NotImplementedError
 
     def update(
         self: Any, examples: Any, *, drop: float = 0.0, sgd: Any = None, losses: Any = None
     ) -> Any:
         """spaCy's greedy update, with one backward pass for all of its steps."""
-        build = None if self._why_spacy_steps() else step_models.for_training
+        # A proxy counts the calls of `inc_grad`, of which spaCy makes one for each step.
+        is_spacys = self._why_spacy_steps() or checks.has_proxy(self.model)
+        build = None if is_spacys else step_models.for_training
         with step_models.standing_in(self.model, build):
             return super().update(examples, drop=drop, sgd=sgd, losses=losses)  # type: ignore[misc]
 
@@ -78,6 +102,7 @@ class _BatchedSteps:
         unseen, count = self.model.attrs["unseen_classes"], self.moves.n_moves
         if unseen and set(unseen) != set(range(count - len(unseen), count)):
             return None
+        self._restore_labels()
         try:
             return type(self)._read_moves(_class_names(self.moves))
         except KeyError:  # A label that has an id but no string.
@@ -93,18 +118,16 @@ class _BatchedSteps:
 class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
     """spaCy's entity recognizer, which scores all of a batch's tokens at once."""
 
-    __slots__ = ()
+    __slots__ = (HANDLER,)
     _system, _feature_counts, _read_moves = BiluoPushDown, (3, 6), entity_moves
 
-    @raising_memory_error
-    def greedy_parse(self, docs: Sequence[Doc], drop: float = 0.0) -> list[Any]:
-        """A final state for each document."""
+    def _decode(self, docs: Sequence[Doc], drop: float) -> _Decoded | None:
         presets = _attributes(docs, attrs.ENT_TYPE, attrs.ENT_IOB, attrs.IS_SPACE, attrs.SENT_START)
-        if numpy.count_nonzero(presets[0]):
+        if numpy.count_nonzero(presets[0]) and not self._why_spacy_steps():
             self._ensure_labels_are_added(docs)
         moves = self._known_moves()
         if moves is None or not presets.size:
-            return super().greedy_parse(docs, drop)
+            return None
         label_ids = list(map(get_string_id, moves.label_names))
         tokens = entities.Tokens(
             labels=_places(presets[0], label_ids),
@@ -120,22 +143,20 @@ class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
             found = list(entities.find_entities(tokens, moves, scorer, host_scorer))
         states = self.moves.init_batch(docs)
         _record_entities(states, [(start, end, label_ids[label]) for start, end, label in found])
-        return states
+        return _Decoded(states, entities.kinds_of_move(found, len(tokens.iob)))
 
 
 class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
     """spaCy's parser, which moves a batch's sentences in step where that is faster."""
 
-    __slots__ = ()
+    __slots__ = (HANDLER,)
     _system, _feature_counts, _read_moves = ArcEager, (8, 13), arc_moves
 
-    @raising_memory_error
-    def greedy_parse(self, docs: Sequence[Doc], drop: float = 0.0) -> list[Any]:
-        """A final state for each document."""
+    def _decode(self, docs: Sequence[Doc], drop: float) -> _Decoded | None:
         lengths = list(map(len, docs))
         moves = self._known_moves() if arcs.is_worth_batching(lengths) else None
         if moves is None or not arcs.can_always_move(moves):
-            return super().greedy_parse(docs, drop)
+            return None
         starts, is_punct, is_space, is_lower = _attributes(
             docs, attrs.SENT_START, attrs.IS_PUNCT, attrs.IS_SPACE, attrs.IS_LOWER
         )
@@ -152,9 +173,21 @@ class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
         if rest := [i for i, classes in enumerate(histories) if classes is None]:
             spans = [(ends[i] - lengths[i], ends[i]) for i in rest]
             with step_models.standing_in(self.model, step_models.reusing(network, spans)):
-                for i, state in zip(rest, super().greedy_parse([docs[i] for i in rest], drop)):
-                    states[i] = state
-        return states
+                finished = pipeline.DependencyParser.greedy_parse(
+                    self, [docs[i] for i in rest], drop
+                )
+            for i, state in zip(rest, finished):
+                states[i] = state
+        kinds = (moves.kinds[each] for classes in histories for each in classes or ())
+        return _Decoded(states, kinds)
+
+
+_PROBE = Probe({"parser": DependencyParser, "ner": EntityRecognizer})
+
+
+def why_release_differs() -> str | None:
+    """Why this release of spaCy may not have our rules. An unknown one is probed, once."""
+    return None if patches.is_known(spacy.__version__) else _PROBE.why_not_trusted()
 
 
 def _class_names(system: Any) -> tuple[str, ...]:

@@ -62,6 +62,17 @@ def find_entities(
             yield start, reached, label
 
 
+def kinds_of_move(entities: list[tuple[int, int, int]], tokens: int) -> Iterator[Entity]:
+    """The moves that lead to what `find_entities` gave, in no order."""
+    for start, end, label in entities:
+        tokens -= end - start
+        if end - start == 1:
+            yield Entity.UNIT if label else Entity.BLOCK
+        else:
+            yield from (Entity.BEGIN, *[Entity.IN] * (end - start - 2), Entity.LAST)
+    yield from [Entity.OUT] * tokens
+
+
 def _situations(tokens: Tokens) -> numpy.ndarray:
     """Each token's row in the tables of `_allowed_by_situation`."""
     iob, ends = tokens.iob, tokens.document_ends

@@ -23,6 +23,10 @@ _FEW_TOKENS = 64
 _best_moves = at_full_precision(transitions.best_moves)
 
 
+class NotFinite(Exception):
+    """A score is NaN or +inf. Which move spaCy then takes depends on the order of its loops."""
+
+
 class Network(NamedTuple):
     """In spaCy's shapes. spaCy keeps the upper layer on the host, wherever the rest is."""
 
@@ -74,6 +78,12 @@ class Scorer:
 
     def best_moves(self, ids: numpy.ndarray, valid: numpy.ndarray) -> numpy.ndarray:
         """(states, nF), (states, classes) -> (states,). Where no class is valid, it gives any."""
+        best = self._best_or_negative(ids, valid)
+        if -1 in best:
+            raise NotFinite
+        return best
+
+    def _best_or_negative(self, ids: numpy.ndarray, valid: numpy.ndarray) -> numpy.ndarray:
         if self._is_short:
             rows = torch.from_numpy(ids * self.features + numpy.arange(self.features))
             arguments = self._table, rows, torch.from_numpy(valid), *self._weights

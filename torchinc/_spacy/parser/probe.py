@@ -1,0 +1,129 @@
+"""Comparing our steps with spaCy's, on a release whose compiled rules we haven't seen.
+
+The probe leaves no trace: it has its own vocab, generators and context, and takes no model ids.
+"""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextvars import Context, ContextVar
+from typing import Any
+
+import numpy
+import spacy
+
+from ...backends import NumpyOps
+from ...backends._current import context_ops
+from ...model import _is_counting
+from .. import patches
+from . import samples, step_models
+from .moves import Arc, Entity
+from .samples import Design
+
+_NAMES = {"parser": "parser", "ner": "entity recognizer"}
+_KINDS_OF_MOVE: dict[str, set] = {"parser": set(Arc), "ner": set(Entity) - {Entity.NEVER}}
+# Extra tokens, pieces and an upper layer. Each setting of each comes up.
+_SHAPES = (False, 2, True), (True, 3, False), (True, 1, True)
+_DOCUMENTS, _LENGTH = 45, 10  # About the smallest batch that the parser doesn't leave to spaCy.
+_ANNOTATIONS = ["HEAD", "DEP", "SENT_START", "ENT_IOB", "ENT_TYPE"]
+
+_is_within_probe: ContextVar[bool] = ContextVar("is_within_probe", default=False)
+
+
+class _Disagreement(Exception):
+    pass
+
+
+class Probe:
+    """classes: our "parser" and "ner", each with spaCy's class as its last base."""
+
+    def __init__(self, classes: Mapping[str, type]) -> None:
+        self._classes, self._has_begun = classes, threading.Lock()
+        self._reason: str | None = "a probe is still comparing them with torchinc's"
+
+    def why_not_trusted(self) -> str | None:
+        """The first call runs the probe. Meanwhile other threads don't wait, but get a reason."""
+        if _is_within_probe.get():
+            return None
+        if self._has_begun.acquire(blocking=False):
+            try:
+                self._reason = Context().run(self._run)
+            except BaseException:  # After an interrupt, the next call tries again.
+                self._has_begun.release()
+                raise
+        return self._reason
+
+    def _run(self) -> str | None:
+        _is_within_probe.set(True)
+        _is_counting.set(False)
+        context_ops.set(NumpyOps())
+        try:
+            for kind, cls in self._classes.items():
+                _compare(kind, cls)
+        except _Disagreement as error:
+            return f"on a probe, spaCy {spacy.__version__}'s {_NAMES[kind]} {error}"
+        except Exception as error:
+            return f"a probe of spaCy {spacy.__version__}'s {_NAMES[kind]} raised {error!r}"
+        return None
+
+
+def _require(condition: Any, otherwise: str) -> None:
+    if not condition:
+        raise _Disagreement(otherwise)
+
+
+def _compare(kind: str, cls: type) -> None:
+    vocab, taken = samples.new_vocab(), set()
+    for seed, shape in enumerate(_SHAPES):
+        design = Design(kind, seed, *shape)
+        ours, theirs = (samples.component(each, vocab, design) for each in (cls, cls.__bases__[-1]))
+        taken |= _compare_predictions(ours, theirs, design)
+        _compare_updates(ours, theirs, design)
+    missed = sorted(each.name for each in _KINDS_OF_MOVE[kind] - taken)
+    _require(not missed, f"never came to the moves {', '.join(missed)}")
+
+
+def _compare_predictions(ours: Any, theirs: Any, design: Design) -> set[int]:
+    """Gives the kinds of move that were taken."""
+    docs, twins = (samples.documents(ours.vocab, design, _DOCUMENTS, _LENGTH) for _ in range(2))
+    decoded = ours._decode(docs, 0.0)
+    _require(decoded, "was not one that torchinc's steps take")
+    if design.kind == "parser":  # It hands a batch's longest sentences over to spaCy's steps.
+        second = step_models.reusing(
+            step_models.encode(theirs.model, docs), [(_LENGTH, 2 * _LENGTH)]
+        )
+        with step_models.standing_in(theirs.model, second):
+            (state,) = theirs.greedy_parse([docs[1]])
+        _require(state.arcs == decoded.states[1].arcs, "took other moves")
+    taken = set(decoded.kinds)
+    _require(_annotations(ours, docs) == _annotations(theirs, twins), "took other moves")
+    return taken
+
+
+def _annotations(pipe: Any, docs: list[Any]) -> list[Any]:
+    annotated = pipe.pipe(docs, batch_size=4 * len(docs))  # So that even a quarter holds them all.
+    return [doc.to_array(_ANNOTATIONS).tolist() for doc in annotated]
+
+
+def _compare_updates(ours: Any, theirs: Any, design: Design) -> None:
+    for actual, expected in zip(_update(ours, design), _update(theirs, design), strict=True):
+        tolerance = 1e-4 * max(1, numpy.abs(expected).max())
+        is_close = actual.shape == expected.shape and numpy.allclose(actual, expected, 0, tolerance)
+        _require(is_close, "had other gradients")
+    unseen = (pipe.model.attrs["unseen_classes"] for pipe in (ours, theirs))
+    _require(next(unseen) == next(unseen), "learned other classes")
+
+
+def _update(pipe: Any, design: Design) -> list[numpy.ndarray]:
+    """The loss, and each parameter's gradient."""
+    rng = numpy.random.default_rng(design.seed)
+
+    def draw_mask(spacys: Callable, shape: tuple[int, ...], rate: float) -> Any:
+        if not _is_within_probe.get():
+            return spacys(shape, rate)
+        # Scaling by 2, and not by 1 / (1 - rate), keeps the scores exact.
+        return numpy.where(rng.random(shape) < rate, 0, 2).astype("float32")
+
+    with patches.drawing_masks(draw_mask):
+        losses = pipe.update(samples.examples(pipe.vocab, design))
+    gradients = [node.get_grad(name) for node in pipe.model.walk() for name in node.param_names]
+    return [numpy.asarray(losses[pipe.name]), *gradients]
