@@ -16,7 +16,7 @@ from .one_core import CACHED_VALUES, ONE_CORE_PRODUCTS, on_enough_cores, on_one_
 # oneDNN's convolutions run up to twice as fast as torch's matrix product on CPUs that MKL is not
 # tuned for. But oneDNN compiles code for each new shape, which takes about a millisecond. So the
 # rows are rounded up to few distinct counts, and small products don't go that way.
-_ROW_MULTIPLE = 256
+_MIN_ROWS = _MAX_ROW_MULTIPLE = 256
 _MIN_WEIGHTS = 4096
 
 
@@ -54,7 +54,7 @@ def _on_cores(products: int, kernel: Callable[..., Tensor], *arguments: Any) -> 
 def affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tensor:
     """`seq2col(X, window) @ W.T + b`, for W (nO, (2 * window + 1) * nI): -> (rows, nO)"""
     if (
-        X.shape[0] >= _ROW_MULTIPLE
+        X.shape[0] >= _MIN_ROWS
         and W.numel() >= _MIN_WEIGHTS
         and X.dtype == torch.float32
         and X.is_cpu
@@ -90,7 +90,7 @@ def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tens
 @onednn.generating_code
 def _affine_as_convolution(X: Tensor, W: Tensor, b: Tensor | None, window: int) -> Tensor:
     rows, width = X.shape
-    extra_rows = -rows % _ROW_MULTIPLE
+    extra_rows = -rows % min(2 ** rows.bit_length() // 16, _MAX_ROW_MULTIPLE)  # At most an eighth.
     if extra_rows:
         X = F.pad(X, (0, 0, 0, extra_rows))
     # In channels-last form, thinc's rows and weights are already a one-line image and its filters.
