@@ -262,7 +262,7 @@ def _tensors(kind: Kind, X: Any) -> list[Tensor]:
         return [tensor for pair in zip(kind.items, X) for tensor in _tensors(*pair)]
     if kind.form == "3d":
         return [as_tensor(_HOST.asarray(X))]
-    return unpack(_HOST, placeholder(kind), X, False)
+    return unpack(_HOST, placeholder(kind), X)
 
 
 def _inputs_from_docs(lowered: Lowered) -> list[Input]:
