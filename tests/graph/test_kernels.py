@@ -139,7 +139,9 @@ NOT_FORWARD_KERNELS = {
 }
 NOT_FORWARD_MODULES = {
     "cpu",
+    "dense",
     "devices",
+    "hardware",
     "memory",
     "modes",
     "onednn",

@@ -196,6 +196,16 @@ def test_bfloat16_gives_float32_that_is_close(fast_bfloat16, name, device):
         assert_narrowed(passes(api, module, X), exact)
 
 
+@pytest.mark.parametrize("shape", [(8,), (0, 8), (2, 0, 8)])
+def test_bfloat16_takes_one_vector_or_none(fast_bfloat16, shape):
+    module, X = perceptron(8), rand(*shape)
+    exact = api.PyTorchWrapper(module).predict(X)
+    with use_precision("bfloat16"):
+        Y, backprop = api.PyTorchWrapper(module).begin_update(X)
+    assert_same(Y, exact, atol=0.02)
+    assert backprop(Y).shape == shape
+
+
 @pytest.mark.filterwarnings("ignore:`torch.jit")
 def test_bfloat16_reaches_torchscript(fast_bfloat16):
     module, X = script(perceptron(8)), rand(5, 8)

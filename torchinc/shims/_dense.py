@@ -82,18 +82,19 @@ def _gains_from_onednn(module: nn.Module, inputs: ArgsKwargs) -> bool:
     if not hardware.prefers_onednn() or torch.compiler.is_compiling():
         return False
     tensors = iterate_recursive(torch.is_tensor, inputs)
-    rows = max((_rows_of(tensor) for tensor in tensors if not tensor.is_nested), default=0)
+    rows = max(map(_rows_of, tensors), default=0)
     if rows < dense.MIN_ROWS or narrows_float32():
         return False
     parts, records = list(module.modules()), torch.is_grad_enabled()
     weights = (each._parameters.get("weight") for each in parts if isinstance(each, nn.Linear))
-    return any(_is_plain(W) and dense.suits_onednn(rows, W, records) for W in weights) and not any(
-        map(_has_own_kernels, parts)
-    )
+    has_large_layer = any(_is_plain(W) and dense.suits_onednn(rows, W, records) for W in weights)
+    return has_large_layer and not any(map(_has_own_kernels, parts))
 
 
 def _rows_of(tensor: Tensor) -> int:
     """A guess at how many rows the dense layers get: one for each vector, or for each id."""
+    if tensor.is_nested or tensor.dtype is torch.bool:  # A mask may have a value for each pair.
+        return 0
     return tensor.shape[:-1].numel() if tensor.is_floating_point() else tensor.numel()
 
 

@@ -23,6 +23,7 @@ from ..kernels.modes import ordinary_mode
 from ..optimizers import _update_parameters
 from ..types import ArgsKwargs
 from ..types._nested import convert_recursive, iterate_recursive
+from ._cores import on_cores_for
 from ._dense import call_module
 from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import MismatchedWeights, Shim, check_device_type
@@ -146,7 +147,11 @@ class PyTorchShim(Shim):
     def predict(self, inputs: ArgsKwargs) -> Any:
         """The module's output in evaluation mode. Its mode is put back afterwards."""
         with self._evaluating(), _without_gradients(), self._autocast():
-            return call_module(self._model, inputs, self.device)
+            return self._call_module(inputs, is_train=False)
+
+    def _call_module(self, inputs: ArgsKwargs, is_train: bool) -> Any:
+        forward = partial(call_module, self._model, inputs, self.device)
+        return on_cores_for(self._model, inputs, forward, is_train=is_train)
 
     def _evaluating(self) -> AbstractContextManager[None]:
         modes = [(module, module.training) for module in self._model.modules()]
@@ -169,7 +174,7 @@ class PyTorchShim(Shim):
 
     def _recorded(self, inputs: ArgsKwargs) -> tuple[Any, Callable[..., Any]]:
         with ordinary_mode(), self._autocast():
-            outputs = call_module(self._model, inputs, self.device)
+            outputs = self._call_module(inputs, is_train=True)
 
         def backprop(grads: ArgsKwargs) -> ArgsKwargs:
             if UNDER_AUTOGRAD.get():  # The caller's graph decides when this one is freed.
@@ -179,13 +184,18 @@ class PyTorchShim(Shim):
             in_threads = torch._C._is_multithreading_enabled()  # Which `ordinary_mode` turns on.
             with ordinary_mode():
                 torch._C._set_multithreading_enabled(in_threads)
-                if self._grad_scaler._enabled:
-                    self._scaled_backward(grads, inputs)
-                else:
-                    torch.autograd.backward(*grads.args, **grads.kwargs)
+                backward = partial(self._backward, grads, inputs)
+                # The gradients count too, as they may be for several calls' outputs.
+                on_cores_for(self._model, (inputs, grads), backward, is_train=True)
             return convert_recursive(is_torch_array, lambda tensor: tensor.grad, inputs)
 
         return outputs, backprop
+
+    def _backward(self, grads: ArgsKwargs, inputs: ArgsKwargs) -> None:
+        if self._grad_scaler._enabled:
+            self._scaled_backward(grads, inputs)
+        else:
+            torch.autograd.backward(*grads.args, **grads.kwargs)
 
     def _scaled_backward(self, grads: ArgsKwargs, inputs: ArgsKwargs) -> None:
         # The layers around us are in full precision, so the scale is applied on the way in and
