@@ -41,6 +41,32 @@ def test_keys_go_in():
     assert_same(model.predict(jnp.array(ids)), model.predict(ids))
 
 
+@pytest.mark.parametrize("x64", [False, True])
+def test_sharded_and_complex_arrays_go_in(x64):
+    code = f"""
+        import jax, numpy
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec
+        jax.config.update("jax_num_cpu_devices", 2)
+        jax.config.update("jax_enable_x64", {x64})
+        from torchinc import api
+
+        mesh = Mesh(jax.devices("cpu"), ["x"])
+        places = [NamedSharding(mesh, PartitionSpec(*axes)) for axes in (["x"], [None, "x"], [])]
+        real = numpy.arange(8, dtype="float32").reshape(4, 2) - 3
+        for ops in api.NumpyOps(), api.TorchOps("cpu"), api.TorchOps("sim"), api.JaxOps():
+            for place in *places, *jax.devices("cpu"):
+                for X in real, real.astype("int32"), real * (1 + 2j):
+                    for given in X, jax.device_put(X, place):
+                        result = api.to_numpy(ops.asarray(given))
+                        assert result.dtype == X.dtype and (result == X).all(), (ops, place)
+                given = jax.device_put(real, place)
+                assert (api.to_numpy(ops.relu(ops.asarray(given))) == real.clip(0)).all()
+                assert (api.to_numpy(ops.asarray(given, "complex64")) == real).all()
+        print(api.JaxOps().asarray(numpy.ones(2, "complex128")).dtype)
+    """
+    assert run_code(code) == ("complex128" if x64 else "complex64")
+
+
 def test_a_loss_gives_numpy_until_the_backend_is_asked_for():
     code = """
         import jax.numpy as jnp

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..compat import cupy
-from . import host
+from . import host, jax_arrays
 from .array import DeviceArray
 from .jax_arrays import JaxArray, is_jax_array, require_jax
 from .namespace import namespace_for
@@ -143,7 +143,7 @@ def copied_tensor(data: Any) -> Tensor:
     if isinstance(data, numpy.ndarray) or not has_dlpack(data):
         return host.copied(data)
     if is_jax_array(data):
-        return torch.from_dlpack(data).clone()
+        return jax_arrays.readable(data).clone()
     on_host = data.__dlpack_device__()[0] == _DLPACK_CPU
     return host.copied(numpy.from_dlpack(data)) if on_host else torch.from_dlpack(data.copy())
 

@@ -12,6 +12,7 @@ from ..compat import _import_extra
 from . import host
 
 _NARROWER = {torch.int64: numpy.dtype("int32"), torch.uint64: numpy.dtype("uint32")}
+_SINGLE_PRECISION = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 
 
 class JaxArray(ABC):  # noqa: B024
@@ -36,9 +37,18 @@ def has_x64() -> bool:
 
 def adopted(tensor: Tensor) -> Any:
     """A JAX array that takes over the tensor's memory, which nothing else may write to again."""
-    if tensor.element_size() == 8 and not has_x64():
-        tensor = tensor.float() if tensor.is_floating_point() else _narrowed(tensor)
+    if not has_x64():
+        if tensor.dtype in _NARROWER:
+            tensor = _narrowed(tensor)
+        tensor = tensor.to(_SINGLE_PRECISION.get(tensor.dtype, tensor.dtype))
     return require_jax().dlpack.from_dlpack(tensor.contiguous())
+
+
+def readable(array: Any) -> Tensor:
+    """A tensor that may share the array's memory: never write to it."""
+    if len(array.devices()) > 1:  # DLPack has no form for a sharded or replicated array.
+        array = require_jax().device_put(array, array.addressable_shards[0].device)
+    return torch.from_dlpack(array)
 
 
 def _narrowed(tensor: Tensor) -> Tensor:

@@ -81,7 +81,7 @@ class JaxOps(Ops):
     def asarray(self, data: Any, dtype: DTypes | None = None) -> Array:
         """Another library's array is copied, as its owner may go on to change it."""
         fits = is_jax_array(data) and (dtype is None or data.dtype == dtype)
-        if fits and (data.dtype.itemsize < 8 or has_x64()):
+        if fits and len(data.devices()) == 1 and (data.dtype.itemsize < 8 or has_x64()):
             return data
         return from_host(_HOST_OPS.asarray(data, dtype))
 
