@@ -10,9 +10,11 @@ import torch
 import torch.distributed as dist
 from backends import allowing_tf32
 from helpers import assert_same, ints, rand
+from packaging.version import Version
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from torchinc import api, checkpoint, compat, distributed
+from torchinc._arrays.lookup import default_device
 from torchinc.distributed import _group
 from torchinc.profiling import profile
 from torchinc.testing import assert_same_on
@@ -182,6 +184,24 @@ def test_a_gpu_with_too_old_a_driver_is_no_gpu(monkeypatch, choose):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     assert not api.prefer_gpu()
     assert api.TorchOps().device.type == "cpu"
+
+
+@pytest.mark.parametrize("version", ["2.4.1", "2.9.1", "2.10.0a0+git1", "2.13.0"])
+def test_mps_is_chosen_only_if_it_has_embedding_bag(monkeypatch, choose, version):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(compat, "has_torch_mps_gpu", True)
+    monkeypatch.setattr(compat, "torch_version", Version(version))
+    monkeypatch.setattr("torchinc.backends._devices.MPSOps", lambda: pretending("mps"))
+    is_fit = version.startswith("2.1")
+    assert api.prefer_gpu() == is_fit
+    assert (api.get_current_ops().name, default_device()) == (
+        ("torch", "mps") if is_fit else ("numpy", "cpu")
+    )
+    if not is_fit:
+        for use_gpu in api.require_gpu, api.noop().to_gpu:
+            with pytest.raises(ValueError, match=r"embedding_bag.*pip install 'torch>=2\.10'"):
+                use_gpu(0)
 
 
 def test_a_checkpoint_has_the_generator_of_the_backends_gpu(monkeypatch, choose, tmp_path):

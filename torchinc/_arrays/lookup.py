@@ -2,6 +2,7 @@
 
 import torch
 
+from .. import compat
 from .naming import SIMULATED, name_of
 
 
@@ -10,6 +11,22 @@ def available_devices() -> list[str]:
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     gpus = [f"cuda:{index}" for index in range(count)]
     return ["cpu", *gpus, *["mps"] * torch.backends.mps.is_available()]
+
+
+def why_mps_is_unfit() -> str | None:
+    """Why MPS can't be chosen for any model. A user may still name it, as for a wrapped module."""
+    if compat.torch_version.release >= (2, 10):
+        return None
+    return (
+        f"torch {compat.torch_version} has no embedding_bag for MPS, which embeddings need. "
+        "Upgrade it: pip install 'torch>=2.10'"
+    )
+
+
+def default_device() -> str:
+    """The first GPU that can run any model, or else the CPU."""
+    gpus = [name for name in available_devices()[1:] if name != "mps" or not why_mps_is_unfit()]
+    return gpus[0] if gpus else "cpu"
 
 
 def missing_device(wanted: str) -> ValueError:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from .. import compat
+from .._arrays.lookup import why_mps_is_unfit
 from .._arrays.naming import SIMULATED
 from ._cupy_allocators import cupy_pytorch_allocator, cupy_tensorflow_allocator
 from ._current import get_current_ops, get_ops, set_current_ops
@@ -30,7 +31,8 @@ def _gpu_kind() -> str | None:
 
 
 def gpu_is_available() -> bool:
-    return _gpu_kind() is not None
+    kind = _gpu_kind()
+    return not why_mps_is_unfit() if kind == "mps" else kind is not None
 
 
 def gpu_ops(gpu_id: int) -> TorchOps:
@@ -38,6 +40,8 @@ def gpu_ops(gpu_id: int) -> TorchOps:
     kind = _gpu_kind() or ("mps" if sys.platform == "darwin" else "cuda")
     if kind == "cuda":
         return TorchOps(f"cuda:{gpu_id}")
+    if _gpu_kind() == "mps" and (reason := why_mps_is_unfit()):
+        raise ValueError(f"Cannot use the GPU: {reason}")
     if gpu_id != 0:
         raise ValueError(f"Cannot use GPU {gpu_id}: '{kind}' has only GPU 0.")
     return MPSOps() if kind == "mps" else TorchOps(kind)

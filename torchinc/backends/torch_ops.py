@@ -8,7 +8,7 @@ import torch
 
 from .._arrays.array import DeviceArray
 from .._arrays.bridge import Array, has_dlpack, writable_tensor
-from .._arrays.lookup import available_devices, find_device
+from .._arrays.lookup import default_device, find_device
 from .._arrays.namespace import namespace_for
 from .._arrays.naming import name_of
 from ..config import registry
@@ -32,7 +32,7 @@ class TorchOps(Ops):
         if numpy.lib.NumpyVersion(numpy.__version__) < "2.1.0":
             found = numpy.__version__
             raise ImportError(f"TorchOps follows the rules of numpy 2.1 and later, not of {found}.")
-        self.device = find_device([*available_devices(), "cpu"][1] if device is None else device)
+        self.device = find_device(default_device() if device is None else device)
         self.xp = namespace_for(self.device)
         on_host = self.device.type == "cpu"
         super().__init__("cpu" if on_host else "gpu", -1 if on_host else self.device.index or 0)
