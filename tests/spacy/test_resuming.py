@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import time
+from collections import Counter
 
 import numpy
 import pytest
@@ -13,7 +14,7 @@ import spacy
 from helpers import ROOT
 from spacy.tokens import Span
 from spacy.training import Example
-from tiny_project import make_docs, write_docs, write_project
+from tiny_project import SPY, make_docs, write_docs, write_project
 from training_jobs import contents, saved_models, warm_process
 
 from torchinc._spacy.training import fingerprints, output
@@ -157,12 +158,33 @@ def test_a_stream_may_change_only_where_it_is_unread(jobs, trained, tmp_path):
     assert "Resuming from step 3" in jobs.train(project, *TRAIN, "--resume", *STREAM)
 
 
-def test_two_ranks_may_be_given_more_epochs(jobs, tmp_path):
-    write_project(tmp_path)
-    for epochs, start in (1, "starts afresh"), (2, "Resuming from step 3"):
-        options = "--resume", "--training.max_epochs", epochs
-        (status, log), other = jobs.train_on_ranks(2, tmp_path, *TRAIN, *options)
-        assert (status, other) == (0, (0, "")) and start in log
+def train_on_two_ranks(jobs, folder, epochs, steps=0):
+    """How many texts have been trained on how many times, in this run and those before it."""
+    options = "--training.max_epochs", epochs, "--vars.steps", steps, "--training.eval_frequency", 1
+    (status, log), other = jobs.train_on_ranks(2, folder, *TRAIN, "--resume", *options)
+    assert (status, other) == (0, (0, "")), log
+    texts = (line for log in folder.glob("trained-*.txt") for line in log.read_text().splitlines())
+    return Counter(Counter(texts).values())
+
+
+def test_two_ranks_that_are_given_more_epochs_train_as_if_they_had_had_them(jobs, tmp_path):
+    for name in "raised", "unbroken":
+        (tmp_path / name).mkdir()
+        write_project(tmp_path / name)
+        edit(tmp_path / name / "code.py", "time, spacy", "time, spacy" + SPY)
+    assert train_on_two_ranks(jobs, tmp_path / "raised", 1) == {1: 26}
+    assert train_on_two_ranks(jobs, tmp_path / "raised", 3) == {3: 26}
+    assert train_on_two_ranks(jobs, tmp_path / "unbroken", 3) == {3: 26}
+    assert learned(tmp_path / "raised") == learned(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize("stages", [[(3, 0)], [(4, 8), (5, 0)]])
+def test_two_ranks_go_on_from_format_2_with_each_batch_once(jobs, tmp_path, stages):
+    """That run had 3 epochs, whose batches it mixed, and stopped after step 6 of 11."""
+    shutil.unpack_archive(ROOT / "tests/data/format-2.two-ranks.zip", tmp_path)
+    for epochs, steps in stages:
+        times = train_on_two_ranks(jobs, tmp_path, epochs, steps)
+    assert times == {epochs: 26}
 
 
 def test_vectors_may_move_but_not_change(jobs, tmp_path):
@@ -251,6 +273,69 @@ def test_drafts_are_removed_and_other_files_kept(jobs, project):
     assert not list(out.rglob("*.tmp")) and (out / "model-last/README.md").read_text() == "Mine."
 
 
+def test_a_run_is_replaced_only_on_request(jobs, project):
+    before = contents(project / "out")
+    message = jobs.train(project, *TRAIN, status=1)
+    assert "--resume" in message and "--overwrite" in message
+    assert "not allowed with" in jobs.train(project, *TRAIN, "--resume", "--overwrite", status=2)
+    assert contents(project / "out") == before
+    (project / "out/checkpoint.bin").unlink()
+    assert "has trained models" in jobs.train(project, *TRAIN, status=1)
+
+
+@pytest.mark.parametrize("has_checkpoint", [True, False])
+def test_overwriting_deletes_the_old_pipelines_files_and_no_others(jobs, project, has_checkpoint):
+    out = project / "out"
+    if not has_checkpoint:  # As after `spacy train`.
+        (out / "checkpoint.bin").unlink()
+    for model in "model-last", "model-best":
+        (out / model / "tagger/notes.txt").write_text(model)
+    edit(project / "config.cfg", ', "tagger", "lemmatizer"]', "]")
+    jobs.train(project, *TRAIN, "--overwrite", "--vars.steps", 1)
+    for model in "model-last", "model-best":
+        assert contents(out / model / "tagger") == {"notes.txt": model.encode()}
+        assert not (out / model / "lemmatizer").exists()
+        assert spacy.load(out / model).pipe_names == ["tok2vec"]
+
+
+def test_ctrl_c_says_how_to_go_on(jobs, trained, project):
+    job, deadline = jobs.start(project, *TRAIN, "--overwrite", PAUSE="3"), time.monotonic() + 120
+    while "Paused" not in jobs.output(job):
+        assert time.monotonic() < deadline, jobs.output(job)
+        time.sleep(0.01)
+    os.kill(job, signal.SIGINT)
+    status, log = jobs.finish(job)
+    assert status == 130 and "--resume in place of --overwrite" in log.splitlines()[-1]
+    assert "Resuming from step 3" in jobs.train(project, *TRAIN, "--resume")
+    assert saved_models(project / "out") == saved_models(trained() / "out")
+
+
+FULL_DISK = """
+import resource
+if limit := int(os.environ.get("LIMIT", 0)):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+"""
+
+
+@pytest.mark.parametrize(
+    ("ranks", "options", "limit", "path"),
+    [
+        (1, ["--overwrite"], 5000, "checkpoint.bin"),
+        (1, ["--resume", "--vars.steps", 4], 20000, "model-last"),  # The final save.
+        (2, ["--resume"], 20000, "model-last"),
+    ],
+)
+def test_a_failed_write_is_one_line_and_loses_nothing(jobs, tmp_path, ranks, options, limit, path):
+    write_project(tmp_path)
+    edit(tmp_path / "code.py", "time, spacy", "time, spacy" + FULL_DISK)
+    jobs.train_on_ranks(ranks, tmp_path, *TRAIN, "--vars.steps", 4)
+    before = contents(tmp_path / "out")
+    for status, log in jobs.train_on_ranks(ranks, tmp_path, *TRAIN, *options, LIMIT=str(limit)):
+        assert status == 1 and "Traceback" not in log and "Aborting" not in log
+        assert log.splitlines()[-1].endswith(f"error: Cannot write out/{path}: File too large")
+    assert contents(tmp_path / "out") == before
+
+
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_a_run_of_each_format_resumes(jobs, tmp_path, version):
     """Each archive has the project of its time, after `--vars.steps 4`. Keep them."""
@@ -285,10 +370,11 @@ def test_models_are_whole_after_each_system_call(tmp_path, monkeypatch, can_exch
     if not can_exchange:
         monkeypatch.setattr("torchinc._storage.folders._exchange", lambda *folders: False)
     out, states = tmp_path / "out", []
-    output.save_models(out, writer("old"), is_best=True)
+    out.mkdir()
+    output.save_models(out, writer("old"), True, inventory := output.Inventory())
     sys.setprofile(look)
     try:
-        output.save_models(out, writer("new"), is_best=True)
+        output.save_models(out, writer("new"), True, inventory)
     finally:
         sys.setprofile(None)
     old, new = ({"meta": text, "part/model": text} for text in (b"old", b"new"))

@@ -105,6 +105,16 @@ def interrupt():
     return before_update
 '''
 
+# To add to CODE. Each rank lists the texts that it trains on.
+SPY = """
+def update(nlp, examples, *, update=spacy.Language.update, **options):
+    with open(f"trained-{os.environ.get('RANK')}.txt", "a") as log:
+        log.writelines(f"{example.text}\\n" for example in examples)
+    return update(nlp, examples, **options)
+
+spacy.Language.update = update
+"""
+
 
 def make_docs(count, seed):
     """Most lemmas need a common edit tree, and some a tree that training alone comes across."""

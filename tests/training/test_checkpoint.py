@@ -73,7 +73,7 @@ def flipped(data):
         ({}, lambda data: data[:30], "cut short"),
         ({}, lambda data: b"", "not a torchinc checkpoint"),
         ({}, flipped, "damaged"),
-        ({}, lambda data: data.replace(b"point 2\n", b"point 3\n"), "format 3.*upgrade"),
+        ({}, lambda data: data.replace(b"point 3\n", b"point 4\n"), "format 4.*upgrade"),
         ({}, lambda data: resealed(data, lambda saved: saved.pop("extra")), "not valid"),
         ({"width": 8}, bytes, "dimension 'n.' is 8 in the data, and 6"),
         ({"dense": api.Relu}, bytes, "'relu' layer where the model has 'maxout'"),
@@ -120,4 +120,4 @@ def test_each_format_opens(version):
     assert optimizer.step == optimizer.last_score[0] == max(optimizer.nr_update.values()) == 7
     averages = b"".join(array.tobytes() for array in optimizer.averages.values())
     digest = hashlib.sha256(averages).hexdigest()[:16]
-    assert digest == {1: "d333eee5ea03bc6f", 2: "6b8d27a8f83bc358"}[version]
+    assert digest == {1: "d333eee5ea03bc6f", 2: "6b8d27a8f83bc358", 3: "655c8792db3ed444"}[version]

@@ -2,9 +2,10 @@
 
 import importlib
 import os
+import signal
 import sys
 import tempfile
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -12,19 +13,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ._environment import prepare_spacy
+from ._environment import add_precision, choose_precision, prepare_spacy
 
 _LINES_KEPT = 50
 
 
 def main(arguments: list[str], parser: ArgumentParser) -> None:
     parser.usage = (
-        "torchinc train CONFIG [--resume] [--profile FILE] [--timeout SECONDS] "
-        "[spacy train's options]"
+        "torchinc train CONFIG [--resume | --overwrite] [--precision P] [--profile FILE] "
+        "[--timeout SECONDS] [spacy train's options]"
     )
     parser.epilog = "For the other options, see: python -m spacy train --help"
     parser.allow_abbrev = False
-    parser.add_argument("--resume", action="store_true", help="go on from --output's checkpoint")
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--resume", action="store_true", help="go on from --output's checkpoint")
+    start.add_argument(
+        "--overwrite", action="store_true", help="delete --output's checkpoint and models"
+    )
+    add_precision(parser)
     parser.add_argument(
         "--profile", metavar="FILE", type=Path, help="write a page that charts ten of the steps"
     )
@@ -38,20 +44,19 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
     options, for_spacy = parser.parse_known_args(arguments)
     if not options.timeout > 0:
         parser.error(f"--timeout has to be above zero, got {options.timeout}")
+    choose_precision(options.precision, parser)
     prepare_spacy(parser)
     from .._spacy import patches
 
     # spaCy reads its own arguments, and then calls its `train`, which is where we come in.
-    train = partial(_train, parser, options.resume, options.profile, options.timeout)
+    train = partial(_train, parser, options)
     with patches.wrapped(train=train):
         importlib.import_module("spacy.cli").app(["train", *for_spacy], prog_name="torchinc")
 
 
 def _train(
     parser: ArgumentParser,
-    resume: bool,
-    profile: Path | None,
-    timeout: float,
+    ours: Namespace,
     spacy_train: Callable,
     config_path: Path,
     output_path: Path | None,
@@ -63,26 +68,40 @@ def _train(
     from .._spacy import training
     from ..distributed._group import leave
 
-    if resume and output_path is None:
+    if ours.resume and output_path is None:
         parser.error("--resume needs --output, the folder that has the checkpoint")
-    profile = profile if int(os.environ.get("RANK", 0)) == 0 else None
+    profile = ours.profile if int(os.environ.get("RANK", 0)) == 0 else None
     if profile is not None and (problem := _why_unwritable(profile, output_path)):
         parser.error(f"cannot write {profile}: {problem}")
     try:
-        distributed.init(gpu_id=use_gpu, timeout=timeout)
+        distributed.init(gpu_id=use_gpu, timeout=ours.timeout)
     except ValueError as error:
         parser.error(str(error))
     if use_gpu >= 0:
         use_gpu += int(os.environ.get("LOCAL_RANK", 0))
     is_first = distributed.rank() == 0
     output_path = output_path if is_first else None
-    with nullcontext() if is_first else _quiet_unless_failing():
-        try:
-            with training.Run(output_path, resume, profile).within_spacy():
-                spacy_train(config_path, output_path, use_gpu=use_gpu, **options)
-        except training.Refusal as error:
-            sys.exit(f"{parser.prog}: error: {error}")
+    run = training.Run(output_path, ours.resume, ours.overwrite, profile)
+    try:
+        with nullcontext() if is_first else _quiet_unless_failing(), run.within_spacy():
+            spacy_train(config_path, output_path, use_gpu=use_gpu, **options)
+    except (training.Refusal, training.WriteFailure) as error:
+        sys.exit(f"{parser.prog}: error: {error}")
+    except KeyboardInterrupt:
+        if is_first:
+            advice = _how_to_go_on(output_path, run.has_checkpoint, ours)
+            print(f"\nInterrupted. {advice}", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
     leave()
+
+
+def _how_to_go_on(output: Path | None, has_checkpoint: bool, ours: Namespace) -> str:
+    if output is None:
+        return "Nothing was saved: with --output, a run leaves a checkpoint to --resume from."
+    if not has_checkpoint:
+        return "Training had not begun, so there is nothing new to --resume: run the command again."
+    how = "with --resume in place of --overwrite" if ours.overwrite else "with --resume"
+    return f"To go on from the checkpoint in {output}, run the same command {how}."
 
 
 def _why_unwritable(page: Path, output: Path | None) -> str | None:

@@ -10,7 +10,7 @@ import importlib
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -18,7 +18,6 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from ..._storage import files
 from ...backends._seeding import fix_random_seed
 from ...checkpoint._snapshot import dumps, loads
 from ...distributed import (
@@ -32,21 +31,26 @@ from ...distributed import (
 from ...distributed._group import from_each_rank, from_first_rank
 from ..patches import wrapped
 from . import fingerprints, output, progress, settings
-from .batches import balanced, seed_step, with_own_randomness
+from .batches import in_whole_steps, seed_step, with_own_randomness
 from .fingerprints import Fingerprint
-from .output import CHECKPOINT, Refusal
+from .output import CHECKPOINT, Inventory, Refusal, WriteFailure
 from .profiled import Charting
 from .progress import Progress
 
-__all__ = ["Refusal", "Run"]
+__all__ = ["Refusal", "Run", "WriteFailure"]
 
 
 class Run:
     """`folder` and `profile`, the chart's path, are None on all ranks but the first."""
 
-    def __init__(self, folder: Path | None, resume: bool, profile: Path | None = None) -> None:
+    def __init__(
+        self, folder: Path | None, resume: bool, overwrite: bool, profile: Path | None = None
+    ) -> None:
         self._charting = None if profile is None else Charting(profile)
-        self._folder, self._resume = folder, resume
+        self._folder, self._resume, self._overwrite = folder, resume, overwrite
+        self.has_checkpoint = False  # Whether the folder has one of this run.
+        self._failure: WriteFailure | None = None
+        self._is_evaluated = False  # Whether spaCy has just been given an evaluation's results.
         self._step = self._averaged_step = self._last_done = -1
         self._is_best = False
         self._examples, self._batch_sizes, self._replayed_words = Fingerprint(), Fingerprint(), 0
@@ -60,13 +64,17 @@ class Run:
             if self._folder is not None:
                 try:
                     stack.enter_context(output.locked(self._folder))
-                    found = output.read_checkpoint(self._folder) if self._resume else None
+                    if self._resume:
+                        found = output.read_checkpoint(self._folder)
+                    elif not self._overwrite:
+                        output.check_unused(self._folder)
                 except Refusal as refusal:
                     found = refusal
             self._checkpoint = from_first_rank(found)
             if isinstance(self._checkpoint, Refusal):
                 raise self._checkpoint
             self._saved = None if self._checkpoint is None else Progress.read(self._checkpoint)
+            self.has_checkpoint = self._saved is not None
             with wrapped(
                 train_nlp=self._train,
                 create_train_batches=self._watch_training_data,
@@ -129,7 +137,8 @@ class Run:
             setup["objects"] = settings.of_objects(self._nlp, self._optimizer)
             fix_random_seed(seed)  # A reader may shuffle or augment.
             self._dev = {"dev": fingerprints.of_examples(self._dev_corpus(self._nlp))}
-        return Progress(seed, world_size(), eval_frequency, setup=from_first_rank(setup))
+        setup = from_first_rank(setup)
+        return Progress(seed, world_size(), eval_frequency, setup=setup, joined=[0, 0])
 
     def _check_setup(self, saved: Progress) -> None:
         problems = []
@@ -147,7 +156,9 @@ class Run:
 
     def _catch_up(self, saved: Progress, steps: Iterator[Any]) -> None:
         now = self._progress
-        self._progress, self._last_done = replace(saved, setup=now.setup), saved.step
+        # Only the first rank has the settings of a run of format 1.
+        joined = from_first_rank(progress.joined_epochs(saved, now))
+        self._progress, self._last_done = replace(saved, setup=now.setup, joined=joined), saved.step
         self._nlp.meta["performance"] = saved.performance
         for _ in islice(steps, saved.step + 1):
             pass
@@ -164,18 +175,36 @@ class Run:
     def _load(self) -> None:
         loads(self._checkpoint, self._nlp, self._optimizer, CHECKPOINT)
 
-    def _save_checkpoint(self) -> None:
-        if self._folder is not None:
-            data = dumps(self._nlp, self._optimizer, vars(self._progress))
-            files.write_bytes(self._folder / CHECKPOINT, data)
+    def _write(self, write: Callable[[Path], None]) -> None:
+        """Write to the folder, if this rank has it. After a failure, nothing more is written."""
+        if self._folder is not None and self._failure is None:
+            try:
+                write(self._folder)
+            except WriteFailure as failure:
+                self._failure = failure
+
+    def _stop_if_failed(self) -> None:
+        if failure := from_first_rank(self._failure):
+            raise failure
+
+    def _save_checkpoint(self, folder: Path) -> None:
+        output.save_checkpoint(folder, dumps(self._nlp, self._optimizer, self._progress.as_extra()))
+        self.has_checkpoint = True
 
     def _clean_output(self, spacy_clean: Callable, folder: Path | None) -> None:
         self._checkpoint = None  # It is as large as the weights and the optimizer's state.
-        if folder is not None:
-            output.tidy(folder)
-            if self._saved is None:
-                self._save_checkpoint()  # First, so that an older run's can't outlive its models.
-                output.remove_models(folder)
+        self._write(output.tidy)
+        if self._saved is None:
+            self._write(self._start_afresh)
+        self._stop_if_failed()
+
+    def _start_afresh(self, folder: Path) -> None:
+        earlier = Inventory()
+        with suppress(OSError, Refusal):
+            earlier = Progress.read((folder / CHECKPOINT).read_bytes()).inventory
+        self._progress.inventory = earlier if earlier.written else output.guess_inventory(folder)
+        self._save_checkpoint(folder)  # First, so that an older run's can't outlive its models.
+        output.remove_models(folder, self._progress.inventory)
 
     def _model_saver(self, create: Callable, callback: Callable | None) -> Callable:
         """spaCy calls `before_to_disk(nlp).to_disk(folder / "model-last")`."""
@@ -183,13 +212,18 @@ class Run:
 
         def save(nlp: Any, path: Path) -> None:
             is_best, self._is_best = self._is_best, False
-            output.save_models(path.parent, nlp.to_disk, is_best)
+            inventory = self._progress.inventory
+            self._write(lambda folder: output.save_models(folder, nlp.to_disk, is_best, inventory))
+            # After an evaluation, `_steps` is about to stop all ranks together.
+            is_final, self._is_evaluated = not self._is_evaluated, False
+            if self._failure is not None and is_final:
+                raise self._failure
 
         return lambda nlp: SimpleNamespace(to_disk=partial(save, before_to_disk(nlp)))
 
     def _batches(self, data: Iterable[Any], start_updating: Callable[[], None]) -> Iterator[Any]:
         seed, epoch = self._progress.seed, 0
-        items = balanced(with_own_randomness(data, seed), world_size())
+        items = in_whole_steps(with_own_randomness(data, seed), world_size(), self._progress.joined)
         for self._step, item in enumerate(synchronized(shard(items))):
             epoch, batch = item or (epoch, [])
             sizes = list(map(len, batch))
@@ -235,10 +269,12 @@ class Run:
             done.seen = self._seen()
             info.update(losses=dict(totals), words=done.words, seconds=done.seconds)
             self._is_best = is_best  # Kept from spaCy, which would delete the old best model first.
+            self._is_evaluated = True
             yield batch, info, False
             # By now the models are saved. After a kill before here, this step is taken again.
             done.step, done.performance = self._step, self._nlp.meta["performance"]
-            self._save_checkpoint()
+            self._write(self._save_checkpoint)
+            self._stop_if_failed()
 
 
 def _refuse(problems: list[str]) -> None:

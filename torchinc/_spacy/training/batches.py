@@ -1,8 +1,8 @@
 """Which batch each rank gets at each step, and with which random numbers."""
 
 import random
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
 from typing import Any
 
 import numpy
@@ -29,6 +29,34 @@ def with_own_randomness(items: Iterable[Any], seed: int) -> Iterator[Any]:
         yield item
         random.setstate(python_state)
         numpy.random.set_state(numpy_state)
+
+
+def in_whole_steps(
+    items: Iterable[tuple[int, list]], ranks: int, joined: Sequence[int] = (0, 0)
+) -> Iterator[tuple[int, list]]:
+    """Balance each epoch by itself, and fill up its last step with empty batches.
+
+    So an epoch's steps are the same however many epochs follow it.
+
+    joined: the first batches, up to this many steps and this many epochs, count as one epoch.
+    """
+    steps, epochs = joined
+
+    def part_of(numbered: tuple[int, tuple[int, list]]) -> int | None:
+        number, (epoch, _) = numbered
+        return None if number < steps * ranks and (epochs <= 0 or epoch < epochs) else epoch
+
+    for _, part in groupby(enumerate(items), part_of):
+        count = 0
+        for epoch, batch in balanced((item for _, item in part), ranks):
+            count += 1
+            yield epoch, batch
+        yield from [(epoch, [])] * (-count % ranks)
+
+
+def steps_balanced_up_to(step: int) -> int:
+    """How many steps' batches have been reordered, once this step of an epoch is done."""
+    return (step // _STEPS_BALANCED_TOGETHER + 1) * _STEPS_BALANCED_TOGETHER
 
 
 def balanced(items: Iterable[tuple[int, list]], ranks: int) -> Iterator[tuple[int, list]]:

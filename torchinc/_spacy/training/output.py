@@ -1,8 +1,11 @@
-"""A run's output folder: one job at a time, and never half a model."""
+"""A run's output folder: one job at a time, never half a model, and no loss of users' files."""
 
+import json
+import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -10,14 +13,36 @@ import filelock
 
 from ..._plumbing.warning import warn_caller
 from ..._storage import files, folders
+from ..._storage.attributes import copy_attributes, unless_refused
 
 CHECKPOINT = "checkpoint.bin"
 LAST, BEST = "model-last", "model-best"
 _LOCK = ".torchinc.lock"
+# What spaCy's own vocabulary, tokenizers and components write, each within its folder.
+_SPACYS_FILES = (
+    *("cfg", "model", "moves", "trees", "patterns", "patterns.jsonl", "kb", "kb/contents"),
+    *("kb/strings.json", "lookups", "lookups/lookups.bin", "lookups.bin", "strings.json"),
+    *("key2row", "vectors", "vectors.cfg", "pkuseg_model", "pkuseg_processors", "pyvi_model"),
+)
 
 
 class Refusal(Exception):
     """The run can't start, and has changed nothing."""
+
+
+class WriteFailure(BaseException):
+    """The run can't go on. After an `Exception`, spaCy would announce that it saves the model."""
+
+
+@dataclass
+class Inventory:
+    """What a run has put in its models' folders, by relative path. All else there is the user's.
+
+    The fields' names are part of the checkpoint's format.
+    """
+
+    written: list[str] = field(default_factory=list)  # By the pipeline, at any time.
+    copied: dict[str, int] = field(default_factory=dict)  # Users' files in BEST, and their times.
 
 
 @contextmanager
@@ -36,43 +61,124 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def check_unused(folder: Path) -> None:
+    if (folder / CHECKPOINT).exists():
+        raise Refusal(
+            f"{folder} has the checkpoint of an earlier run. Add --resume to go on from it, or "
+            "--overwrite to delete it and its models."
+        )
+    if any((model / "meta.json").exists() for model in _models(folder)):
+        raise Refusal(
+            f"{folder} has trained models, but no {CHECKPOINT} to --resume from. Train into "
+            "another folder, or use --overwrite to delete them."
+        )
+
+
+def _models(folder: Path) -> Iterator[Path]:
+    for name in LAST, BEST:
+        yield from (folder / name, folders.aside(folder / name))
+
+
 def read_checkpoint(folder: Path) -> bytes | None:
     try:
         return (folder / CHECKPOINT).read_bytes()
     except FileNotFoundError:
-        # Starting afresh is right for a restart after an early crash, but deletes any models.
-        if any(folder.glob("model-*")):
-            raise Refusal(f"{folder} has trained models, but no {CHECKPOINT}.") from None
+        check_unused(folder)  # If it is, this is a restart after an early crash.
         print(f"There is no checkpoint in {folder} yet, so this run starts afresh.")
         return None
     except OSError as error:
         raise Refusal(str(error)) from None
 
 
+def guess_inventory(folder: Path) -> Inventory:
+    """For models that no checkpoint lists. A name that spaCy doesn't use is the user's."""
+    names = set()
+    for model in _models(folder):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            components = json.loads((model / "meta.json").read_bytes())["components"]
+            parts = ["vocab", "tokenizer", *components]
+            within = [f"{part}/{name}" for part in parts for name in _SPACYS_FILES]
+            names |= {"meta.json", "config.cfg", *parts, *within} & {*folders.entries(model)}
+    return Inventory(sorted(names))
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # The error's own path is a draft's, unless a component has failed to read some file.
+        cause = error if isinstance(error, FileNotFoundError) else error.strerror or error
+        raise WriteFailure(f"Cannot write {path}: {cause}") from error
+
+
 def tidy(folder: Path) -> None:
     """Put right what a kill has left."""
-    files.remove_drafts(folder)
-    for model in folder / LAST, folder / BEST:
-        if folders.aside(model).exists() and not model.exists():
-            folders.aside(model).rename(model)
-        files.remove(folders.aside(model))
-        files.remove_drafts(model, recursive=True)
+    with _writing(folder):
+        files.remove_drafts(folder)
+        files.remove_drafts_of(Path(os.path.realpath(folder / CHECKPOINT)))
+        for name in LAST, BEST:
+            folders.recover(folder / name)
 
 
-def remove_models(folder: Path) -> None:
-    for name in BEST, LAST:
-        with suppress(FileNotFoundError):
-            files.remove((folder / name).rename(files.draft_beside(folder / name)))
+def save_checkpoint(folder: Path, data: bytes) -> None:
+    # As with the models, a hard link to it is a snapshot.
+    with _writing(folder / CHECKPOINT):
+        files.write_bytes(folder / CHECKPOINT, data, through_hard_links=False)
 
 
-def save_models(folder: Path, to_disk: Callable[[Path], None], is_best: bool) -> None:
-    def write_last(draft: Path) -> None:
-        to_disk(draft)
-        # spaCy saves over the old folder, and so keeps what users and loggers have put there.
-        for path in (folder / LAST).glob("*"):
-            if not (copy := draft / path.name).exists():
-                (shutil.copytree if path.is_dir() else shutil.copy2)(path, copy)
+def remove_models(folder: Path, inventory: Inventory) -> None:
+    for model in filter(Path.is_dir, (folder / BEST, folder / LAST)):
+        with _writing(model):
+            folders.replace(model, Path.mkdir, inventory.written)
 
-    folders.replace(folder / LAST, write_last)
-    if is_best:
-        folders.replace(folder / BEST, partial(shutil.copytree, folder / LAST))
+
+def save_models(
+    folder: Path, to_disk: Callable[[Path], None], is_best: bool, inventory: Inventory
+) -> None:
+    last, best = folder / LAST, folder / BEST
+    with _writing(last):
+        names = folders.replace(last, to_disk, inventory.written)
+    inventory.written = sorted({*inventory.written, *names})
+    if is_best and os.path.realpath(best) != os.path.realpath(last):
+        with _writing(best):
+            copy = partial(_copy_folder, last, best, {*names}, inventory.copied, "")
+            folders.replace(best, copy, inventory.written)
+
+
+def _copy_folder(
+    last: Path, best: Path, ours: Collection[str], copied: dict[str, int], name: str, draft: Path
+) -> None:
+    """As in spaCy, users' files in LAST go to BEST too. But none replaces one of theirs there."""
+    (draft / name).mkdir()
+    for child in os.listdir(last / name):
+        path = f"{name}/{child}" if name else child
+        source, present = last / path, best / path
+        with ExitStack() as stack:
+            if path not in ours:
+                stack.enter_context(unless_refused())  # It may be unreadable, or gone by now.
+                if not _is_wanted(source, present, copied.get(path)):
+                    continue
+            if folders.is_folder(source):
+                _copy_folder(last, best, ours, copied, path, draft)
+            elif source.is_symlink() or source.is_file():
+                shutil.copy2(source, draft / path, follow_symlinks=False)
+                _share_attributes(source, draft / path)
+                if path not in ours:
+                    copied[path] = (draft / path).lstat().st_mtime_ns
+    _share_attributes(last / name, draft / name)
+
+
+def _is_wanted(source: Path, present: Path, time_of_copy: int | None) -> bool:
+    if not os.path.lexists(present):
+        return True
+    if folders.is_folder(source):
+        return folders.is_folder(present)
+    return present.lstat().st_mtime_ns == time_of_copy != source.lstat().st_mtime_ns
+
+
+def _share_attributes(source: Path, copy: Path) -> None:
+    if not source.is_symlink():
+        with unless_refused():
+            shutil.copymode(source, copy)  # Even if the owner can't be the same.
+            copy_attributes(source, copy)

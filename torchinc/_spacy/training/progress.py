@@ -1,16 +1,18 @@
 """What a checkpoint holds of a run besides the models, and how a resumed run is checked by it."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ...checkpoint._snapshot import read_extra
 from . import settings
-from .output import CHECKPOINT, Refusal
+from .batches import steps_balanced_up_to
+from .output import CHECKPOINT, Inventory, Refusal
 
 _IN_FORMAT_1 = {
     *("seed", "ranks", "eval_frequency", "step"),
     *("scores", "words", "seconds", "performance"),
 }
+_ADDED_SINCE = {"setup", "seen", "joined", "inventory"}
 _KINDS_OF_DATA = {"train": "training", "dev": "evaluation"}
 
 
@@ -29,6 +31,9 @@ class Progress:
     # These are new in format 2.
     setup: dict[str, settings.Settings] = field(default_factory=dict)
     seen: list[dict[str, list[Any]]] = field(default_factory=list)  # Fingerprints, for each rank.
+    # And these in format 3.
+    joined: list[int] = field(default_factory=list)  # See `joined_epochs`.
+    inventory: Inventory = field(default_factory=Inventory)
 
     @classmethod
     def read(cls, checkpoint: bytes) -> "Progress":
@@ -36,9 +41,21 @@ class Progress:
             extra = read_extra(checkpoint, CHECKPOINT)
         except ValueError as error:
             raise Refusal(str(error)) from error
-        if not isinstance(extra, dict) or extra.keys() - {"setup", "seen"} != _IN_FORMAT_1:
+        if not isinstance(extra, dict) or extra.keys() - _ADDED_SINCE != _IN_FORMAT_1:
             raise Refusal(f"{CHECKPOINT} was not written by `torchinc train`.")
-        return cls(**extra)
+        return cls(**{**extra, "inventory": Inventory(**extra.get("inventory", {}))})
+
+    def as_extra(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def joined_epochs(saved: Progress, now: Progress) -> list[int]:
+    """The steps and the epochs within which the run has balanced batches across epochs.
+
+    Runs of formats 1 and 2 did, and their steps have to be replayed as they were taken.
+    """
+    config = (saved.setup or now.setup)["config"]
+    return saved.joined or [steps_balanced_up_to(saved.step), int(config["training.max_epochs"])]
 
 
 def other_layout(saved: Progress, now: Progress) -> list[str]:
@@ -65,9 +82,7 @@ def other_data(saved: Progress, now: Progress) -> list[str]:
             "is shorter, or training.max_steps, max_epochs or patience is too low.",
             *(_describe(keys, saved, now) or problems),
         ]
-    # Batches are balanced over the ranks in windows, of which another epoch fills up the last.
-    if not (saved.ranks > 1 and "training.max_epochs" in _changed(saved, now)):
-        problems = problems or _other_batches(saved, now)
+    problems = problems or _other_batches(saved, now)
     if problems:
         keys = [key for key in _changed(saved, now) if key not in settings.STOPPING]
         problems += _describe(keys, saved, now)
