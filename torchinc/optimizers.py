@@ -1,5 +1,6 @@
 """SGD, Adam and RAdam, with clipping, weight decay and averaged weights."""
 
+import copy
 import math
 import numbers
 import warnings
@@ -59,6 +60,7 @@ class Optimizer:
         "L2",
         "L2_is_weight_decay",
         "_last_score",
+        "_restored_keys",
         "_step",
         "averages",
         "b1",
@@ -176,6 +178,8 @@ class Optimizer:
         results = [(weights, gradient) for _, weights, gradient in parameters]
         places = [place for place, (_, gradient) in enumerate(results) if 0 not in gradient.shape]
         keys = [parameters[place][0] for place in places]
+        if getattr(self, "_restored_keys", None):
+            self._inherit_state(keys)
         arrays = [array for place in places for array in self._arrays_of(*parameters[place])]
         size = len(arrays) // max(len(places), 1)
 
@@ -271,17 +275,33 @@ class Optimizer:
             updates.add_scaled_(W, mom1, -rate)
 
     def __getstate__(self) -> dict[str, Any]:
-        return _identity.get_state(self)
+        state = _identity.get_state(self)
+        state.pop("_restored_keys", None)
+        return state
 
     def __setstate__(self, state: Any) -> None:
         self._step, self._last_score = 0, None  # Which stock thinc's pickles lack.
         renumbering = _identity.set_state(self, state, obsolete=("_radam_buffer",))
         if renumbering is not None:
             renumbering.follow(self._move_state)
+        self._restored_keys = set(self.nr_update)  # Those that haven't been updated since.
+
+    def _all_state(self) -> tuple[dict[Any, Any], ...]:
+        return self.mom1, self.mom2, self.averages or {}, self.nr_update, self.last_seen
+
+    def _inherit_state(self, keys: list[KeyT]) -> None:
+        """A model that was restored apart from this optimizer may have been given a new id."""
+        for key in keys:
+            if isinstance(key, tuple) and key and key not in self.nr_update:
+                formers = ((old_id, *key[1:]) for old_id in _identity.former_ids(key[0]))
+                former = next(filter(self._restored_keys.__contains__, formers), None)
+                for table in self._all_state():
+                    if former in table:
+                        table[key] = copy.deepcopy(table[former])
+        self._restored_keys.difference_update(keys)
 
     def _move_state(self, old_id: int, new_id: int) -> None:
-        table: dict[Any, Any]
-        for table in self.mom1, self.mom2, self.averages or {}, self.nr_update, self.last_seen:
+        for table in self._all_state():
             for key in [key for key in table if isinstance(key, tuple) and key[0] == old_id]:
                 table[(new_id, *key[1:])] = table.pop(key)
 

@@ -94,8 +94,9 @@ def test_it_opens_and_gives_what_it_gave(function, arguments, result):
     assert_same(globals()[function](*pickle.loads(arguments)), pickle.loads(result))
 
 
-def test_there_is_a_file():
-    assert (DATA / "10.0.0.1.pickles.gz").exists()
+@pytest.mark.parametrize("release", ["10.0.0.1", "10.0.0.2"])
+def test_there_is_a_file(release):
+    assert (DATA / f"{release}.pickles.gz").exists()
 
 
 def test_functions_of_xp_that_were_pickled():

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy
 import pytest
 import thinc.api
+import torch
 from helpers import assert_same, rand
 from hypothesis import given
 from hypothesis import strategies as st
@@ -108,6 +109,23 @@ def test_model_and_optimizer_pickled_apart_still_match():
     gc.collect()
     model, optimizer = map(pickle.loads, saved)
     assert (model.id, "W") in optimizer.mom1
+
+
+@pytest.mark.parametrize("restore", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_model_and_an_optimizer_restored_apart_go_on_as_the_originals_do(restore):
+    def step(model, optimizer, scale):
+        Y, backprop = model.begin_update(X)
+        backprop(Y * scale)
+        model.finish_update(optimizer)
+        with model.use_params(optimizer.averages):
+            return Y, model.predict(X)
+
+    model = chain(Linear(2, 3), api.PyTorchWrapper(torch.nn.Linear(2, 2))).initialize()
+    optimizer, X = api.Adam(0.1), rand(4, 3)
+    step(model, optimizer, 1)
+    twins = restore(model), restore(optimizer)
+    for scale in -0.1, 0.5:
+        assert_same(step(*twins, scale), step(model, optimizer, scale))
 
 
 def test_blocks_restore_their_state_after_an_error():

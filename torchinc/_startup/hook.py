@@ -94,7 +94,8 @@ class _ThincImporter:
         return alias
 
     def _find_elsewhere(self, package: str) -> ModuleSpec | None:
-        finders = (each for each in sys.meta_path if each is not self)
+        # Two threads that unpickle at once may each have installed an importer.
+        finders = (each for each in sys.meta_path if not isinstance(each, _ThincImporter))
         specs = (each.find_spec(package, None) for each in finders if hasattr(each, "find_spec"))
         return next((spec for spec in specs if spec and spec.submodule_search_locations), None)
 
@@ -140,3 +141,4 @@ class _SpacyLoader:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         importlib.import_module("torchinc._spacy").activate()
+        importlib.import_module("torchinc._spacy.pickles").register()

@@ -39,6 +39,11 @@ def claim_counted(owner: Any, count: int) -> int:
     return claim(owner, count + ID_RANGE if stock_module("thinc.model") else count)
 
 
+def former_ids(id_: Any) -> tuple[int, ...]:
+    """Those that this id's owner had before it was deep-copied or unpickled, the latest first."""
+    return getattr(_owners.get(id_), "_former_ids", ())
+
+
 class Renumbering:
     """The ids that changed during one unpickling or deep copy.
 
@@ -57,6 +62,7 @@ class Renumbering:
     def reclaim(self, owner: Any, old_id: int) -> int:
         new_id = claim(owner, old_id)
         if new_id != old_id:
+            owner._former_ids = (old_id, *getattr(owner, "_former_ids", ()))
             self._changes.append((old_id, new_id))
             for follower in self._followers:
                 follower(old_id, new_id)

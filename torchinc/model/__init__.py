@@ -8,12 +8,12 @@ from functools import partial
 from html import escape
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, SupportsIndex, TypeVar
 
 from .._arrays.bridge import Array
 from .._arrays.jax_arrays import is_jax_array
 from .._plumbing.undoing import Swap, swapped
-from .._startup import _incidental
+from .._startup import _incidental, hook, pickles
 from .._storage import files
 from ..backends import NumpyOps, Ops, ParamServer, _identity, get_current_ops
 from ..backends._devices import gpu_ops
@@ -43,6 +43,7 @@ OutT = TypeVar("OutT")
 SelfT = TypeVar("SelfT", bound="Model")
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+_UNDER_HOOK = "_under_hook"  # A key of the pickled state.
 
 
 def empty_init(model: "Model", *args: Any, **kwargs: Any) -> "Model":
@@ -200,14 +201,17 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
         picture = _diagram.draw([("", _outline.Outliner(self).outline(self))])
         return f"<div><code>{escape(repr(self))}</code><br>{picture}</div>"
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return pickles.with_hook_first(super().__reduce_ex__(protocol))
+
     def __getstate__(self) -> dict[str, Any]:
-        return _identity.get_state(self)
+        return _identity.get_state(self) | ({_UNDER_HOOK: True} if hook.is_active() else {})
 
     def __setstate__(self, state: Any) -> None:
-        renumbering = _identity.set_state(self, state)
+        renumbering = _identity.set_state(self, state, obsolete=(_UNDER_HOOK,))
+        pickles.check_forward(self._func, self.name, was_under_hook=_UNDER_HOOK in state)
         new_id = _identity.restored_id(self, renumbering)
         if new_id != self.id:
-            self._former_ids = (self.id, *getattr(self, "_former_ids", ()))
             self._params, self.id = self._params._renumbered(self.id, new_id), new_id
 
     def to_gpu(self, gpu_id: int) -> None:
