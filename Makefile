@@ -5,7 +5,7 @@ PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
 record = $(if $(RECORD),.ci/record.py $(1))
 pytest = TORCHINC=0 OMP_NUM_THREADS=1 $(BIN)/python $(call record,$(1)) -m pytest -q -n auto --dist loadfile
 
-.PHONY: demo test test-slow test-gpu test-plugins test-export test-servers test-versions lint upstream installs matrix bench
+.PHONY: demo test test-slow test-transformers test-gpu test-plugins test-export test-servers test-versions lint upstream installs matrix bench
 
 demo: $(BIN)/torchinc
 	TORCHINC=1 $(BIN)/python examples/spacy_demo.py
@@ -15,6 +15,9 @@ test: $(BIN)/torchinc
 
 test-slow: $(BIN)/torchinc
 	$(call pytest,slow-tests) -m slow
+
+test-transformers: $(BIN)/torchinc
+	BASE=$(BIN)/python .ci/environments transformers
 
 # It needs only torchinc, pytest and hypothesis. Name another Python with PYTHON=...
 test-gpu:

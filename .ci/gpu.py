@@ -38,7 +38,9 @@ class Check(NamedTuple):
 
 
 SPACY = "spacy", "thinc", "en_core_web_sm"
+PLUGINS = "spacy", "thinc", "spacy_transformers", "spacy_curated_transformers"
 CHECKS = [  # The longest first.
+    Check("Small transformers", "transformer_pipelines/test_regrouping.py", "device_", PLUGINS),
     Check(
         "spaCy's annotations",
         "spacy/test_spacy.py",
@@ -64,6 +66,14 @@ CHECKS = [  # The longest first.
     Check("Profiler's device times", "devices/test_tools.py", "device_times"),
     Check("Mixed precision", "devices/test_tools.py", "mixed_precision"),
 ]
+# Each script, and the packages of which it needs one.
+BENCHMARKS = {
+    "Benchmarks": ("benchmarks/device.py", ("torch",)),
+    "Transformer benchmarks": (
+        "benchmarks/transformer_device.py",
+        ("en_core_web_trf", "spacy_transformers"),
+    ),
+}
 # In a child, so that this process holds no GPU and survives whatever the driver does.
 DESCRIBE_DEVICE = """
 import json, platform, sys, torch
@@ -119,6 +129,17 @@ class Run:
         print(f"{check.name}: {result['outcome']}", flush=True)
         return result
 
+    def benchmark(self, name, arguments, any_of, deadline):
+        """The step's result, and the rows that it measured."""
+        if not any(map(find_spec, any_of)):
+            return {"outcome": "not run", "reason": f"needs {' or '.join(any_of)}"}, []
+        timings = self.folder / f"{name}.json"
+        result = self.step(name, [*arguments, "--json", timings], deadline)
+        rows = json.loads(timings.read_text()) if timings.exists() else []
+        if result["outcome"] == "passed" and not rows:
+            result |= {"outcome": "not run", "reason": "needs a pipeline"}
+        return result, rows
+
 
 def stop(child):
     """An interrupt comes first, so that pytest reports what it has done."""
@@ -164,7 +185,8 @@ def print_summary(result, path):
         details = "; ".join(filter(None, (counts, step.get("reason"))))
         print(f"  {name:<26}{step['outcome']:<13}{step.get('seconds', 0):>4} s  {details}".rstrip())
     for row in result["benchmarks"]:
-        print(f"  {row['workload']}: {row['ratio']:.2f} times as fast as {row['baseline']}")
+        better = "fast" if "seconds" in row else "small"
+        print(f"  {row['workload']}: {row['ratio']:.2f} times as {better} as {row['baseline']}")
     print(f"It took {result['seconds']} s. The results are in {path.relative_to(ROOT)}")
 
 
@@ -194,17 +216,18 @@ def main():
         with ThreadPoolExecutor(args.jobs) as pool:
             done = pool.map(run.check, CHECKS, [start + SHARE_FOR_CHECKS * seconds] * len(CHECKS))
             steps = {check.name: result for check, result in zip(CHECKS, done)}
-        timings = run.folder / "timings.json"
-        benchmark = ["benchmarks/device.py", device["name"], "--json", timings]
-        benchmark += ["--corpus", args.corpus.resolve()] if args.corpus else []
-        steps["Benchmarks"] = run.step("Benchmarks", benchmark, start + seconds)
+        options = [device["name"], *(["--corpus", args.corpus.resolve()] if args.corpus else [])]
+        rows = []
+        for name, (script, any_of) in BENCHMARKS.items():
+            steps[name], found = run.benchmark(name, [script, *options], any_of, start + seconds)
+            rows += found
         result = record.summary("gpu", *run.folder.glob("*.xml")) | {
             "commit": record.commit(),
             "source": source_digest(),
             "device": device,
             "system": f"{platform.platform()}, {os.cpu_count()} cores",
             "steps": steps,
-            "benchmarks": json.loads(timings.read_text()) if timings.exists() else [],
+            "benchmarks": rows,
             "seconds": round(time.monotonic() - start),
         }
     home = "build" if device["name"].startswith("sim") else ".ci"

@@ -1,46 +1,78 @@
-"""Transformer pipelines, each in a child process under the hook."""
+"""Published transformers, each in a child process. The small random ones run in CI."""
 
 import pickle
 
 import numpy
 import pytest
-from helpers import PROGRAMS, run_code
+from helpers import PROGRAMS, assert_same, run_code
 
-ANNOTATE = f"""
-import pickle, spacy, sys
+SAVE = """
+parameters = next(node for node in model.walk() if node.shims).shims[0]._model.parameters()
+gradients = [to_numpy(each.grad.flatten()[::97]) for each in parameters if each.grad is not None]
+with open("results", "wb") as file:
+    pickle.dump((tokens, numpy.concatenate(states), gradients), file)
+"""
+PREPARE = f"""
+import numpy, pickle, spacy, sys, torch
 sys.path.append({str(PROGRAMS)!r})
 from spacy_jobs import texts
-from thinc.api import to_numpy
-docs = spacy.load("en_core_web_trf").pipe([*texts(), "a"])
-results = [
-    (
-        [(t.tag_, t.head.i, t.dep_, t.lemma_, t.ent_iob_, t.ent_type_) for t in doc],
-        to_numpy(doc._.trf_data.last_hidden_layer_state.dataXd),
-    )
-    for doc in docs
-]
-with open("results", "wb") as file:
-    pickle.dump(results, file)
+from thinc.api import Ragged, get_current_ops, to_numpy
+
+texts, ops, chance = [*texts(), "", "a"], get_current_ops(), numpy.random.default_rng(0)
+few = [" ".join(text.split()[:size]) for text, size in zip(texts, (70, 2, 30, 5, 9, 3))]
+
+def without_dropout(model):
+    for module in next(node for node in model.walk() if node.shims).shims[0]._model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+    return model
+
+def noise(*shape):
+    return ops.asarray(chance.normal(size=shape).astype("float32"))
+"""
+CURATED = """
+nlp = spacy.load("en_core_web_trf")
+docs = list(nlp.pipe(texts))
+tokens = [(t.tag_, t.head.i, t.dep_, t.lemma_, t.ent_iob_, t.ent_type_) for d in docs for t in d]
+states = [to_numpy(doc._.trf_data.last_hidden_layer_state.dataXd) for doc in docs]
+model = without_dropout(nlp.get_pipe("transformer").model)
+Y, backprop = model.begin_update(list(map(nlp.make_doc, few)))
+backprop([[Ragged(noise(*y.dataXd.shape), y.lengths) for y in layers] for layers in Y.all_outputs])
+"""
+DISTILBERT = """
+nlp = spacy.blank("en")
+nlp.add_pipe("transformer", config={"model": {"name": "distilbert/distilbert-base-uncased"}})
+nlp.initialize()
+data = [doc._.trf_data for doc in nlp.pipe(texts) if len(doc)]
+tokens = [piece for each in data for span in each.wordpieces.strings for piece in span]
+states = [to_numpy(each.tensors[0])[each.wordpieces.attention_mask > 0] for each in data]
+model = without_dropout(nlp.get_pipe("transformer").model)
+Y, backprop = model.begin_update(list(map(nlp.make_doc, few)))
+mask = ops.asarray(Y.wordpieces.attention_mask[..., None])
+backprop(Y.unsplit_by_doc([[noise(*Y.tensors[0].shape) * mask]]))
 """
 
 
-def annotations(folder, **options):
-    run_code(ANNOTATE, cwd=folder, timeout=900, **options)
-    tokens, states = zip(*pickle.loads((folder / "results").read_bytes()))
-    return [token for doc in tokens for token in doc], numpy.concatenate(states)
+def results(code, folder, **options):
+    run_code(PREPARE + code + SAVE, cwd=folder, timeout=900, **options)
+    return pickle.loads((folder / "results").read_bytes())
 
 
-@pytest.fixture(scope="module")
-def on_thinc(tmp_path_factory):
-    return annotations(tmp_path_factory.mktemp("thinc"))
+@pytest.fixture(scope="module", params=[CURATED, DISTILBERT], ids=["en_core_web_trf", "distilbert"])
+def on_thinc(request, tmp_path_factory):
+    return request.param, results(request.param, tmp_path_factory.mktemp("thinc"))
 
 
-@pytest.mark.parametrize("device", ["", "cpu"], ids=["numpy", "torch"])
-def test_en_core_web_trf(tmp_path, on_thinc, device):
-    tokens, states = annotations(tmp_path, hook="1", device=device)
+@pytest.mark.parametrize("device", ["", "sim"], ids=["numpy", "sim"])
+def test_annotations_states_and_gradients(tmp_path, on_thinc, device):
+    code, expected = on_thinc
+    tokens, states, gradients = results(code, tmp_path, hook="1", device=device)
     assert len(tokens) > 2000
-    assert tokens == on_thinc[0]
-    numpy.testing.assert_allclose(states, on_thinc[1], rtol=0, atol=1e-4)
+    assert tokens == expected[0]
+    numpy.testing.assert_allclose(states, expected[1], rtol=0, atol=1e-4)
+    largest = max(abs(gradient).max() for gradient in expected[2])
+    assert largest > 1
+    assert_same(gradients, expected[2], atol=1e-5 * largest)
 
 
 TRAIN = """

@@ -78,9 +78,8 @@ def pipeline(plugin, architecture, variant):
         tokenizer = tiny.letter_tokenizer(**TOKENIZER_OPTIONS.get(variant, {}))
         model = nlp.get_pipe("transformer").model
         model.attrs["set_transformer"](model, HFObjects(tokenizer, module, None))
-    return (
-        nlp if "head" in MODULE_OPTIONS.get(variant, ()) else edit(tiny.initialized(nlp), variant)
-    )
+    has_head = "head" in MODULE_OPTIONS.get(variant, ())  # No listener can read those.
+    return nlp if has_head else edit(tiny.initialized(nlp), variant)
 
 
 def on_host(value):

@@ -46,10 +46,21 @@ def _info() -> dict[str, str]:
         "devices": ", ".join(devices),
         "backend": os.environ.get("TORCHINC_DEVICE") or "numpy (TORCHINC_DEVICE is not set)",
         "threads": count.explanation(),
+        "precision": _precision(),
         "hook": state,
         "parser": _parser_steps(),
         "spans": _transformer_spans(),
     }
+
+
+def _precision() -> str:
+    from ..backends._devices import get_torch_default_device
+    from ..shims._dense import describe
+
+    try:
+        return describe(get_torch_default_device())
+    except ValueError as error:  # A bad setting is one of the things that info is run to find.
+        return str(error)
 
 
 def _parser_steps() -> str:
@@ -63,6 +74,8 @@ def _parser_steps() -> str:
         version = _installed_version("spacy")
         reason = patches.why_switched_off() or patches.why_unknown_version(version)
         when = ", once the hook is active"
+        if not patches.is_known(version):
+            when += f", if they agree with spaCy {version}'s on a probe"
     return f"spaCy's steps, as {reason}" if reason else f"torchinc's steps{when}"
 
 
