@@ -45,7 +45,7 @@ def _parts(alike: list[nn.Module], prefix: str, depth: int) -> Iterator[Part | R
     """The parts of modules that have one structure."""
     if depth >= _MAX_DEPTH:
         return
-    members = [
+    members: list[tuple[str, list[Any]]] = [
         (prefix + printable(name), [each._modules[name] for each in alike])
         for name, child in alike[0]._modules.items()
         if child is not None

@@ -89,7 +89,7 @@ class _Hooks:
 
     def _watch_backward(self, outputs: Any, first_step: int, cost: Cost) -> None:
         waiting = [each.grad_fn for each in iterate_recursive(torch.is_tensor, outputs)]
-        seen = set()
+        seen: set[Any] = set()
         while waiting:
             step = waiting.pop()
             # A step with no inputs adds to a parameter's gradient, and outlives this call.

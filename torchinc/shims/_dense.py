@@ -86,7 +86,9 @@ def _gains_from_onednn(module: nn.Module, inputs: ArgsKwargs) -> bool:
     if rows < dense.MIN_ROWS or narrows_float32():
         return False
     parts, records = list(module.modules()), torch.is_grad_enabled()
-    weights = (each._parameters.get("weight") for each in parts if isinstance(each, nn.Linear))
+    layers = (each for each in parts if isinstance(each, nn.Linear))
+    # Not `.weight`, which a parametrization would compute.
+    weights: list[Any] = [layer._parameters.get("weight") for layer in layers]
     has_large_layer = any(_is_plain(W) and dense.suits_onednn(rows, W, records) for W in weights)
     return has_large_layer and not any(map(_has_own_kernels, parts))
 
@@ -154,7 +156,7 @@ class _Products(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         if func is F.linear and len(args) >= 2 and kwargs.keys() <= {"bias"}:
-            X, W, b = *args[:2], args[2] if len(args) > 2 else kwargs.get("bias")
+            X, W, b = args[0], args[1], args[2] if len(args) > 2 else kwargs.get("bias")
             given = (X, W) if b is None else (X, W, b)
             # A call whose shapes don't fit is left to torch, for its error.
             if _may_replace(*given) and _fit(X, W, b):
