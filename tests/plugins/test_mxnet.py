@@ -1,7 +1,7 @@
 import mxnet
 import numpy
 import pytest
-from helpers import assert_same, assert_train_alike, rand
+from helpers import assert_checkpoint_has_gradients, assert_same, assert_train_alike, rand
 from layouts import LAYOUTS
 
 from torchinc import api
@@ -50,3 +50,10 @@ def test_saving_copying_and_moving():
 def test_torch_ops_refuses_mxnets_numpy():
     with pytest.raises(ImportError, match=r"numpy 2\.1 and later, not of 1\."):
         api.TorchOps("cpu")
+
+
+def test_a_checkpoint_has_the_gradients_so_far(tmp_path):
+    layers = [mxnet.gluon.nn.Dense(2, in_units=3) for _ in range(2)]
+    for layer in layers:
+        layer.initialize()
+    assert_checkpoint_has_gradients(*map(api.MXNetWrapper, layers), tmp_path / "saved")

@@ -5,7 +5,7 @@ import os
 import numpy
 import pytest
 import tensorflow as tf
-from helpers import assert_same, assert_train_alike, rand, run_code
+from helpers import assert_checkpoint_has_gradients, assert_same, assert_train_alike, rand, run_code
 from layouts import LAYOUTS
 
 from torchinc import api
@@ -132,3 +132,8 @@ def test_bytes_are_exchanged_with_stock_thinc(tmp_path, monkeypatch, way):
     run_code(ON_STOCK_THINC.format(way), cwd=tmp_path)
     model.from_disk(tmp_path / "model")
     assert_same(model.predict(numpy.eye(3, dtype="float32")), numpy.load(tmp_path / "outputs.npy"))
+
+
+def test_a_checkpoint_has_the_gradients_so_far(tmp_path):
+    models = (api.TensorFlowWrapper(sequential()) for _ in range(2))
+    assert_checkpoint_has_gradients(*models, tmp_path / "saved")

@@ -9,7 +9,8 @@ import numpy
 import pytest
 from numpy.testing import assert_allclose
 
-from torchinc.api import Adam, Padded, Ragged
+from torchinc.api import SGD, Adam, Padded, Ragged
+from torchinc.checkpoint import load_checkpoint, save_checkpoint
 
 ROOT = Path(__file__).parents[2]
 SUPPORT, PROGRAMS = ROOT / "tests/support", ROOT / "tests/programs"
@@ -96,6 +97,18 @@ def run(*arguments, hook=None, device="", cwd=None, python=sys.executable, statu
 
 def run_code(code, **options):
     return run("-c", textwrap.dedent(code), **options)
+
+
+def assert_checkpoint_has_gradients(model, fresh, path):
+    """Two models of one kind, from width 3 to 2. The first is saved between two backward passes."""
+    X, dY, optimizer = rand(4, 3), rand(4, 2), SGD(0.1, grad_clip=0)
+    model.begin_update(X)[1](dY)
+    save_checkpoint(path, model, optimizer)
+    load_checkpoint(path, fresh, optimizer)
+    for each in model, fresh:
+        each.begin_update(X)[1](dY)
+        each.finish_update(optimizer)
+    assert_same(fresh.predict(X), model.predict(X))
 
 
 def assert_train_alike(*models):

@@ -34,7 +34,7 @@ def _reduce_pipeline(nlp: Any, protocol: int) -> Any:
     return with_hook_first(object.__reduce_ex__(nlp, protocol))
 
 
-def _register_class(cls: type) -> None:
+def _register_class(cls: type[Any]) -> None:
     if cls not in copyreg.dispatch_table:
         copyreg.pickle(cls, _reduce_component)
     for subclass in cls.__subclasses__():

@@ -8,7 +8,8 @@ from .._arrays.bridge import is_array, to_numpy
 from .._storage.decoding import pack, unpack
 from ..types._nested import convert_recursive
 
-# 2 adds "components", and more to what `torchinc train` keeps in "extra". 3 adds more to that.
+# 2 adds "components", and more to what `torchinc train` keeps in "extra". 3 adds more to that,
+# and the gradients of Keras models and MXNet blocks.
 VERSION = 3
 _HEADER = re.compile(rb"torchinc checkpoint (\d{1,9})\n(.{32})", re.DOTALL)
 

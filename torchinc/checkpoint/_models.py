@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from .._arrays.bridge import as_tensor
+from ..backends._foreign import xp2mxnet, xp2tensorflow
 from ..model import _loading
 from ..model._collect import labels_of, models_of, nodes_of, shims_of
-from ..shims import PyTorchShim
+from ..shims import MXNetShim, PyTorchShim, TensorFlowShim
 
 
 def capture(model: Any) -> dict[str, Any]:
@@ -37,6 +38,8 @@ def _capture_node(node: Any) -> dict[str, Any]:
 
 
 def _capture_shim(shim: Any) -> dict[str, Any] | None:
+    if isinstance(shim, TensorFlowShim | MXNetShim):
+        return {"pending": _pending_gradients(shim)}
     if not isinstance(shim, PyTorchShim):
         return None
     named = [(name, p.grad) for name, p in shim._model.named_parameters() if p.grad is not None]
@@ -45,6 +48,23 @@ def _capture_shim(shim: Any) -> dict[str, Any] | None:
         "gradients": {name: _unless_zero(gradient.to_dense()) for name, gradient in named},
         "scaler": [scaler._scale.item(), scaler._growth_tracker.item(), scaler.found_inf],
     }
+
+
+def _pending_gradients(shim: TensorFlowShim | MXNetShim) -> list[Any]:
+    """Those accumulated since the last update, one for each trainable weight. Or none at all."""
+    if isinstance(shim, TensorFlowShim):
+        return [gradient.numpy() for gradient in shim.gradients or ()]
+    gradients = [each.grad().asnumpy() for each in shim._trainable()]
+    return gradients if any(gradient.any() for gradient in gradients) else []
+
+
+def _restore_pending(shim: TensorFlowShim | MXNetShim, gradients: list[Any]) -> None:
+    if isinstance(shim, TensorFlowShim):
+        shim.gradients = list(map(xp2tensorflow, gradients)) or None
+        return
+    for at, parameter in enumerate(shim._trainable()):
+        parameter.grad_req = "add"  # Now, as a change of it clears the gradient.
+        parameter.grad()[:] = xp2mxnet(gradients[at]) if gradients else 0
 
 
 def restore(model: Any, saved: dict[str, Any], undo: ExitStack) -> None:
@@ -84,6 +104,8 @@ def _restore_node(node: Any, state: dict[str, Any]) -> None:
 
 
 def _restore_shim(shim: Any, state: Any) -> None:
+    if "pending" in state:
+        return _restore_pending(shim, state["pending"])
     gradients = state["gradients"]
     for name, parameter in shim._model.named_parameters():
         parameter.grad = torch.zeros_like(parameter) if name in gradients else None
