@@ -8,6 +8,7 @@ import numpy
 import torch
 from torch import Tensor
 
+from .._arrays import jax_arrays
 from .._arrays.array import DeviceArray
 from .._arrays.bridge import (
     Array,
@@ -183,7 +184,7 @@ class Boundary:
 
 class _JaxBoundary(Boundary):
     def tensor(self, array: Any) -> Tensor:
-        return super().tensor(torch.from_dlpack(array) if is_jax_array(array) else array)
+        return super().tensor(jax_arrays.readable(array) if is_jax_array(array) else array)
 
 
 class _Editing:

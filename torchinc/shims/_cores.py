@@ -53,14 +53,20 @@ def _largest_operator(module: Any, inputs: Any) -> int | None:
     if not all(map(_is_plain, weights)):
         return None
     largest = max(map(Tensor.numel, weights), default=0)
-    return max(max(_rows(X) * largest, X.numel() * PRODUCTS_PER_VALUE) for X in tensors)
+    return max(max(_rows_or_cells(X) * largest, X.numel() * PRODUCTS_PER_VALUE) for X in tensors)
 
 
 def _is_plain(tensor: Tensor) -> bool:
     return tensor.is_cpu and not (tensor.is_nested or nn.parameter.is_lazy(tensor))
 
 
-def _rows(X: Tensor) -> int:
-    """Each id is a row. So is each of an image's values, as its channels may be any axis."""
-    is_vectors = X.is_floating_point() and 1 <= X.ndim <= 3
-    return X.numel() // max(X.shape[-1], 1) if is_vectors else X.numel()
+def _rows_or_cells(X: Tensor) -> int:
+    """An image's channels may be any of its axes, so each of its values counts as a row."""
+    return X.numel() if X.ndim > 3 and X.is_floating_point() else rows_in(X)
+
+
+def rows_in(X: Tensor) -> int:
+    """A guess at how many rows a module's dense layers get: one for each vector, or for each id."""
+    if X.is_nested or X.dtype is torch.bool:  # A mask may have a value for each pair.
+        return 0
+    return X.shape[:-1].numel() if X.is_floating_point() else X.numel()

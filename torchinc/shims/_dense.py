@@ -20,6 +20,7 @@ from ..kernels import dense, hardware
 from ..kernels.precision import narrows_float32, recast
 from ..types import ArgsKwargs
 from ..types._nested import iterate_recursive
+from ._cores import rows_in
 
 # Bare `matmul` is left out: modules also use it for what needs every bit, such as rotary positions.
 _OTHER_PRODUCTS = {torch.addmm, F.conv1d, F.conv2d, F.conv3d, F.multi_head_attention_forward}
@@ -82,7 +83,7 @@ def _gains_from_onednn(module: nn.Module, inputs: ArgsKwargs) -> bool:
     if not hardware.prefers_onednn() or torch.compiler.is_compiling():
         return False
     tensors = iterate_recursive(torch.is_tensor, inputs)
-    rows = max(map(_rows_of, tensors), default=0)
+    rows = max(map(rows_in, tensors), default=0)
     if rows < dense.MIN_ROWS or narrows_float32():
         return False
     parts, records = list(module.modules()), torch.is_grad_enabled()
@@ -91,13 +92,6 @@ def _gains_from_onednn(module: nn.Module, inputs: ArgsKwargs) -> bool:
     weights: list[Any] = [layer._parameters.get("weight") for layer in layers]
     has_large_layer = any(_is_plain(W) and dense.suits_onednn(rows, W, records) for W in weights)
     return has_large_layer and not any(map(_has_own_kernels, parts))
-
-
-def _rows_of(tensor: Tensor) -> int:
-    """A guess at how many rows the dense layers get: one for each vector, or for each id."""
-    if tensor.is_nested or tensor.dtype is torch.bool:  # A mask may have a value for each pair.
-        return 0
-    return tensor.shape[:-1].numel() if tensor.is_floating_point() else tensor.numel()
 
 
 def _has_own_kernels(module: nn.Module) -> bool:
