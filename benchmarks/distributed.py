@@ -40,7 +40,7 @@ def make():
 def train(folder: Path, ranks: int, settings: list[str]) -> tuple[float, float, float]:
     """Words per second, tag accuracy and LAS."""
     launch = TORCHRUN_ON_LOOPBACK, f"--nproc-per-node={ranks}"
-    command = [sys.executable, *launch, "-m", "torchinc", "train", *settings]
+    command = [sys.executable, *launch, "-m", "torchinc", "train", "--overwrite", *settings]
     env = {**os.environ, "OMP_NUM_THREADS": "1"}
     subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
     logs = [(folder / f"clock-{rank}").read_text().splitlines() for rank in range(ranks)]
