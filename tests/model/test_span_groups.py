@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchinc._padding.groups import ON_ACCELERATOR, ON_CPU, grouped
+from torchinc._padding.groups import ON_ACCELERATOR, ON_CPU, grouped, packed
 
 CPU = torch.device("cpu")
 
@@ -34,3 +34,14 @@ def test_no_other_cuts_cost_less(lengths):
     cuts = (each for n in range(len(lengths)) for each in itertools.combinations(places, n))
     least = min(cost(numpy.split(lengths, each)) for each in cuts)
     assert cost([lengths[group] for group in grouped(lengths, CPU)]) == least
+
+
+@given(st.lists(st.integers(0, 150), min_size=1, max_size=100))
+def test_packed_spans_fill_their_rows_without_overlap(lengths):
+    rows, starts, row_lengths = packed(numpy.array(lengths))
+    taken = numpy.zeros((len(row_lengths), max(lengths)), int)
+    for row, start, length in zip(rows, starts, lengths):
+        taken[row, start : start + length] += 1
+    assert taken.sum() == sum(lengths)
+    assert (taken == (numpy.arange(max(lengths)) < row_lengths[:, None])).all()
+    assert (2 * row_lengths < max(lengths)).sum() <= 1

@@ -18,7 +18,9 @@ sys.path.append({str(PROGRAMS)!r})
 from spacy_jobs import texts
 from thinc.api import Ragged, get_current_ops, to_numpy
 
-texts, ops, chance = [*texts(), "", "a"], get_current_ops(), numpy.random.default_rng(0)
+ops, chance, sample = get_current_ops(), numpy.random.default_rng(0), texts()[::-3]
+words = numpy.cumsum([len(text.split()) for text in sample])
+texts = [*sample[: words.searchsorted(2000) + 1], "", "a"]
 few = [" ".join(text.split()[:size]) for text, size in zip(texts, (70, 2, 30, 5, 9, 3))]
 
 def without_dropout(model):

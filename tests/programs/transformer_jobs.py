@@ -11,7 +11,7 @@ import os
 import pickle
 import sys
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,6 +20,11 @@ import tiny_transformers as tiny
 import torch
 from spacy_transformers.data_classes import HFObjects
 from thinc import api
+
+if thinc.__name__ == "torchinc":
+    from torchinc.profiling import profile
+else:
+    profile = nullcontext
 
 MODULE_OPTIONS = {
     "everything": {"output_hidden_states": True, "output_attentions": True},
@@ -120,14 +125,9 @@ def gradients(nlp):
 def results(plugin, architecture, variant=""):
     nlp, texts = pipeline(plugin, architecture, variant), tiny.texts()
     transformer, found = nlp.get_pipe("transformer"), {}
-    if thinc.__name__ == "torchinc":
-        from torchinc.profiling import profile
-
-        with profile(nlp) as report:
-            found["report"] = report
-        found["report"] = str(found["report"])
-    with noting_shapes() as found["shapes"]:
+    with profile(nlp) as report, noting_shapes() as found["shapes"]:
         batch = transformer.predict(list(map(nlp.make_doc, texts)))
+    found["report"] = str(report)
     if plugin == "hf":
         found |= {"batch": readable(batch), "type": type(batch.model_output).__name__}
         if "logits" in batch.model_output:

@@ -105,7 +105,7 @@ def curated_pipeline(architecture, all_layers=False):
         intermediate_width=24,
         padding_idx=1,
         piece_encoder=named("CharEncoder"),
-        with_spans=named("WithStridedSpans", window=96, stride=72, batch_size=20),
+        with_spans=named("WithStridedSpans", window=96, stride=72, batch_size=22),
     )
     config = {"model": model, "all_layer_outputs": all_layers}
     nlp.add_pipe("curated_transformer", name="transformer", config=config)

@@ -108,6 +108,7 @@ def test_groups_give_thincs_results_with_less_work(results, backend, case):
     assert pieces[0].max() <= ON_CPU.largest < pieces[1].max()
     assert pieces[0].sum() < 0.8 * pieces[1].sum()
     assert "Spans of transformer: grouped by length." in ours["report"]
+    assert "Attention)" in ours["report"]  # The profile still sees into the module.
     # So a grad scaler scales, unscales and waits for the device as often as on thinc.
     assert ours.get("backward passes") == theirs.get("backward passes")
 

@@ -7,9 +7,11 @@ imported or patched, and nothing is stored on a model.
 
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
+from ..kernels.modes import ordinary_mode
 from ..model import Model
 from .curated import Curated
 from .groups import grouped
@@ -28,12 +30,16 @@ def regrouped(
     if plugin is None or why_plugin_stays(plugin):
         return None
     lengths, width = plugin.lengths(X)
-    if len(lengths) < 2:
+    if len(lengths) < 2 or width == 0:
         return None
-    groups = grouped(lengths, model.shims[0].device)
-    if (len(groups) == 1 and lengths.min() == width) or plugin.why_unknown(model):
+    is_one_full_group = lengths.min() == width and len(grouped(lengths, model.shims[0].device)) == 1
+    if is_one_full_group or plugin.why_unknown(model):
         return None
-    return plugin.forward(model, X, lengths, groups, is_train, records)
+    inputs, backprop_inputs = model.attrs["convert_inputs"](model, X, records)
+    with ordinary_mode() if records else nullcontext():
+        outputs, backprop_module = plugin.run(model, X, inputs, is_train)
+    Y, backprop_outputs = model.attrs["convert_outputs"](model, (X, outputs), records)
+    return Y, lambda dY: backprop_inputs(backprop_module(backprop_outputs(dY)))
 
 
 def plugin_of(model: Model) -> Plugin | None:
@@ -46,8 +52,9 @@ def why_plugin_stays(plugin: Plugin) -> str | None:
     """Why all of a plugin's models keep their padding, if they do."""
     if os.environ.get(SWITCH) == "0":
         return f"{SWITCH} is 0"
-    if (installed := installed_version(plugin.name)) not in plugin.versions:
-        return f"{plugin.name} {installed or 'here'} is not a version that torchinc knows"
+    for name, known in plugin.versions:
+        if (installed := installed_version(name)) != known:
+            return f"{name} {installed or 'here'} is not a version that torchinc knows"
     return None
 
 

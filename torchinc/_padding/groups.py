@@ -14,7 +14,7 @@ class Budget(NamedTuple):
 
 
 # A CPU's products are at full speed by 1,000 rows, and a call costs one read of the weights.
-ON_CPU = Budget(largest=1024, per_call=32)
+ON_CPU = Budget(largest=1536, per_call=32)
 # An accelerator needs more rows to be busy, and a call costs some hundreds of kernel launches.
 ON_ACCELERATOR = Budget(largest=16384, per_call=2048)
 
@@ -39,3 +39,15 @@ def grouped(lengths: numpy.ndarray, device: torch.device) -> list[numpy.ndarray]
         groups.append(order[start : start + best_sizes[start]])
         start += best_sizes[start]
     return groups
+
+
+def packed(lengths: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
+    """Spans end to end in rows no longer than the longest: each span's row and start, and each
+    row's length. The longest go first, each to the first row with room."""
+    rows, starts, used = (numpy.zeros(len(lengths), "int64") for _ in range(3))
+    width = lengths.max()
+    for span in numpy.argsort(-lengths, kind="stable"):
+        row = (used + lengths[span] <= width).argmax()
+        rows[span], starts[span] = row, used[row]
+        used[row] += lengths[span]
+    return rows, starts, used[: rows.max() + 1]

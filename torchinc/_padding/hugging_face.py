@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy
@@ -10,8 +9,9 @@ import torch
 from torch import Tensor
 
 from ..kernels.devices import sent
-from ..kernels.modes import ordinary_mode
 from ..model import Model
+from ..types import ArgsKwargs
+from .groups import grouped
 from .plugin import Plugin, why_edited
 
 # The tests run each of these with and without padding, with each head.
@@ -27,7 +27,7 @@ _UNKNOWN_SETTINGS = "is_decoder", "chunk_size_feed_forward"
 
 class HuggingFace(Plugin):
     name = "spacy-transformers"
-    versions = ("2.0.3",)
+    versions = ((name, "2.0.3"),)
     convert_inputs = "spacy_transformers.layers.transformer_model._convert_transformer_inputs"
     convert_outputs = "spacy_transformers.layers.transformer_model._convert_transformer_outputs"
     shim = "spacy_transformers.layers.hf_shim.HFShim"
@@ -53,34 +53,19 @@ class HuggingFace(Plugin):
                 return f"its config sets {setting}"
         return why_edited(module, (f"{home}.", "transformers.activations."))
 
-    def forward(
-        self,
-        model: Model,
-        X: Any,
-        lengths: numpy.ndarray,
-        groups: list[numpy.ndarray],
-        is_train: bool,
-        records: bool,
-    ) -> tuple[Any, Callable]:
-        shim, parts = model.shims[0], []
+    def run(self, model: Model, X: Any, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable]:
+        shim, (lengths, width), parts = model.shims[0], self.lengths(X), []
+        device = inputs.kwargs["input_ids"].device
+        groups = grouped(lengths, device)
         for group in groups:
-            spans = _selected(X, group, lengths[group[0]])
-            inputs, backprop_inputs = model.attrs["convert_inputs"](model, spans, records)
+            index, longest = sent(torch.from_numpy(group), device), int(lengths[group[0]])
+            spans = {name: tensor[index, :longest] for name, tensor in inputs.kwargs.items()}
             if _takes_ready_mask(shim._model):
-                mask = inputs.kwargs["attention_mask"]
-                inputs.kwargs["attention_mask"] = _ready_mask(mask, spans.attention_mask.all())
-            part, backprop_module = shim(inputs, is_train)
+                is_full = X.attention_mask[group, :longest].all()
+                spans["attention_mask"] = _ready_mask(spans["attention_mask"], is_full)
+            part, backprop = shim(ArgsKwargs((), spans), is_train)
             parts.append(part)
-        with ordinary_mode():
-            outputs = _Layout(lengths, X.attention_mask.shape[1], groups, shim.device).join(parts)
-        Y, backprop_outputs = model.attrs["convert_outputs"](model, (X, outputs), records)
-        return Y, lambda dY: backprop_inputs(backprop_module(backprop_outputs(dY)))
-
-
-def _selected(X: Any, group: numpy.ndarray, width: int) -> Any:
-    """The arrays of some spans of a WordpieceBatch, which are all that its converter reads."""
-    arrays = {name: getattr(X, name) for name in ("input_ids", "attention_mask", "token_type_ids")}
-    return replace(X, **{name: a[group, :width] for name, a in arrays.items() if a is not None})
+        return _Layout(lengths, width, groups, device).join(parts), backprop
 
 
 def _takes_ready_mask(module: Any) -> bool:

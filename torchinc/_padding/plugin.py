@@ -9,6 +9,7 @@ import numpy
 from torch import nn
 
 from ..model import Model
+from ..types import ArgsKwargs
 
 # Each of these treats every position separately, or only holds other modules.
 _POSITIONWISE = {
@@ -24,7 +25,7 @@ _KNOWN_FORWARDS = *_KNOWN_HOOKS, "torch.", "curated_transformers.", "kernels."
 
 class Plugin(ABC):
     name: str
-    versions: tuple[str, ...]
+    versions: tuple[tuple[str, str], ...]  # The distributions whose insides are relied on.
     # The full names of the wrapper's parts.
     convert_inputs: str
     convert_outputs: str
@@ -35,16 +36,8 @@ class Plugin(ABC):
         """The pieces in each span, and the width that the plugin would pad them to."""
 
     @abstractmethod
-    def forward(
-        self,
-        model: Model,
-        X: Any,
-        lengths: numpy.ndarray,
-        groups: list[numpy.ndarray],
-        is_train: bool,
-        records: bool,
-    ) -> tuple[Any, Callable]:
-        """What the wrapper would return, from one call of its shim for each group.
+    def run(self, model: Model, X: Any, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable]:
+        """In place of one call of the shim on `inputs`, X's padded tensors: one for each group.
 
         The shim's callback runs autograd from whichever tensors it is given, so one group's serves
         for all. Then there is one backward pass, and a grad scaler unscales and checks once.
