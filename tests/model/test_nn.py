@@ -28,7 +28,9 @@ def mixed():
 
 
 @pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("name", [n for n in CASES if not n.startswith(("remap", "strings"))])
+@pytest.mark.parametrize(
+    "name", [n for n in CASES if not n.startswith(("remap", "strings", "Softmax"))]
+)
 def test_gradients_are_the_models_own(name, training):
     model, X = build(api, name)
     randomize(model)
@@ -53,6 +55,23 @@ def test_gradients_are_the_models_own(name, training):
     assert any(each is not None for each in expected)
     assert_same([None if each is None else each.numpy() for each in actual], expected)
     assert not model.get_gradients()
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("temperature", [1.0, 2.0])
+@pytest.mark.parametrize("is_fused", [True, False])
+def test_softmax_has_its_true_gradient(is_fused, temperature, normalize, training):
+    last = api.Softmax_v2(3, 4, normalize_outputs=normalize, temperature=temperature)
+    model = api.chain(api.expand_window(0), last) if is_fused else last
+    randomize(model.initialize())
+    module, X, dY = as_module(model).train(training), as_leaves(rand(5, 4)), torch.randn(5, 3)
+    W, b = module.parameters()
+    expected = X @ W.T + b
+    if training or normalize:
+        expected = (expected / temperature).softmax(-1)
+    found, true = (torch.autograd.grad(Y, (X, W, b), dY) for Y in (module(X), expected))
+    torch.testing.assert_close(found, true)
 
 
 def test_names_and_shared_layers():

@@ -1,7 +1,9 @@
 """A dense layer whose outputs are probabilities."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
+
+from torch import Tensor
 
 from .._arrays.bridge import Array
 from .._graph import Batch, Builder, lowering
@@ -10,9 +12,10 @@ from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import zero_init
 from ..kernels.elementwise import divide
-from ..kernels.softmax import softmax
+from ..kernels.softmax import backprop_softmax, softmax
 from ..model import Model
 from ..model._fitting import expect_shapes
+from ..shims.pytorch import UNDER_AUTOGRAD
 from ..types import Floats2d
 from ..types._validation import check_gradient_shape
 from . import linear
@@ -63,26 +66,34 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
     validate_temperature(temperature)
     scores, backprop_affine = linear.affine(model, X)
     if not (is_train or model.attrs["softmax_normalize"]):
-        return scores, _refuse_backprop
-    shape = scores.shape
+        return scores, lambda dY: backprop_affine(_backprop_raw_scores(dY))
+    Y = model.ops.softmax(scores, temperature=temperature)
+    shape = Y.shape
 
     def backprop(dY: Array) -> Array:
         check_gradient_shape(shape, dY)
-        if temperature != 1:
-            dY = boundary(model.ops).call(divide, dY, by=temperature)
+        if temperature != 1 or UNDER_AUTOGRAD.get():
+            dY = boundary(model.ops).call(_backprop, dY, Y, axis=-1, temperature=temperature)
         return backprop_affine(dY)
 
-    return model.ops.softmax(scores, temperature=temperature), backprop
+    return Y, backprop
 
 
-def _refuse_backprop(dY: Any) -> NoReturn:
+def _backprop(dY: Tensor, Y: Tensor, axis: int, temperature: float) -> Tensor:
+    """thinc's cross-entropy includes the softmax's derivative, and torch's losses don't."""
+    if UNDER_AUTOGRAD.get():
+        return backprop_softmax(Y, dY, axis, temperature)
+    return divide(dY, temperature)
+
+
+def _backprop_raw_scores(dY: Any) -> Any:
+    if UNDER_AUTOGRAD.get():
+        return dY
     raise ValueError("backprop is not supported for a Softmax layer's unnormalized predictions")
 
 
-_PROBABILITIES = activation(
-    "softmax", softmax, lambda dY, axis, temperature: divide(dY, temperature), keep=""
-)
-_RAW_SCORES = activation("raw_scores", lambda X: X, _refuse_backprop, keep="")
+_PROBABILITIES = activation("softmax", softmax, _backprop, keep="Y")
+_RAW_SCORES = activation("raw_scores", lambda X: X, _backprop_raw_scores, keep="")
 
 
 @lowering(forward, "affine", "gemm", "softmax")

@@ -28,7 +28,8 @@ from ._dense import call_module
 from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import MismatchedWeights, Shim, check_device_type
 
-# Set by `nn.as_module`, for which a wrapper's callback has to work in prediction, and repeatedly.
+# Set by `nn.as_module`, for which a callback has to be the true derivative, and to work in
+# prediction and repeatedly.
 UNDER_AUTOGRAD = ContextVar("UNDER_AUTOGRAD", default=False)
 
 
