@@ -10,8 +10,9 @@ from .._startup import hook
 @functools.cache
 def activate() -> None:
     """The import hook calls this as soon as spaCy has been imported. It acts once."""
-    from . import patches
+    from . import patches, pickles
 
+    patches.adapt_pickles(pickles)
     # In another series, its layers may be elsewhere, or compute something else.
     if importlib.import_module("spacy").__version__.startswith(("3.7.", "3.8.")):
         from . import crossings, layers

@@ -139,6 +139,14 @@ def adapt_to_devices(stand_ins: Any) -> None:
             _put_in_front(getattr(stand_ins, stand_in), getattr(spacy.pipeline, component), method)
 
 
+def adapt_pickles(stand_ins: Any) -> None:
+    """Have pipelines and their components pickle through the functions of `pickles.py`."""
+    spacy = importlib.import_module("spacy")
+    spacy.Language.__reduce_ex__ = stand_ins.reduce_pipeline
+    _put_in_front(stand_ins.create_pipe, spacy.Language, "create_pipe")
+    stand_ins.register_class(spacy.pipeline.TrainablePipe)
+
+
 def _put_in_front(stand_in: Callable, owner: Any, name: str) -> None:
     original = getattr(owner, name)
     setattr(owner, name, wraps(original)(lambda *args, **kw: stand_in(original, *args, **kw)))

@@ -141,4 +141,3 @@ class _SpacyLoader:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         importlib.import_module("torchinc._spacy").activate()
-        importlib.import_module("torchinc._spacy.pickles").register()
