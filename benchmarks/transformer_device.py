@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--json", type=Path)
     args, done = parser.parse_args(), []
-    os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ.update(HF_HUB_OFFLINE="1", USE_HUB_KERNELS="NO")
     for row in results(args.device, args.corpus, args.documents):
         print("{workload}: {baseline} costs {ratio:.2f} times as much".format(**row))
         done.append(row)

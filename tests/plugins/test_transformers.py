@@ -66,7 +66,9 @@ def on_thinc(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("device", ["", "sim"], ids=["numpy", "sim"])
-def test_annotations_states_and_gradients(tmp_path, on_thinc, device):
+def test_annotations_states_and_gradients(tmp_path, on_thinc, device, monkeypatch):
+    if device:  # transformers' search for faster kernels refuses a device that it doesn't know.
+        monkeypatch.setenv("USE_HUB_KERNELS", "NO")
     code, expected = on_thinc
     tokens, states, gradients = results(code, tmp_path, hook="1", device=device)
     assert len(tokens) > 2000

@@ -59,6 +59,8 @@ def edit(nlp, variant):
         linear.register_forward_hook(lambda _, X, Y: Y + Y.mean(1, keepdim=True))
     elif variant == "forward":
         linear.forward = functools.wraps(forward)(lambda X: forward(X + X.mean(1, keepdim=True)))
+    elif variant == "kernel":  # As the package "kernels" leaves a module.
+        linear.forward, linear._kernel_repo = lambda X: forward(X), object()
     elif variant == "converter":
         convert = wrapper.attrs["convert_outputs"]
         wrapper.attrs["convert_outputs"] = functools.wraps(convert)(lambda *a: convert(*a))

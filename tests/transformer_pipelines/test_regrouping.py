@@ -20,6 +20,7 @@ ON_BOTH = [
 GROUPED = [
     *(f"hf-{name}{head}" for name in ARCHITECTURES for head in ("", "-sequences", "-tokens")),
     *(f"hf-Bert-{variant}" for variant in ("everything", "truncated", "embedded", "copied")),
+    "hf-Bert-kernel",
     *(f"curated-{name}" for name in ("Albert", "Bert", "Camembert", "Roberta", "Xlmr")),
     *(f"curated-Bert-{variant}" for variant in ("everything", "embedded", "copied")),
 ]

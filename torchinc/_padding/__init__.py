@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from typing import Any
 
 from ..kernels.modes import ordinary_mode
 from ..model import Model
@@ -32,7 +33,8 @@ def regrouped(
     lengths, width = plugin.lengths(X)
     if len(lengths) < 2 or width == 0:
         return None
-    is_one_full_group = lengths.min() == width and len(grouped(lengths, model.shims[0].device)) == 1
+    shim: Any = model.shims[0]
+    is_one_full_group = lengths.min() == width and len(grouped(lengths, shim.device)) == 1
     if is_one_full_group or plugin.why_unknown(model):
         return None
     inputs, backprop_inputs = model.attrs["convert_inputs"](model, X, records)

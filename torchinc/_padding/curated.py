@@ -49,7 +49,7 @@ class Curated(Plugin):
         layout = numpy.full((len(row_lengths), width), -1)
         spans, pieces = (numpy.arange(width) < lengths[:, None]).nonzero()
         layout[rows[spans], starts[spans] + pieces] = spans * width + pieces
-        outputs_by_row = {}
+        outputs_by_row: dict[int, tuple[list[Tensor], int]] = {}
         for group in grouped(row_lengths, ids.device):
             sources = layout[group, : row_lengths[group[0]]]
             # Places that are left over repeat the first piece, in a span of their own.

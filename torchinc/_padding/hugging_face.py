@@ -40,7 +40,8 @@ class HuggingFace(Plugin):
         return mask.shape[1] - (mask[:, ::-1] != 0).argmax(axis=1), mask.shape[1]
 
     def why_module_unknown(self, model: Model) -> str | None:
-        module, tokenizer = model.shims[0]._model, model.shims[0]._hfmodel.tokenizer
+        shim: Any = model.shims[0]
+        module, tokenizer = shim._model, shim._hfmodel.tokenizer
         if module is None:
             return "it has not been initialized"
         home, name = type(module).__module__, type(module).__name__

@@ -74,7 +74,9 @@ def why_edited(root: nn.Module, homes: tuple[str, ...]) -> str | None:
         kind = type(module)
         if kind not in _POSITIONWISE and not name_of(kind).startswith(homes):
             return f"{path} is a {name_of(kind)}, which may depend on padding"
-        if not name_of(module.forward).startswith(_KNOWN_FORWARDS):
+        # On a GPU, transformers may give an activation or a norm a faster kernel from its hub.
+        has_hub_kernel = "_kernel_repo" in vars(module) and not module._modules
+        if not (has_hub_kernel or name_of(module.forward).startswith(_KNOWN_FORWARDS)):
             return f"{path} has had its forward method replaced"
         for hooks in *global_hooks, *(getattr(module, kind) for kind in _HOOKS):
             if hooks and not all(name_of(each).startswith(_KNOWN_HOOKS) for each in hooks.values()):
