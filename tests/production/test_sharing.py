@@ -68,8 +68,8 @@ def results(request):
     with pytest.MonkeyPatch.context() as patch:
         for variable in "OMP_NUM_THREADS", "MKL_NUM_THREADS":
             patch.delenv(variable, raising=False)
-        found = json.loads(run(PROGRAMS / "sharing_job.py", request.param))
-    return found or pytest.skip("Needs two cores.")
+        found, *at_exit = run(PROGRAMS / "sharing_job.py", request.param).split("\n\n")
+    return (json.loads(found) or pytest.skip("Needs two cores.")) | {"at exit": at_exit}
 
 
 @pytest.mark.slow
@@ -84,10 +84,14 @@ class TestInAProcess:
         assert results["repeats"]
 
     def test_only_a_small_modules_prediction_gives_up_threads(self, results):
-        assert results["module"] == {"alone": 2, "small": 1, "large": 2, "training": 2, "chosen": 2}
+        others = dict.fromkeys(("alone", "large", "unknown size", "training", "chosen"), 2)
+        assert results["module"] == {"small": 1, **others}
 
-    def test_a_fork_finds_no_idle_team(self, results):
-        assert results["threads after a fork"] == ["MainThread"]
+    def test_neither_python_nor_a_fork_finds_the_idle_team(self, results):
+        assert results["python threads"] == results["threads after a fork"] == 1
+
+    def test_a_process_computes_with_no_room_for_threads_and_as_it_exits(self, results):
+        assert (results["without room"], results["at exit"]) == ([1.0], ["[1.0]"])
 
     def test_a_large_machine_gives_each_size_its_own_count(self, results):
         assert results["of 16"] == {"graph": [2, 4, 8], "module": [2, 8], "ops": [4], "after": 16}

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import resource
 import subprocess
 import sys
 import threading
@@ -18,7 +19,7 @@ import torch  # noqa: E402
 
 from torchinc import api  # noqa: E402
 from torchinc._graph.run import Program  # noqa: E402
-from torchinc._startup.threads import count, load, native  # noqa: E402
+from torchinc._startup.threads import count, load, native, waiting  # noqa: E402
 
 
 def ones(*shape):
@@ -117,6 +118,36 @@ def by_size():
         }
 
 
+def without_room_for_threads():
+    """As on a host with many cores, in a container that may start few threads."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (size + 2**28, limits[1]))
+    try:
+        with mock.patch.object(waiting, "_CORES", 512), cores(are_shared=True):
+            return api.NumpyOps().relu(ones(1)).tolist()
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        waiting.set_sleeping(False)
+
+
+class ComputesAtExit:
+    def __init__(self):
+        self.ops, self.X, self.write = api.NumpyOps(), ones(1), os.write
+        self.thread = count._this_thread
+
+    def __del__(self):
+        self.thread.next_check = 0
+        self.write(1, f"\n{self.ops.relu(self.X).tolist()}".encode())
+
+
+def convolution_threads():
+    module, seen = torch.nn.Conv1d(1, 4, 3), []
+    module.register_forward_hook(lambda *_: seen.append(torch.get_num_threads()))
+    api.PyTorchWrapper(module).predict(ones(1, 1, 100))
+    return seen[0]
+
+
 def main():
     default_threads(2)
     results = {"sleeps": {}, "notices load": notices_load()}
@@ -128,11 +159,15 @@ def main():
     with cores(are_shared=True):
         results["repeats"] = seeded_run() == alone
         module |= {"small": module_threads(8), "large": module_threads(512)}
+        module["unknown size"] = convolution_threads()
         module["training"] = module_threads(8, is_train=True)
+        results["python threads"] = threading.active_count()
         if os.fork() == 0:
             os._exit(0)
         os.wait()
-        results["threads after a fork"] = [thread.name for thread in threading.enumerate()]
+        time.sleep(0.1)
+        results["threads after a fork"] = len(os.listdir("/proc/self/task"))
+    results["without room"] = without_room_for_threads()
     default_threads(16)
     results["of 16"] = by_size()
     torch.set_num_threads(16)
@@ -142,4 +177,6 @@ def main():
         return results | {"module": module | {"chosen": module_threads(8)}}
 
 
-print(json.dumps(main() if len(os.sched_getaffinity(0)) > 1 else {}))
+print(json.dumps(main() if len(os.sched_getaffinity(0)) > 1 else {}), flush=True)
+load._shared_until = float("inf")
+last = ComputesAtExit()

@@ -40,7 +40,7 @@ def on_cores_for(
 
 
 def _largest_operator(module: Any, inputs: Any) -> int | None:
-    """An estimate in multiplications, or None unless the module and its inputs are on the CPU."""
+    """An estimate in multiplications, for dense layers on the CPU. None for any other module."""
     tensors = list(iterate_recursive(is_torch_array, inputs))
     if not (isinstance(module, nn.Module) and tensors and all(map(_is_plain, tensors))):
         return None
@@ -52,17 +52,17 @@ def _largest_operator(module: Any, inputs: Any) -> int | None:
     ]
     if not all(map(_is_plain, weights)):
         return None
+    # Sound and images are no rows of vectors, and a convolution's work isn't told by its input.
+    widths = {size for W in weights for size in W.shape}
+    floats = (X for X in tensors if X.is_floating_point() and X.ndim)
+    if any(W.ndim > 2 for W in weights) or not widths.issuperset(X.shape[-1] for X in floats):
+        return None
     largest = max(map(Tensor.numel, weights), default=0)
-    return max(max(_rows_or_cells(X) * largest, X.numel() * PRODUCTS_PER_VALUE) for X in tensors)
+    return max(max(rows_in(X) * largest, X.numel() * PRODUCTS_PER_VALUE) for X in tensors)
 
 
 def _is_plain(tensor: Tensor) -> bool:
     return tensor.is_cpu and not (tensor.is_nested or nn.parameter.is_lazy(tensor))
-
-
-def _rows_or_cells(X: Tensor) -> int:
-    """An image's channels may be any of its axes, so each of its values counts as a row."""
-    return X.numel() if X.ndim > 3 and X.is_floating_point() else rows_in(X)
 
 
 def rows_in(X: Tensor) -> int:

@@ -5,6 +5,7 @@ A count is the user's unless it is torch's default or one that was set here.
 
 import functools
 import os
+import sys
 import threading
 import time
 from typing import NamedTuple
@@ -48,7 +49,7 @@ def before_computing() -> None:
         return
     _this_thread.computed_in, _this_thread.next_check = os.getpid(), time.monotonic() + load.PERIOD
     threads = torch.get_num_threads()
-    if threads > 1:
+    if threads > 1 and not sys.is_finalizing():
         waiting.set_sleeping(load.measure(threads))
 
 
