@@ -15,6 +15,7 @@ from torch import Tensor
 from ._arrays.bridge import Array
 from ._startup import _incidental
 from .backends import _identity, get_array_ops
+from .backends._borrowing import copy_borrowed
 from .backends._boundary import HOST
 from .config import registry
 from .kernels import updates
@@ -189,6 +190,7 @@ class Optimizer:
             ]
             self._update_in_groups(entries, lr_scale)
 
+        copy_borrowed()
         kept = iter(HOST.update(arrays, step))
         for place, key in zip(places, keys):
             results[place] = next(kept), next(kept)

@@ -134,10 +134,37 @@ def test_a_gradient_that_the_layers_broadcast_or_refuse(last, rate, cut, is_trai
     assert expected is not None or last is not api.Logistic
 
 
-def test_a_gradient_is_not_broadcast_through_other_weights():
-    model = api.chain(api.Linear(3, 4), api.Logistic()).initialize()
-    with pytest.raises(ValueError, match=r"'dY' should have shape \(5, 3\)"):
-        gradients(model, rand(5, 4), True, lambda *_: negate_weights(model), lambda dY: dY[:1])
+@either_mode
+def test_a_gradient_is_broadcast_through_the_calls_own_input_and_weights(is_train):
+    model = api.chain(api.Linear(3, 4), api.Logistic(), api.Dropout(0.3)).initialize()
+    X, first_row = rand(5, 4), lambda dY: dY[:1]
+
+    def edit(X, Y):
+        X[:] = 0
+        negate_weights(model)
+
+    with unfused():
+        expected = gradients(model, X, is_train, fit=first_row)
+    W = model.layers[0].get_param("W")
+    assert_same(gradients(model, X, is_train, edit, first_row), expected)
+    assert_same(model.layers[0].get_param("W"), -W)
+
+
+def test_a_gradient_is_not_broadcast_through_other_layers():
+    inner = api.chain(api.Gelu(4, 4), api.Gelu(4, 4))
+    model = api.chain(inner, api.Logistic()).initialize()
+    with pytest.raises(ValueError, match=r"'dY' should have shape \(5, 4\)"):
+        gradients(model, rand(5, 4), True, lambda *_: inner.layers.pop(), lambda dY: dY[:1])
+
+
+def test_a_predictions_callback_outlasts_an_optimizers_step():
+    model, X = window_encoder(), rand(5, 8)
+    expected, callbacks = model(X, False)[1](X), [model(X, False)[1] for _ in range(2)]
+    for _ in range(2):
+        model.begin_update(X)[1](X)
+        model.finish_update(api.Adam(0.1))
+    assert abs(model(X, False)[1](X) - expected).max() > 0.1
+    assert_same([callback(X) for callback in callbacks], [expected] * 2, atol=0)
 
 
 def during_each_moment(edit, call):

@@ -1,13 +1,13 @@
 """One call of a graph, and its callback.
 
 The callback belongs to the call. It uses the input and the weights that the call had, whatever has
-become of the caller's list, Docs or model since. Only an edit within a weight array shows through,
-as it does in thinc.
+become of the caller's list, Docs or model since. Only an edit within a weight array shows through:
+for a prediction's callback, one that no optimizer made.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from torch import Tensor
 
 from .._startup.threads.count import before_computing
 from ..backends import Ops
+from ..backends._borrowing import Borrowed
 from ..backends._boundary import boundary
 from ..kernels.cpu.one_core import on_enough_cores
 from ..kernels.memory import raising_memory_error
@@ -25,7 +26,7 @@ from ..model import Model
 from ..types._nested import shallow_copy
 from . import batches
 from .guards import Guards
-from .ir import FLOATS, Batch, Declined, values_in
+from .ir import FLOATS, OBJECTS, Batch, Declined, values_in
 from .pieces import ROWS_PER_PIECE
 from .run import Program
 
@@ -52,7 +53,7 @@ class Compiled(NamedTuple):
 
 @dataclass(slots=True)
 class Block:
-    """A graph with the layers and weights of one call."""
+    """A graph with the layers and weights of one call. It is called once."""
 
     layers: list[Model]
     ops: Ops
@@ -75,7 +76,8 @@ class Block:
                     products = min(_rows(inputs), ROWS_PER_PIECE) * compiled.products_per_row
                     predict = compiled.program.predict
                     outputs = on_enough_cores(products, predict, inputs + self.parameters)
-                    backprop = partial(self._backprop_prediction, given, inputs)
+                    weights, self.parameters = Borrowed(self.parameters), []
+                    backprop = partial(self._backprop_prediction, given, inputs, weights)
         except Declined:
             pass
         else:
@@ -84,10 +86,10 @@ class Block:
         return _one_by_one(self.layers, X, is_train)
 
     @raising_memory_error
-    def _backprop_prediction(self, X: Any, inputs: list[Any], dY: Any) -> Any:
+    def _backprop_prediction(self, X: Any, inputs: list[Any], weights: Borrowed, dY: Any) -> Any:
         """Prediction keeps no activations, so its rarely used callback makes them again."""
         with _mode(self.ops):
-            _, backprop = self._record(X, inputs, is_train=False)
+            _, backprop = replace(self, parameters=weights.tensors)._record(X, inputs, False)
         return backprop(dY)
 
     def _record(self, X: Any, inputs: list[Any], is_train: bool) -> tuple[list[Tensor], Callable]:
@@ -104,7 +106,9 @@ class Block:
             except ValueError:
                 # Some layers broadcast a gradient of another shape, or take too short a list.
                 with suppress(ValueError):
-                    return self._replay(X, is_train, random_state, outputs)(dY)
+                    Y, callback = self._replay(X, inputs, is_train, random_state)
+                    if all(map(_is_close, self._like_outputs(Y, outputs), outputs)):
+                        return callback(dY)
                 raise
             with _mode(ops):
                 gradients = run(
@@ -130,21 +134,28 @@ class Block:
                 array = boundary(self.ops).array(gradient.reshape(shape or ()))
                 self.guarded[index].inc_grad(name, array)
 
-    def _replay(self, X: Any, is_train: bool, random_state: Any, outputs: list[Tensor]) -> Callable:
-        """The layers' own callback, from running them again with the call's dropout masks.
+    def _replay(
+        self, X: Any, inputs: list[Any], is_train: bool, random_state: Any
+    ) -> tuple[Any, Callable]:
+        """Run the layers one by one, on the call's input and weights and with its dropout masks."""
+        ops, batch = self.ops, self.compiled.input
+        if all(value.dtype != OBJECTS for value in values_in(batch)):
+            X = batches.pack_gradient(ops, batch, X, iter(inputs[1:]))  # It has the input's form.
+        with ExitStack() as undo:
+            for (index, name, shape, _), W in zip(self.guards.parameters, self.parameters):
+                layer, then = self.guarded[index], W.reshape(shape or ())
+                if not torch.equal(boundary(ops).tensor(layer.get_param(name)), then):
+                    undo.callback(layer.set_param, name, layer.get_param(name))
+                    layer.set_param(name, boundary(ops).array(then))
+            if random_state is not None:
+                undo.callback(numpy.random.set_state, numpy.random.get_state())
+                numpy.random.set_state(random_state)
+            return _one_by_one(self.layers, X, is_train)
 
-        Raises ValueError if they no longer give the call's output.
-        """
-        present_state = numpy.random.get_state()
-        try:
-            numpy.random.set_state(random_state or present_state)
-            Y, backprop = _one_by_one(self.layers, X, is_train)
-        finally:
-            numpy.random.set_state(present_state)
-        for now, then in zip(self._like_outputs(Y, outputs), outputs):
-            if now is not None and (now - then).abs().max() > _ROUNDING * then.abs().max():
-                raise ValueError("The model or its input has changed since the call.")
-        return backprop
+
+def _is_close(replayed: Tensor | None, output: Tensor) -> bool:
+    """A replay differs if the tree or the Docs have been edited. Lengths are not compared."""
+    return replayed is None or not (replayed - output).abs().max() > _ROUNDING * output.abs().max()
 
 
 def _rows(inputs: list[Any]) -> int:

@@ -73,7 +73,8 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
     def backprop(dY: Array) -> Array:
         check_gradient_shape(shape, dY)
         if temperature != 1 or UNDER_AUTOGRAD.get():
-            dY = boundary(model.ops).call(_backprop, dY, Y, axis=-1, temperature=temperature)
+            options = {"Y": boundary(model.ops).tensor(Y), "axis": -1, "temperature": temperature}
+            dY = boundary(model.ops).call(_backprop, dY, **options)
         return backprop_affine(dY)
 
     return Y, backprop
