@@ -345,3 +345,19 @@ def test_real_mounts_and_a_full_disk(tmp_path):
     command = [*unshare, sys.executable, "-c", textwrap.dedent(MOUNTS)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.strip() == str(dict.fromkeys("abc", b"new")), done.stderr
+
+
+def test_a_file_that_an_editor_saves_during_the_swap_keeps_its_new_text(tmp_path, monkeypatch):
+    folder, swap = tmp_path / "model", folders._swap
+    folder.mkdir()
+    (folder / "notes").write_text("old")
+    os.utime(folder / "notes", (0, 0))
+
+    def save_and_swap(*paths):
+        (tmp_path / "edited").write_text("new")
+        os.replace(tmp_path / "edited", folder / "notes")
+        swap(*paths)
+
+    monkeypatch.setattr(folders, "_swap", save_and_swap)
+    folders.replace(folder, Path.mkdir, ours=())
+    assert (folder / "notes").read_text() == "new"

@@ -37,7 +37,7 @@ def replace(
         write(draft)
         names = list(entries(draft))
         _flush(draft, names)
-        if not _swap_in(draft, folder, disposable):
+        if not _swap_in(draft, names, folder, disposable):
             _replace_each(draft, names, folder, disposable)
     return names
 
@@ -97,7 +97,7 @@ def _flush(folder: Path, names: list[str]) -> None:
                 os.fsync(file.fileno())
 
 
-def _swap_in(draft: Path, folder: Path, ours: Collection[str]) -> bool:
+def _swap_in(draft: Path, names: list[str], folder: Path, ours: Collection[str]) -> bool:
     """Says whether it could. If so, any old folder is now at `draft`."""
     if not folder.exists():
         draft.rename(folder)
@@ -110,6 +110,7 @@ def _swap_in(draft: Path, folder: Path, ours: Collection[str]) -> bool:
             _swap(draft, folder)
             is_swapped = True
             _carry_over(draft, folder, ours)  # Whatever somebody has added in the meantime.
+            _keep_newer(draft, folder, {*entries(draft)} - {*ours, *names})
         if not is_swapped:
             return False
     files.sync_folder(folder.parent)
@@ -136,6 +137,14 @@ def _carry_over(old: Path, new: Path, ours: Collection[str], prefix: str = "") -
             copy_attributes(source, target)
     copy_attributes(old, new)
     files.sync_folder(new)
+
+
+def _keep_newer(old: Path, new: Path, paths: Iterable[str]) -> None:
+    """Editors save by a rename, which a link that was made a moment earlier doesn't follow."""
+    for source, target in ((old / path, new / path) for path in paths):
+        is_file = _kind(source) == _kind(target) == stat.S_IFREG
+        if is_file and source.stat().st_mtime_ns > target.stat().st_mtime_ns:
+            os.replace(source, target)
 
 
 def _kind(path: Path) -> int | None:
