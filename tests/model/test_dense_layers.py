@@ -301,3 +301,16 @@ def test_run_hands_the_precision_on(monkeypatch):
         "bfloat16",
         "cpu",
     )
+
+
+def test_a_row_that_is_all_masked_stays_finite_in_bfloat16(fast_bfloat16):
+    class Masked(nn.MultiheadAttention):
+        def forward(self, X):
+            mask = torch.zeros(3, 3)
+            mask[0] = torch.finfo(torch.float32).min
+            return super().forward(X, X, X, attn_mask=mask)[0]
+
+    model, X = api.PyTorchWrapper(Masked(8, 2)), rand(3, 2, 8)
+    with use_precision("bfloat16"):
+        narrow = model.predict(X)
+    assert_same(narrow, model.predict(X), atol=0.05)

@@ -193,5 +193,15 @@ class _Bfloat16(_Products):
         tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
         floats = [each for each in tensors if each.is_floating_point()]
         if floats and "out" not in kwargs and _may_replace(*floats):
+            kwargs = {
+                name: _finite(each) if "mask" in name else each for name, each in kwargs.items()
+            }
             return dense.in_bfloat16(func, *args, **kwargs)
         return func(*args, **kwargs)
+
+
+def _finite(mask: Any) -> Any:
+    """float32's lowest value would round to -inf, and make a row that is all masked NaN."""
+    if not (isinstance(mask, Tensor) and mask.is_floating_point()):
+        return mask
+    return mask.where(mask.isinf(), mask.clamp(min=torch.finfo(torch.bfloat16).min))
