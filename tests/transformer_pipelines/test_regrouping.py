@@ -47,7 +47,7 @@ CASES = {"numpy": [*GROUPED, *LEFT_ALONE], DEVICE: [*ON_BOTH, "hf-ConvBert", "hf
 
 def on_each_backend(cases):
     pairs = [(backend, case) for backend in CASES for case in CASES[backend] if case in cases]
-    names = [f"{'default' if each == 'numpy' else 'device'}_{case}" for each, case in pairs]
+    names = [f"{'default_' if each == 'numpy' else 'device_'}{case}" for each, case in pairs]
     return pytest.mark.parametrize(("backend", "case"), pairs, ids=names)
 
 
