@@ -43,9 +43,11 @@ NO_GPU = (
     "[`make test-gpu`](docs/devices.md#checking-a-real-gpu) records a run here."
 )
 PLUGINS = {
-    "`en_core_web_trf`, with thinc's annotations on the same corpus; "
-    "spacy-transformers on DistilBERT, trained, saved "
-    'and reloaded. Both also on `TorchOps("cpu")`': ("plugins", "test_transformers"),
+    "`en_core_web_trf` and DistilBERT: thinc's annotations, states and gradients on a part of that "
+    "corpus, on `NumpyOps` and `sim`. DistilBERT also trained, saved and reloaded": (
+        "plugins",
+        "test_transformers",
+    ),
     "TensorFlow with Keras 3, on CPU. It loads what stock thinc has saved": (
         "plugins",
         "test_tensorflow",
@@ -206,7 +208,7 @@ def gpus():
         if name.startswith("gpu-"):
             steps = [(key, each["outcome"].capitalize()) for key, each in result["steps"].items()]
             timings = [
-                (row["workload"], f"{row['ratio']:.2f} times as fast as {row['baseline']}")
+                (row["workload"], f"{row['baseline']} costs {row['ratio']:.2f} times as much")
                 for row in result["benchmarks"]
             ]
             sections.append(table([f"{result['device']['model']} (`{name}`)", ""], steps + timings))
