@@ -262,3 +262,10 @@ def test_recurrent_modules_run_in_inference_mode(kind):
     module.to(device)
     with torch.inference_mode():
         torch.testing.assert_close(module(X.to(device))[0].cpu(), expected)
+
+
+def test_a_pickled_parameter_can_still_be_trained():
+    module = torch.nn.Linear(2, 2).to(api.TorchOps("sim").device)
+    module.bias.requires_grad_(False)
+    twin = pickle.loads(pickle.dumps(module))
+    assert [each.requires_grad for each in twin.parameters()] == [True, False]

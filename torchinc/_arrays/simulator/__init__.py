@@ -79,13 +79,15 @@ class SimTensor(torch.Tensor):
         return self.detach().cpu().numpy()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.detach().cpu().__reduce_ex__(protocol)
+        return self._in_our_role(self.detach().cpu()).__reduce_ex__(protocol)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        twin = self.detach().clone()
-        if isinstance(self, torch.nn.Parameter):
-            return memo.setdefault(id(self), torch.nn.Parameter(twin, self.requires_grad))
-        return memo.setdefault(id(self), twin)
+        return memo.setdefault(id(self), self._in_our_role(self.detach().clone()))
+
+    def _in_our_role(self, twin: torch.Tensor) -> torch.Tensor:
+        """A parameter's copy is a parameter."""
+        is_parameter = isinstance(self, torch.nn.Parameter)
+        return torch.nn.Parameter(twin, self.requires_grad) if is_parameter else twin
 
     # `Tensor.data = ...` swaps the metadata only, and would leave the old values behind.
     def _set_data(self, other: "SimTensor") -> None:
