@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import PROGRAMS, run
 
-from torchinc._startup.threads import load
+from torchinc._startup.threads import load, quota
 from torchinc.kernels.cpu.one_core import threads_for
 
 
@@ -22,10 +22,10 @@ def measure(monkeypatch):
     monkeypatch.setattr(load, "_last_caller", (0, -9.0))
     monkeypatch.setattr(load, "_shared_until", 0.0)
 
-    def after(threads, ours, others, seconds=1.0):
-        _, clock, used, idle = now[0]
+    def after(threads, ours, others, seconds=1.0, throttles=0):
+        _, clock, used, idle, _ = now[0]
         idle = {core: each + seconds * (4 - ours - others) / 4 for core, each in idle.items()}
-        now[0] = load._Sample(1, clock + seconds, used + ours * seconds, idle)
+        now[0] = load._Sample(1, clock + seconds, used + ours * seconds, idle, throttles)
         return load.measure(threads)
 
     return after
@@ -42,6 +42,14 @@ def test_cores_are_shared_if_too_few_are_left(measure, threads, ours, others, is
 def test_a_burst_is_remembered_for_a_second(measure):
     answers = [measure(4, 1, others, seconds=0.4) for others in (3, 0, 0, 0)]
     assert answers == [True, True, True, False]
+
+
+def test_a_container_that_uses_up_its_quota_shares_it(measure, tmp_path):
+    def throttled(times):
+        (tmp_path / "cpu.stat").write_text(f"nr_periods 90\nnr_throttled {times}\n")
+        return measure(2, 1, 1, seconds=2, throttles=quota.times_throttled([tmp_path]))
+
+    assert list(map(throttled, (0, 7, 7))) == [False, True, False]
 
 
 def test_two_python_threads_share_the_cores(measure):

@@ -1,7 +1,8 @@
 """Whether this process shares its cores, with other processes or among its own Python threads.
 
 Linux says how long each core was idle. Time that was neither idle nor ours went to others.
-Where that can't be read, the cores count as shared, which is by far the cheaper mistake.
+Where that can't be read, the cores count as shared, which is by far the cheaper mistake. So they do
+while a container keeps using up its quota, however idle its host is.
 """
 
 import os
@@ -9,9 +10,12 @@ import threading
 from time import monotonic, process_time
 from typing import NamedTuple
 
+from . import quota
+
 PERIOD = 0.2  # Seconds between measurements. Linux counts in hundredths.
 _MEMORY = 1.0  # Seconds for which the cores still count as shared, as load comes in bursts.
 _TOLERANCE = 0.3  # Cores. Daemons and the counters' rounding take about a tenth.
+_LIMITED_GROUPS = quota.limited_groups()
 
 
 class _Sample(NamedTuple):
@@ -19,6 +23,7 @@ class _Sample(NamedTuple):
     clock: float
     ours: float  # Seconds of CPU time, on all our threads.
     idle: dict[int, float]  # Seconds, for each core that we may use.
+    throttles: int = 0
 
 
 def _idle_seconds() -> dict[int, float]:
@@ -35,12 +40,13 @@ def _idle_seconds() -> dict[int, float]:
 
 
 def _sample() -> _Sample:
-    return _Sample(os.getpid(), monotonic(), process_time(), _idle_seconds())
+    throttles = quota.times_throttled(_LIMITED_GROUPS)
+    return _Sample(os.getpid(), monotonic(), process_time(), _idle_seconds(), throttles)
 
 
 def _free_cores(before: _Sample, after: _Sample) -> float:
     """How many were idle or ours between the two, on average."""
-    if before.pid != after.pid or not after.idle:
+    if before.pid != after.pid or not after.idle or after.throttles > before.throttles:
         return 0
     idle = sum(seconds - before.idle.get(core, seconds) for core, seconds in after.idle.items())
     return (idle + after.ours - before.ours) / (after.clock - before.clock)

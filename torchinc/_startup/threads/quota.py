@@ -1,7 +1,7 @@
 """A container's CPU quota, from Linux's control groups, version 1 or 2."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 _USUAL_MOUNT_POINTS = {1: "/sys/fs/cgroup/cpu", 2: "/sys/fs/cgroup"}
@@ -10,12 +10,23 @@ _QUOTA_FILES = {1: ("cpu.cfs_quota_us", "cpu.cfs_period_us"), 2: ("cpu.max",)}
 
 def cpu_quota(root: Path = Path("/")) -> float | None:
     """In CPUs: the tightest among the process's own group and those above it."""
-    quotas = (
-        _quota_in(folder, version)
+    return min(limited_groups(root).values(), default=None)
+
+
+def limited_groups(root: Path = Path("/")) -> dict[Path, float]:
+    """The folder of each such group that has a quota, and that quota."""
+    return {
+        folder: quota
         for version, group in _own_groups(root)
         for folder in _folders(root, version, group)
-    )
-    return min(filter(None, quotas), default=None)
+        if (quota := _quota_in(folder, version))
+    }
+
+
+def times_throttled(groups: Iterable[Path]) -> int:
+    """How often these groups have used up their quota, and been made to wait."""
+    lines = (line.split() for folder in groups for line in _read(folder / "cpu.stat").splitlines())
+    return sum(int(words[1]) for words in lines if words[:1] == ["nr_throttled"])
 
 
 def _read(file: Path) -> str:
