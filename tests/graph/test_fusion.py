@@ -14,7 +14,7 @@ from layer_cases import randomize, window_encoder
 
 from torchinc import api
 from torchinc._graph import short
-from torchinc.kernels.cpu.tables import distinct_rows
+from torchinc.kernels.tables import distinct_rows
 
 
 def assert_fusion_changes_nothing(model, X):

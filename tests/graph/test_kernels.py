@@ -30,11 +30,6 @@ from torchinc.kernels import (
     transitions,
     windows,
 )
-from torchinc.kernels.cpu import hashing as cpu_hashing
-from torchinc.kernels.cpu import linear as cpu_linear
-from torchinc.kernels.cpu import maxout as cpu_maxout
-from torchinc.kernels.cpu import packing as cpu_packing
-from torchinc.kernels.cpu import tables as cpu_tables
 
 W, TABLE = torch.randn(6, 18), torch.randn(11, 6)
 LSTM_WEIGHTS = torch.randn(sum(torch.Size(s).numel() for s in lstm.weight_shapes(2, 2, 3, 6))) / 3
@@ -134,17 +129,23 @@ CALLS = {
 NOT_FORWARD_KERNELS = {
     "dropout.dropout_mask": "draws from a seeded generator, in training",
     "losses.outside_unit_interval": "a check of the caller's values",
+    **dict.fromkeys(
+        ("linear.gemm", "linear.whole_windows", "linear.window_products"), "for eager calls"
+    ),
+    **dict.fromkeys(("tables.distinct", "tables.distinct_rows"), "they read the keys"),
+    "transitions.feature_products": "for eager calls",
     "lstm.unpack": "views of the weights",
     "lstm.weight_shapes": "no tensors",
 }
 NOT_FORWARD_MODULES = {
-    "cpu",
+    "cores",
     "dense",
     "devices",
     "hardware",
     "memory",
     "modes",
     "onednn",
+    "packed_lstm",
     "precision",
     "tf32",
     "updates",
@@ -164,7 +165,7 @@ def test_every_forward_kernel_is_listed():
                 name_of(function)
                 for name, function in inspect.getmembers(module, inspect.isfunction)
                 if function.__module__ == module.__name__
-                and not (name.startswith(("_", "backprop_")) or name.endswith("_"))
+                and not (name.startswith(("_", "backprop_", "fast_")) or name.endswith("_"))
             }
     assert found == {*map(name_of, CALLS), *NOT_FORWARD_KERNELS}
 
@@ -191,26 +192,28 @@ def test_tracing_with_any_number_of_rows(kernel):
 def test_fake_tensors_leave_nothing_behind():
     keys = inputs(5)[1]
     with FakeTensorMode() as mode:
-        cpu_hashing.table_rows(mode.from_tensor(keys), (0,), (41,), (97,))
+        hashing.fast_table_rows(mode.from_tensor(keys), (0,), (41,), (97,))
     words = api.NumpyOps().hash(keys[:, 0].numpy().view("uint64"), 41)
-    assert cpu_hashing.table_rows(keys, (0,), (41,), (97,))[0].tolist() == (words % 97).tolist()
+    assert hashing.fast_table_rows(keys, (0,), (41,), (97,))[0].tolist() == (words % 97).tolist()
 
 
 def test_remembered_rows_are_the_hashed_ones_and_are_bounded(monkeypatch):
-    monkeypatch.setattr(cpu_hashing, "_MAX_REMEMBERED", 20)
+    monkeypatch.setattr(hashing, "MAX_REMEMBERED_KEYS", 20)
     words = torch.cat((inputs(40)[1], torch.zeros(1, 2, dtype=torch.int64)))
     for turn in range(200):
         keys = words[torch.randint(-5 if turn % 8 else -41, 0, (3,))]
         tables = (1, 0), (turn % 2, 9), (7, 2**40 if turn % 3 == 0 else 8)
-        assert torch.equal(cpu_hashing.table_rows(keys, *tables), hashing.table_rows(keys, *tables))
-        assert len(cpu_hashing._memo(*tables)) < 23
+        assert torch.equal(
+            hashing.fast_table_rows(keys, *tables), hashing.table_rows(keys, *tables)
+        )
+        assert len(hashing._memo(*tables)) < 23
 
 
 @pytest.mark.parametrize("rows", [1, 255, 256, 700])
 @pytest.mark.parametrize("window", [0, 2])
 def test_affine_as_a_convolution(rows, window):
     arguments = torch.randn(rows, 64), torch.randn(70, 64 * (2 * window + 1)) / 8, torch.randn(70)
-    found, expected = (each.affine(*arguments, window) for each in (cpu_linear, linear))
+    found, expected = (each(*arguments, window) for each in (linear.fast_affine, linear.affine))
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-5)
 
 
@@ -221,28 +224,28 @@ def test_maxout_by_pooling(pieces, odd, rows):
     X = torch.randint(-2, 3, (rows, 4, pieces)).float()
     X[X == 0] = odd
     same = partial(torch.testing.assert_close, rtol=0, atol=0, equal_nan=True)
-    same(cpu_maxout.maxout(X), maxout.maxout(X))
-    same(cpu_maxout.maxout_values(X.flatten(1), pieces), maxout.maxout(X)[0])
+    same(maxout.fast_maxout(X), maxout.maxout(X))
+    same(maxout.fast_maxout_values(X.flatten(1), pieces), maxout.maxout(X)[0])
 
 
 @pytest.mark.parametrize("sizes", [[3], [0, 3, 0], [1, 0, 2, 4]])
 def test_gaps_by_slices(sizes):
     X, lengths = torch.randn(sum(sizes), 2), torch.tensor(sizes)
-    spaced = cpu_packing.add_gaps(X, lengths, 2)
+    spaced = packing.fast_add_gaps(X, lengths, 2)
     assert torch.equal(spaced, packing.add_gaps(X, lengths, 2, len(spaced)))
-    assert torch.equal(cpu_packing.drop_gaps(spaced, lengths, 2), X)
+    assert torch.equal(packing.fast_drop_gaps(spaced, lengths, 2), X)
     assert torch.equal(packing.drop_gaps(spaced, lengths, 2, len(X)), X)
 
 
 def test_sums_of_table_rows():
     ids = torch.randint(11, (9, 4))
-    torch.testing.assert_close(cpu_tables.gather_add(TABLE, ids), tables.gather_add(TABLE, ids))
+    torch.testing.assert_close(tables.fast_gather_add(TABLE, ids), tables.gather_add(TABLE, ids))
 
 
 @pytest.mark.parametrize("values", [1, 5])
 def test_distinct_keys(values):
     keys = torch.randint(values, (30,))
-    first, group, _ = cpu_tables.distinct(keys)
+    first, group, _ = tables.distinct(keys)
     assert torch.equal(first[group], tables.first_with_same_key(keys))
 
 

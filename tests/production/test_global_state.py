@@ -12,7 +12,7 @@ import torch
 from helpers import assert_same, ints, keys, rand, run_code
 
 from torchinc import api
-from torchinc.kernels.cpu import linear
+from torchinc.kernels import linear
 
 
 def setting(get, put, value):

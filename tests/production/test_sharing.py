@@ -9,7 +9,7 @@ import torch
 from helpers import PROGRAMS, run
 
 from torchinc._startup.threads import load, quota
-from torchinc.kernels.cpu.one_core import threads_for
+from torchinc.kernels.cores import threads_for
 
 
 @pytest.fixture

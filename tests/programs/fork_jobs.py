@@ -147,7 +147,7 @@ def while_another_thread_compiles(shapes=20):
     """oneDNN compiles each new shape. Here a child needs the one that was under way at the fork."""
     import torch
 
-    from torchinc.kernels.cpu.linear import affine
+    from torchinc.kernels.linear import fast_affine as affine
 
     def product(width):
         return affine(torch.ones(256, width), torch.ones(64, width), None).min().item() == width
@@ -210,7 +210,7 @@ def one_core():
     import pytest
     import torch
 
-    from torchinc.kernels.cpu.one_core import on_one_core
+    from torchinc.kernels.cores import on_one_core
 
     choose(3)
     before = torch.__config__.parallel_info()
@@ -244,7 +244,7 @@ def apple_silicon():
 
 
 def warm_parent():
-    from torchinc.kernels.cpu.one_core import on_one_core
+    from torchinc.kernels.cores import on_one_core
 
     results = {"parent": predict()}
     on_one_core(int)  # This must not pass for the user's choice of a count.

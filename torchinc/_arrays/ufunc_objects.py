@@ -7,7 +7,7 @@ import numpy
 import torch
 from torch import Tensor
 
-from ..kernels.cpu.linear import gemm
+from ..kernels.linear import gemm
 from . import indexing, ufuncs
 from .array import DeviceArray, deliver, operand, store, to_tensor
 from .axes import normalize_axis_index

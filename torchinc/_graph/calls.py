@@ -19,15 +19,15 @@ from .._startup.threads.count import before_computing
 from ..backends import Ops
 from ..backends._borrowing import Borrowed
 from ..backends._boundary import boundary
-from ..kernels.cpu.one_core import on_enough_cores
+from ..kernels.cores import on_enough_cores
 from ..kernels.memory import raising_memory_error
 from ..kernels.modes import inference_mode
+from ..kernels.tuning import ROWS_PER_CHUNK
 from ..model import Model
 from ..types._nested import shallow_copy
 from . import batches
 from .guards import Guards
 from .ir import FLOATS, OBJECTS, Batch, Declined, values_in
-from .pieces import ROWS_PER_PIECE
 from .run import Program
 
 _ROUNDING = 1e-3  # Far more than a graph's output differs from its layers', as a share of it.
@@ -73,7 +73,7 @@ class Block:
                 if is_train:
                     outputs, backprop = self._record(given, inputs, is_train)
                 else:
-                    products = min(_rows(inputs), ROWS_PER_PIECE) * compiled.products_per_row
+                    products = min(_rows(inputs), ROWS_PER_CHUNK) * compiled.products_per_row
                     predict = compiled.program.predict
                     outputs = on_enough_cores(products, predict, inputs + self.parameters)
                     weights, self.parameters = Borrowed(self.parameters), []

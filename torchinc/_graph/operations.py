@@ -7,11 +7,8 @@ import torch
 from torch import Tensor
 
 from ..kernels import elementwise, hashing, linear, packing, tables, windows
-from ..kernels.cpu import hashing as cpu_hashing
-from ..kernels.cpu import linear as cpu_linear
-from ..kernels.cpu import packing as cpu_packing
-from ..kernels.cpu.tables import backprop_gather_add, gather_add_each
 from ..kernels.devices import constant
+from ..kernels.tables import backprop_gather_add, fast_gather_add_each
 from .ir import Operation
 
 Recorded = tuple[Any, Callable[..., tuple]]
@@ -40,11 +37,11 @@ def activation(
 
 
 def _record_affine(X: Tensor, W: Tensor, b: Tensor, window: int) -> Recorded:
-    Y = cpu_linear.affine(X, W, b, window)
-    return Y, lambda dY: cpu_linear.backprop_affine(dY, X, W, window)
+    Y = linear.fast_affine(X, W, b, window)
+    return Y, lambda dY: linear.backprop_affine(dY, X, W, window)
 
 
-AFFINE = Operation("affine", linear.affine, _record_affine, cpu_linear.affine, is_rowwise=True)
+AFFINE = Operation("affine", linear.affine, _record_affine, linear.fast_affine, is_rowwise=True)
 
 
 def _record_window(X: Tensor, window: int) -> Recorded:
@@ -111,12 +108,12 @@ def _hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> tuple[Tensor, ...]
 
 
 def _eager_hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> tuple[Tensor, ...]:
-    rows = _hashed_rows(cpu_hashing.table_rows, keys, Es, **options)
-    return tuple(gather_add_each(Es, rows))
+    rows = _hashed_rows(hashing.fast_table_rows, keys, Es, **options)
+    return tuple(fast_gather_add_each(Es, rows))
 
 
 def _record_hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> Recorded:
-    rows = _hashed_rows(cpu_hashing.table_rows, keys, Es, **options)
+    rows = _hashed_rows(hashing.fast_table_rows, keys, Es, **options)
 
     def backprop(*dYs: Tensor | None) -> tuple[Tensor | None, ...]:
         return None, *(
@@ -124,7 +121,7 @@ def _record_hash_embed(keys: Tensor, *Es: Tensor, **options: Any) -> Recorded:
             for dY, picked, E in zip(dYs, rows.unbind(), Es)
         )
 
-    return tuple(gather_add_each(Es, rows)), backprop
+    return tuple(fast_gather_add_each(Es, rows)), backprop
 
 
 HASH_EMBED = Operation(
@@ -149,5 +146,5 @@ def _gap_operation(name: str, traced: Callable, move: Callable, move_back: Calla
     return Operation(name, traced, record, move)
 
 
-ADD_GAPS = _gap_operation("add_gaps", _add_gaps, cpu_packing.add_gaps, cpu_packing.drop_gaps)
-DROP_GAPS = _gap_operation("drop_gaps", _drop_gaps, cpu_packing.drop_gaps, cpu_packing.add_gaps)
+ADD_GAPS = _gap_operation("add_gaps", _add_gaps, packing.fast_add_gaps, packing.fast_drop_gaps)
+DROP_GAPS = _gap_operation("drop_gaps", _drop_gaps, packing.fast_drop_gaps, packing.fast_add_gaps)

@@ -8,23 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..kernels.cpu.linear import window_products
-from ..kernels.cpu.one_core import on_one_core
-from ..kernels.cpu.packing import add_gaps
-from ..kernels.cpu.tables import distinct_rows, gather_add
+from ..kernels import tuning
+from ..kernels.cores import on_one_core
+from ..kernels.linear import window_products
+from ..kernels.packing import fast_add_gaps
 from ..kernels.precision import narrows_cpu_products
-from ..kernels.tables import gather
+from ..kernels.tables import distinct_rows, fast_gather_add, gather
 from ..kernels.windows import seq2col
 from .ir import Graph
 from .operations import AFFINE, Recorded, record_gather
 from .run import Program
 from .short import for_few_rows
-
-ROWS_PER_PIECE = 2048
-_MIN_ROWS_TO_DEDUPLICATE = 256
-# A second thread costs more than it saves on a sentence, and far more if its core is busy.
-_ONE_CORE_ROWS, _ONE_CORE_PRODUCTS = 64, 2**25
-_MAX_TABLE_OF_PRODUCTS = 2**24  # Values. A larger table is too slow to read at random.
 
 
 @dataclass
@@ -37,8 +31,8 @@ class Repeats:
 
 def add_gaps_to_repeats(X: Tensor | Repeats, lengths: Tensor, pad: int) -> Tensor | Repeats:
     if isinstance(X, Repeats):
-        return Repeats(X.table, add_gaps(X.places, lengths, pad))
-    return add_gaps(X, lengths, pad)
+        return Repeats(X.table, fast_add_gaps(X.places, lengths, pad))
+    return fast_add_gaps(X, lengths, pad)
 
 
 class Region:
@@ -52,10 +46,12 @@ class Region:
         self._program, self._by_row = Program(graph), inputs_by_row
         self._short = Program(for_few_rows(graph, margin))
         self._reach = sum(node.reach for node in graph.nodes)
-        self._size = max(ROWS_PER_PIECE, 8 * self._reach)
+        self._size = max(tuning.ROWS_PER_CHUNK, 8 * self._reach)
         weights = [node.inputs[1] for node in graph.nodes if node.operation is AFFINE]
         products = sum(math.prod(W.shape) for W in weights)
-        self._one_core_rows = min(_ONE_CORE_ROWS, _ONE_CORE_PRODUCTS // max(products, 1))
+        self._one_core_rows = min(
+            tuning.SENTENCE_ROWS, tuning.SENTENCE_PRODUCTS // max(products, 1)
+        )
         first, *others = graph.nodes
         self.starts_with_window = first.operation is AFFINE and first.reach and inputs_by_row == 1
         if self.starts_with_window:
@@ -97,7 +93,7 @@ class Region:
         """The first window is a sum of one product for each of its words, and words repeat."""
         rows, whole, span = len(X.places), inputs[1:], 2 * self._window + 1
         W, b = (inputs[place] for place in self._first_weights)
-        if 2 * len(X.table) > rows or len(X.table) * span * len(b) > _MAX_TABLE_OF_PRODUCTS:
+        if 2 * len(X.table) > rows or len(X.table) * span * len(b) > tuning.MAX_TABLE_OF_PRODUCTS:
             return self._in_pieces(
                 rows,
                 lambda piece: self._program.predict([gather(X.table, X.places[piece]), *whole]),
@@ -106,7 +102,7 @@ class Region:
         ids = seq2col(X.places.unsqueeze(1), self._window) * span + torch.arange(span, device="cpu")
 
         def run(piece: slice) -> list[Tensor]:
-            scores = gather_add(products, ids[piece])
+            scores = fast_gather_add(products, ids[piece])
             return self._rest.predict([scores, gather(X.table, X.places[piece]), *whole])
 
         return self._in_pieces(rows, run)
@@ -114,7 +110,7 @@ class Region:
     def _on_distinct_rows(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Tensor | None]:
         """Text repeats its words. Gives inputs without the repeats, and each row's place there."""
         rows = inputs[0].shape[0]
-        if rows < _MIN_ROWS_TO_DEDUPLICATE or not inputs[0].is_cpu:
+        if rows < tuning.MIN_ROWS_TO_DEDUPLICATE or not inputs[0].is_cpu:
             return inputs, None
         by_row, whole = inputs[: self._by_row], inputs[self._by_row :]
         found = distinct_rows(torch.cat([ids.reshape(rows, -1) for ids in by_row], 1))

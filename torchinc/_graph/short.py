@@ -6,8 +6,7 @@ caller settles threads and precision once, and the nodes here call torch directl
 
 from torch import Tensor
 
-from ..kernels.cpu.linear import whole_windows
-from ..kernels.linear import affine
+from ..kernels.linear import affine, whole_windows
 from ..kernels.windows import pad_rows
 from .ir import Graph, Node, Operation, Value
 from .operations import AFFINE

@@ -27,7 +27,6 @@ from .._graph.operations import GATHER, Recorded
 from ..backends import Ops
 from ..backends._boundary import boundary
 from ..kernels import linear, sparse
-from ..kernels.cpu import linear as eager
 from ..kernels.tables import gather
 from ..layers._packing import with_lengths_on_device
 from ..layers.dropout import lower_shared_dropout
@@ -110,12 +109,12 @@ def _project(table: Tensor, known: Tensor, W: Tensor, affine: Callable = linear.
 
 
 def _eager_project(table: Tensor, known: Tensor, W: Tensor) -> Tensor:
-    return _project(table, known, W, eager.affine)
+    return _project(table, known, W, linear.fast_affine)
 
 
 def _record_project(table: Tensor, known: Tensor, W: Tensor) -> Recorded:
     # As in spaCy, an unknown word's gradient counts too, with the table's last vector.
-    return _eager_project(table, known, W), lambda dY: (None, None, eager.gemm(dY.T, table))
+    return _eager_project(table, known, W), lambda dY: (None, None, linear.gemm(dY.T, table))
 
 
 DOC_LENGTHS = Operation("lengths", _lengths)

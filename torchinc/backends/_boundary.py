@@ -25,8 +25,9 @@ from .._arrays.host import CPU, readable
 from .._arrays.jax_arrays import adopted, is_jax_array
 from .._startup.threads.count import before_computing
 from ..compat import cupy
-from ..kernels.cpu.one_core import PRODUCTS_PER_VALUE, on_enough_cores
+from ..kernels.cores import on_enough_cores
 from ..kernels.memory import raising_memory_error
+from ..kernels.tuning import PRODUCTS_PER_VALUE
 from . import _checks
 
 _USUAL_FLOATS = {torch.float32}

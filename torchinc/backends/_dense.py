@@ -7,8 +7,7 @@ from .._arrays.bridge import Array, shared_tensor
 from .._arrays.dtypes import cast
 from .._arrays.jax_arrays import assigned, is_jax_array
 from .._plumbing.warning import warn_caller
-from ..kernels import softmax
-from ..kernels.cpu import elementwise, linear, maxout
+from ..kernels import elementwise, linear, maxout, softmax
 from ..kernels.maxout import backprop_maxout
 from ..types import ArrayT, Floats2d, Floats3d, Ints2d
 from . import _checks
@@ -85,7 +84,9 @@ class DenseOps(BaseOps):
         is_usual = inputs.ndim == 2 and bias.shape == weights.shape[:1]
         if is_usual and getattr(self.gemm, "__func__", None) is _OWN_GEMM:
             inputs = _left_factor(inputs, weights.T)
-            return self._boundary.array(linear.affine(inputs, weights, cast(bias, inputs.dtype)))
+            return self._boundary.array(
+                linear.fast_affine(inputs, weights, cast(bias, inputs.dtype))
+            )
         # In two steps, for a bias that has to be broadcast or a user's own gemm.
         Y = self.gemm(X, W, trans2=True)
         with (edit := self._boundary.replacing(Y)) as (product,):
@@ -101,10 +102,10 @@ class DenseOps(BaseOps):
             raise ValueError(f"maxout needs at least one piece, got shape {tuple(X.shape)}.")
         (pieces,) = self._boundary.floats(X)
         if self._is_generic:
-            found = maxout.maxout(pieces.reshape(-1, 1, X.shape[-1]))
+            found = maxout.fast_maxout(pieces.reshape(-1, 1, X.shape[-1]))
             best, which = found[0].view(X.shape[:-1]), found[1].long().view(X.shape[:-1])
         else:
-            best, which = maxout.maxout(pieces)
+            best, which = maxout.fast_maxout(pieces)
         return self._boundary.array(best), self._boundary.array(which, X.shape[-1])
 
     def backprop_maxout(self, dY: Array, which: Array, P: int) -> Floats3d:

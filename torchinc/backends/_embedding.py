@@ -10,8 +10,8 @@ from torch import Tensor
 from .._arrays.bridge import Array, is_array
 from .._arrays.jax_arrays import picked
 from ..kernels import hashing, positions, tables
-from ..kernels.cpu.tables import gather_add, scatter_add_
 from ..kernels.devices import sent
+from ..kernels.tables import fast_gather_add, scatter_add_
 from ..types import Floats2d, Ints1d, Ints2d
 from . import _checks
 from ._creation import CreationOps
@@ -63,7 +63,7 @@ class EmbeddingOps(CreationOps):
         ids, _ = self._boundary.checked_ids(indices, 0, len(table), "a table")
         _checks.rank("table", table, 2)
         _checks.rank("indices", ids, 2)
-        return self._boundary.call(gather_add, table, ids=ids)
+        return self._boundary.call(fast_gather_add, table, ids=ids)
 
     def scatter_add(self, table: Array, indices: Array, values: Array) -> Array:
         """`table[indices] += values`, in place, with repeated indices adding up.

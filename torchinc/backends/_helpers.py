@@ -6,8 +6,7 @@ import numpy
 
 from .._arrays.bridge import Array, as_tensor, get_array_module
 from .._arrays.jax_arrays import is_jax_array
-from ..kernels import activations, updates
-from ..kernels.cpu import lstm
+from ..kernels import activations, packed_lstm, updates
 from . import _checks
 from ._activations import ActivationOps
 from ._boundary import JAX, Boundary
@@ -66,7 +65,7 @@ def backprop_lstm_gates(
 ) -> tuple[Array, Array]:
     """One step: from the gradients of its hidden and cell states, and its gates, its cell and the
     cell before, to the gradients of the gates' inputs and of the cell before."""
-    return _OpsForArray(dYt3)._boundary.call(lstm.backprop_step, dYt3, dCt3, Gt3, Ct3, Ct2)
+    return _OpsForArray(dYt3)._boundary.call(packed_lstm.backprop_step, dYt3, dCt3, Gt3, Ct3, Ct2)
 
 
 def check_seq2col_lengths(ops: Any, lengths: Array | None, B: int) -> Array:

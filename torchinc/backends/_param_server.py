@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._arrays.bridge import Array
 from .._plumbing.warning import warn_caller
-from ..kernels.cpu.elementwise import add_
+from ..kernels.elementwise import add_
 from ..kernels.memory import raising_memory_error
 from . import _checks
 from ._current import get_array_ops

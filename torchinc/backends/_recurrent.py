@@ -3,7 +3,7 @@
 import math
 
 from .._arrays.bridge import Array
-from ..kernels.cpu import lstm
+from ..kernels import packed_lstm
 from ..kernels.lstm import weight_shapes
 from ..types import Floats1d, Floats2d
 from . import _checks
@@ -42,7 +42,7 @@ class RecurrentOps(BaseOps):
         hiddens, cells, inputs = (
             self._boundary.tensor(array).to(weights.dtype) for array in (C0, H0, X)
         )
-        Y, state = lstm.lstm(weights, hiddens, cells, inputs, _step_sizes(size_at_t, len(X)))
+        Y, state = packed_lstm.lstm(weights, hiddens, cells, inputs, _step_sizes(size_at_t, len(X)))
         return self._boundary.array(Y), tuple(map(self._boundary.array, state))
 
     def lstm_forward_inference(
@@ -54,11 +54,13 @@ class RecurrentOps(BaseOps):
         self, dY: Array, lengths: Array, params: Array, fwd_state: tuple[Array, ...]
     ) -> tuple[Floats2d, Floats1d]:
         """The gradients of X and of the parameters. `lengths` is the forward pass's `size_at_t`."""
-        state = lstm.State(*map(self._boundary.tensor, fwd_state))
+        state = packed_lstm.State(*map(self._boundary.tensor, fwd_state))
         _, dirs, rows, nH = state.hiddens.shape
         _checks.shape("dY", dY, (rows, dirs * nH))
         d_output, weights = (
             self._boundary.tensor(array).to(state.X.dtype) for array in (dY, params)
         )
-        dX, d_params = lstm.backprop_lstm(d_output, weights, state, _step_sizes(lengths, rows))
+        dX, d_params = packed_lstm.backprop_lstm(
+            d_output, weights, state, _step_sizes(lengths, rows)
+        )
         return self._boundary.array(dX), self._boundary.array(d_params)

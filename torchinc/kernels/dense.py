@@ -10,23 +10,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from . import onednn
+from . import onednn, tuning
 from .precision import recast
 
-# The fewest rows on which oneDNN makes up for rearranging the weights.
-MIN_ROWS, _MIN_ROWS_WITH_GRADIENTS = 64, 512
-# The fewest multiplications that make up for compiling a new shape, and the narrowest weights.
-_MIN_PRODUCTS, _MIN_WIDTH = 2**25, 256
 # torch gives a 1x1 convolution to oneDNN on one thread only if it has this many images.
 _IMAGES = 16
 
 
 def suits_onednn(rows: int, W: Tensor, records: bool) -> bool:
     return (
-        rows >= (_MIN_ROWS_WITH_GRADIENTS if records else MIN_ROWS)
+        rows >= (tuning.WRAPPED_MIN_ROWS_WITH_GRADIENTS if records else tuning.WRAPPED_MIN_ROWS)
         and W.ndim == 2
-        and min(W.shape) >= _MIN_WIDTH
-        and rows * W.numel() >= _MIN_PRODUCTS
+        and min(W.shape) >= tuning.WRAPPED_MIN_WIDTH
+        and rows * W.numel() >= tuning.WRAPPED_MIN_PRODUCTS
     )
 
 

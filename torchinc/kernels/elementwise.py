@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+from .cores import on_one_core
+from .tuning import CACHED_VALUES, TORCH_THREADS_FROM
+
 SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
@@ -12,6 +15,13 @@ def add(X: Tensor, Y: Tensor) -> Tensor:
         signed = SIGNED[X.dtype]
         return (X.to(signed) + Y.to(signed)).to(X.dtype)
     return X + Y
+
+
+def add_(X: Tensor, Y: Tensor) -> None:
+    if X.is_cpu and TORCH_THREADS_FROM <= X.numel() <= CACHED_VALUES:
+        on_one_core(Tensor.add_, X, Y)
+    else:
+        X.add_(Y)
 
 
 def multiply(X: Tensor, Y: Tensor) -> Tensor:

@@ -6,9 +6,14 @@ the sign.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
+import numpy
 import torch
 from torch import Tensor
+
+from .devices import constant
+from .tuning import MAX_REMEMBERED_KEYS, MAX_ROWS_TO_REMEMBER
 
 _LOW_32 = 0xFFFFFFFF
 
@@ -65,6 +70,42 @@ def _table_rows(keys: Tensor, tables: Tensor) -> Tensor:
     column, seed, size = tables.unbind()
     words = hash_words(keys.T.index_select(0, column), seed.view(-1, 1))
     return to_rows(words, size.view(-1, 1, 1))
+
+
+def fast_table_rows(
+    keys: Tensor, columns: tuple[int, ...], seeds: tuple[int, ...], sizes: tuple[int, ...]
+) -> Tensor:
+    """`table_rows`, which remembers the rows of recent keys.
+
+    Hashing takes some forty operators, which for one sentence cost more than the look-ups. A key's
+    rows depend on the seed and the table's size, and on no weight, so they can't go stale.
+    """
+    if not keys.is_cpu:
+        return _table_rows(keys, constant((columns, seeds, sizes), keys.device))
+    if type(keys) is not Tensor or not 0 < keys.shape[0] <= MAX_ROWS_TO_REMEMBER:
+        return table_rows(keys, columns, seeds, sizes)
+    memo, names = _memo(columns, seeds, sizes), _as_bytes(keys.numpy())
+    try:
+        found = bytearray().join([memo[name] for name in names])
+    except KeyError:
+        rows = table_rows(keys, columns, seeds, sizes)
+        if max(sizes) < 2**31:
+            if len(memo) >= MAX_REMEMBERED_KEYS:
+                memo.clear()
+            by_key = rows.numpy().swapaxes(0, 1).reshape(len(names), -1)
+            memo.update(zip(names, _as_bytes(by_key.astype(numpy.int32))))
+        return rows
+    remembered = numpy.frombuffer(found, numpy.int32).reshape(len(names), -1, 4)
+    return torch.from_numpy(remembered.swapaxes(0, 1).astype(numpy.int64, order="C"))
+
+
+@lru_cache(maxsize=8)
+def _memo(*tables: Sequence[int]) -> dict[bytes, bytes]:
+    return {}
+
+
+def _as_bytes(rows: numpy.ndarray) -> list[bytes]:
+    return numpy.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
 
 
 def ngrams(keys: Tensor, n: int) -> Tensor:

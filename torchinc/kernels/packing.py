@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .segments import segment_of_row, starts
+from .windows import pad_rows
 
 
 def positions_between_gaps(lengths: Tensor, rows: int, pad: int) -> Tensor:
@@ -21,6 +22,23 @@ def add_gaps(X: Tensor, lengths: Tensor, pad: int, total: int) -> Tensor:
 def drop_gaps(X: Tensor, lengths: Tensor, pad: int, rows: int) -> Tensor:
     """The inverse of `add_gaps`: (total, ...) -> (rows, ...)"""
     return X.index_select(0, positions_between_gaps(lengths, rows, pad))
+
+
+def fast_add_gaps(X: Tensor, lengths: Tensor, pad: int) -> Tensor:
+    """By copying whole slices. The lengths are on the host."""
+    sizes = list(filter(None, lengths.tolist()))
+    if len(sizes) == 1:
+        return pad_rows(X, pad, pad)
+    gap = X.new_zeros(pad, *X.shape[1:])
+    return torch.cat([gap, *(part for seq in X.split_with_sizes(sizes) for part in (seq, gap))])
+
+
+def fast_drop_gaps(X: Tensor, lengths: Tensor, pad: int) -> Tensor:
+    sizes = list(filter(None, lengths.tolist()))
+    if len(sizes) == 1:
+        return X[pad:-pad]
+    parts = X.split_with_sizes([pad, *(size for length in sizes for size in (length, pad))])
+    return torch.cat(parts[1::2])
 
 
 def places_by_step(lengths: Tensor, rows: int, backwards: bool = False) -> Tensor:

@@ -9,6 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .linear import affine
+from .tables import fast_gather_add
+
 
 def token_table(X: Tensor) -> Tensor:
     """(tokens, nI) -> (1 + tokens, nI + 1). The last column marks row 0, the missing token."""
@@ -75,4 +78,26 @@ def best_moves(
 ) -> Tensor:
     """ids (states, nF), valid (states, classes) -> (states,): a greedy step's classes."""
     hidden = state_pieces(table, ids, matrix, lower_b).amax(1)
+    return best_valid(class_scores(hidden, upper_W, upper_b), valid)
+
+
+def feature_products(X: Tensor, W: Tensor, pad: Tensor) -> Tensor:
+    """What each token adds to the pieces as each feature, after those of the missing token.
+
+    (tokens, nI), (nF, nH, nP, nI), (1, nF, nH, nP) -> ((1 + tokens) * nF, nH * nP)
+    """
+    products = affine(X, W.flatten(0, 2), None)
+    return torch.cat([pad.flatten(1), products]).view(-1, W.shape[1] * W.shape[2])
+
+
+def fast_best_moves(
+    products: Tensor,
+    rows: Tensor,
+    valid: Tensor,
+    lower_b: Tensor,
+    upper_W: Tensor | None,
+    upper_b: Tensor | None,
+) -> Tensor:
+    """rows (states, nF) of the products, valid (states, classes), lower_b (nH, nP) -> (states,)"""
+    hidden = torch.max_pool1d(fast_gather_add(products, rows) + lower_b.flatten(), lower_b.shape[1])
     return best_valid(class_scores(hidden, upper_W, upper_b), valid)

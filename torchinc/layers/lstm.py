@@ -18,7 +18,7 @@ from ..backends import _checks
 from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
 from ..kernels import lstm as kernels
-from ..kernels.cpu import lstm as eager
+from ..kernels import packed_lstm
 from ..kernels.devices import sent
 from ..kernels.lstm import weight_shapes
 from ..kernels.modes import ordinary_mode
@@ -149,10 +149,10 @@ def _by_step(lengths: Array) -> tuple[Array, list[int]]:
 def _record(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Recorded:
     rows, sizes = _by_step(lengths.numpy())
     pack, unpack = sent(torch.from_numpy(numpy.stack((rows, rows.argsort()))), X.device).unbind()
-    Y, state = eager.lstm(weights, HC0[1], HC0[0], X.index_select(0, pack), sizes)
+    Y, state = packed_lstm.lstm(weights, HC0[1], HC0[0], X.index_select(0, pack), sizes)
 
     def backprop(dY: Tensor) -> tuple[Tensor, Tensor]:
-        dX, d_weights = eager.backprop_lstm(dY.index_select(0, pack), weights, state, sizes)
+        dX, d_weights = packed_lstm.backprop_lstm(dY.index_select(0, pack), weights, state, sizes)
         return dX.index_select(0, unpack), d_weights
 
     return Y.index_select(0, unpack), backprop

@@ -8,8 +8,7 @@ from .._graph import Batch, Builder, Operation, lowering
 from .._graph.operations import Recorded
 from ..config import registry
 from ..initializers import glorot_uniform_init
-from ..kernels.cpu import maxout as eager
-from ..kernels.maxout import backprop_maxout, maxout_values
+from ..kernels.maxout import backprop_maxout, fast_maxout, fast_maxout_values, maxout_values
 from ..model import Model
 from ..types import Floats2d
 from ._dense import with_norm_and_dropout
@@ -45,11 +44,11 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
 
 
 def _record(scores: Tensor, pieces: int) -> Recorded:
-    Y, which = eager.maxout(scores.unflatten(1, (-1, pieces)))
+    Y, which = fast_maxout(scores.unflatten(1, (-1, pieces)))
     return Y, lambda dY: (backprop_maxout(dY, which.long(), pieces).flatten(1),)
 
 
-_MAXOUT = Operation("maxout", maxout_values, _record, eager.maxout_values, is_rowwise=True)
+_MAXOUT = Operation("maxout", maxout_values, _record, fast_maxout_values, is_rowwise=True)
 
 
 @lowering(forward, "affine", "gemm", "maxout", "backprop_maxout")

@@ -14,9 +14,8 @@ from .._graph.ir import FLOATS, IDS
 from .._graph.operations import Recorded, record_gather
 from ..backends._boundary import boundary
 from ..config import registry
-from ..kernels.cpu.tables import distinct
 from ..kernels.elementwise import divide
-from ..kernels.tables import first_with_same_key, gather
+from ..kernels.tables import distinct, first_with_same_key, gather
 from ..model import Model
 from ..types import Floats2d, Ints2d
 from ._batches import added_to

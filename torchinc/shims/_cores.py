@@ -8,12 +8,8 @@ from torch import Tensor, nn
 
 from .._arrays.bridge import is_torch_array
 from .._startup.threads import count, load
-from ..kernels.cpu.one_core import (
-    ONE_CORE_PRODUCTS,
-    PRODUCTS_PER_VALUE,
-    on_enough_cores,
-    on_one_core,
-)
+from ..kernels.cores import on_enough_cores, on_one_core
+from ..kernels.tuning import ONE_CORE_PRODUCTS, PRODUCTS_PER_VALUE
 from ..types._nested import iterate_recursive
 
 _Result = TypeVar("_Result")

@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode
 from .._plumbing.precision import chosen_precision
 from .._plumbing.undoing import Swap, swapped
 from .._plumbing.warning import warn_caller
-from ..kernels import dense, hardware
+from ..kernels import dense, hardware, tuning
 from ..kernels.precision import narrows_float32, recast
 from ..types import ArgsKwargs
 from ..types._nested import iterate_recursive
@@ -84,7 +84,7 @@ def _gains_from_onednn(module: nn.Module, inputs: ArgsKwargs) -> bool:
         return False
     tensors = iterate_recursive(torch.is_tensor, inputs)
     rows = max(map(rows_in, tensors), default=0)
-    if rows < dense.MIN_ROWS or narrows_float32():
+    if rows < tuning.WRAPPED_MIN_ROWS or narrows_float32():
         return False
     parts, records = list(module.modules()), torch.is_grad_enabled()
     layers = (each for each in parts if isinstance(each, nn.Linear))

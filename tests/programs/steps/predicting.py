@@ -37,7 +37,7 @@ def test_entities(monkeypatch, scored):
 
     monkeypatch.setattr(entities._Search, "_choose", noting)
     monkeypatch.setattr(entities, "_CANDIDATES_AT_ONCE", 16)
-    monkeypatch.setattr(network, "_STATES_AT_ONCE_ON_HOST", 100)
+    monkeypatch.setattr(network.tuning, "STATES_AT_ONCE_ON_HOST", 100)
 
     @settings(max_examples=200)
     @given(designs, lengths, presets, st.booleans(), st.sampled_from([(), "B", ("B", "I"), "O"]))

@@ -9,7 +9,7 @@ import numpy
 import torch
 from torch import Tensor
 
-from ...kernels.cpu.linear import gemm
+from ...kernels.linear import gemm
 from ...kernels.precision import at_full_precision
 from .. import ufuncs
 from ..array import DeviceArray, deliver, to_tensor

@@ -10,16 +10,11 @@ from ..._arrays.bridge import as_tensor
 from ..._arrays.dtypes import moved
 from ..._arrays.host import CPU
 from ...backends._boundary import boundary
-from ...kernels import transitions
-from ...kernels.cpu import transitions as by_products
-from ...kernels.cpu.one_core import on_one_core
+from ...kernels import transitions, tuning
+from ...kernels.cores import on_one_core
 from ...kernels.precision import at_full_precision, narrows_cpu_products
 from ...model import Model
 
-# On the host, more states than this at once fall out of the cache. On a device, they take memory.
-_STATES_AT_ONCE_ON_HOST, _STATES_AT_ONCE_ON_DEVICE = 2048, 2**18
-_STATES_WORTH_THREADS = 256
-_FEW_TOKENS = 64
 _best_moves = at_full_precision(transitions.best_moves)
 
 
@@ -68,9 +63,11 @@ class Scorer:
             lower_b = _ruled_out_from(seen_classes, lower_b)
         else:
             upper_b = _ruled_out_from(seen_classes, upper_b)
-        self._is_short = X.is_cpu and X.shape[0] <= _FEW_TOKENS and not narrows_cpu_products()
+        self._is_short = (
+            X.is_cpu and X.shape[0] <= tuning.SENTENCE_ROWS and not narrows_cpu_products()
+        )
         if self._is_short:
-            self._table = on_one_core(by_products.feature_products, X, W, pad)
+            self._table = on_one_core(transitions.feature_products, X, W, pad)
             self._weights: tuple = lower_b, upper_W, upper_b
         else:
             self._table, matrix = transitions.token_table(X), transitions.lower_matrix(W, pad)
@@ -87,14 +84,16 @@ class Scorer:
         if self._is_short:
             rows = torch.from_numpy(ids * self.features + numpy.arange(self.features))
             arguments = self._table, rows, torch.from_numpy(valid), *self._weights
-            return on_one_core(by_products.best_moves, *arguments).numpy()
+            return on_one_core(transitions.fast_best_moves, *arguments).numpy()
         states = torch.from_numpy(ids), torch.from_numpy(valid)
         if self.device != CPU:
             on_device = (moved(tensor, self.device) for tensor in states)
-            return moved(self._in_parts(*on_device, size=_STATES_AT_ONCE_ON_DEVICE), CPU).numpy()
-        if len(ids) < _STATES_WORTH_THREADS:
+            return moved(
+                self._in_parts(*on_device, size=tuning.STATES_AT_ONCE_ON_DEVICE), CPU
+            ).numpy()
+        if len(ids) < tuning.STATES_WORTH_THREADS:
             return on_one_core(self._at_once, *states).numpy()
-        return self._in_parts(*states, size=_STATES_AT_ONCE_ON_HOST).numpy()
+        return self._in_parts(*states, size=tuning.STATES_AT_ONCE_ON_HOST).numpy()
 
     def _in_parts(self, *states: Tensor, size: int) -> Tensor:
         return torch.cat(list(map(self._at_once, *(each.split(size) for each in states))))

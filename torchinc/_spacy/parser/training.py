@@ -17,10 +17,9 @@ from ..._arrays.dtypes import moved
 from ..._arrays.host import CPU
 from ...backends._boundary import HOST, boundary
 from ...kernels import transitions
-from ...kernels.cpu.linear import backprop_affine
-from ...kernels.cpu.maxout import maxout
-from ...kernels.cpu.one_core import on_one_core
-from ...kernels.maxout import backprop_maxout
+from ...kernels.cores import on_one_core
+from ...kernels.linear import backprop_affine
+from ...kernels.maxout import backprop_maxout, fast_maxout
 from ...kernels.memory import raising_memory_error
 from ...kernels.precision import at_full_precision
 from ...model import Model
@@ -116,7 +115,7 @@ class TrainingSteps:
             d_hidden *= mask
         if pieces.shape[1] == 1:
             return ids, d_hidden[:, None] * (pieces >= 0)
-        _, which = maxout(pieces.mT)
+        _, which = fast_maxout(pieces.mT)
         return ids, backprop_maxout(d_hidden, which.long(), pieces.shape[1]).mT
 
     def clear_memory(self) -> None:

@@ -12,14 +12,10 @@ from typing import Any, TypeVar
 
 import torch
 
-from ..._startup.threads import count
-from ..._startup.threads.native import set_openmp_threads, swap_mkl_threads
+from .._startup.threads import count
+from .._startup.threads.native import set_openmp_threads, swap_mkl_threads
+from .tuning import ONE_CORE_PRODUCTS
 
-CACHED_VALUES = 2**19
-# Work is counted in multiplications of a matrix product. A second thread saves less than it costs
-# on fewer than this, such as a sentence's.
-ONE_CORE_PRODUCTS = 2**23
-PRODUCTS_PER_VALUE = 16  # What an elementwise operator costs.
 _Result = TypeVar("_Result")
 
 

@@ -1,6 +1,6 @@
 """A stacked LSTM over packed rows: every sequence's first step, then the second steps, and so on.
 
-`sizes[t]` sequences are still running at step t, so sizes never rise.
+`sizes[t]` sequences are still running at step t, so sizes never rise. It is for eager calls.
 """
 
 from typing import NamedTuple
@@ -8,10 +8,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..activations import dsigmoid, dtanh
-from ..lstm import unpack
-from ..precision import at_full_precision
-from .linear import affine
+from .activations import dsigmoid, dtanh
+from .linear import fast_affine
+from .lstm import unpack
+from .precision import at_full_precision
 
 
 class State(NamedTuple):
@@ -49,7 +49,7 @@ def lstm(
         for direction in range(dirs):
             at = layer, direction
             Wx, bx, Wh, bh = next(weights)
-            gates[at] = affine(Y, Wx, bx + bh)
+            gates[at] = fast_affine(Y, Wx, bx + bh)
             steps = _steps(sizes, direction == 1, gates[at], cells[at], hiddens[at])
             _recur_(steps, Wh, first_hiddens[at], first_cells[at])
         Y = _join_directions(hiddens[layer])
