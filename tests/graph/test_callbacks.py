@@ -14,7 +14,7 @@ from layer_cases import CASES, build, randomize, window_encoder
 from spacy.ml.featureextractor import forward as features_forward
 
 from torchinc import api
-from torchinc._graph import blocks, lower
+from torchinc._graph import Tracer, blocks
 from torchinc._spacy import layers as spacy_layers
 from torchinc.layers._batches import map_arrays
 
@@ -170,9 +170,9 @@ def test_a_predictions_callback_outlasts_an_optimizers_step():
 def during_each_moment(edit, call):
     """Stands for another thread: runs `call` again and again, with `edit` ever later within it.
 
-    A moment is where the builder has answered a lowering, or has read a layer's children.
+    A moment is where the tracer has answered a definition, or has read a layer's children.
     """
-    marks = lower.Builder.child, lower.Builder.attr, lower.Builder.ids, lower.Builder.add
+    marks = Tracer.child, Tracer.attr, Tracer.ids, Tracer.add
     codes = {function.__code__ for function in (*marks, api.Model.layers.fget)}
     for moment in itertools.count():
         events = itertools.count()

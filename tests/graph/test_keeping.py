@@ -7,13 +7,14 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import numpy
 import pytest
 from graphs import assert_same_as_layers, fuses, unfused
 from helpers import assert_same, ints, keys, rand
 from layer_cases import randomize, window_encoder
 
 from torchinc import api
-from torchinc._graph import blocks
+from torchinc._graph import blocks, kept_graphs
 
 
 @pytest.fixture
@@ -33,13 +34,35 @@ def test_training_and_prediction_are_each_planned_once(planning):
     model, optimizer = window_encoder().layers[1], api.Adam()
     planning.reset_mock()
     for rows in range(1, 5):
-        api.set_dropout_rate(model, float("0.1"))  # Equal, but another object.
+        api.set_dropout_rate(model, 0.1 * rows)
         Y, backprop = model.begin_update(rand(rows, 8))
         backprop(Y)
         model.finish_update(optimizer)
         with model.use_params(optimizer.averages):
             model.predict(rand(rows, 8))
     assert planning.call_count == 2
+
+
+def test_a_kept_graph_follows_the_dropout_rate():
+    model, X = api.chain(api.Embed(8, 5, dropout=0.5), window_encoder()), ints(1, 2, 4, 2)
+    model.initialize()
+    for rate in 0.2, 0.7, 0, None, numpy.float32(0.4):
+        assert fuses(api.set_dropout_rate(model, rate), X, is_train=True)
+        assert_same_as_layers(model, X)
+
+
+def test_the_graph_that_runs_prints():
+    model = api.chain(api.expand_window(1), api.Maxout(2, 6)).initialize()
+    model.begin_update(X := rand(3, 2)), model.predict(X)
+    training, prediction = map(str, kept_graphs(model))
+    assert training.splitlines() == [
+        "graph(%0: objects, %1: float32[n0, 2], %2: float32[6, 6], %3: float32[6]):",
+        "  %4: float32[n0, 6] = convolution(%1, %2, %3, window=1)",
+        "  %5: float32[n0, 2] = maxout(%4, pieces=3)",
+        "  return %5",
+    ]
+    assert "= in_chunks(%1, %2, %3, by_row=1, reach=1" in prediction
+    assert "\n    body(%1: float32[n0, 2]" in prediction
 
 
 def test_a_refusal_is_kept_until_its_cause_is_gone(planning):

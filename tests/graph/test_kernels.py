@@ -98,8 +98,8 @@ CALLS = {
     packing.to_steps: lambda f, X, keys, lengths: f(X, torch.arange(X.shape[0]), X.shape[0], 2),
     positions.position_encode: lambda f, X, keys, lengths: f(X.shape[0], 4, 100, X.device),
     segments.segment_of_row: lambda f, X, keys, lengths: f(lengths, X.shape[0]),
-    **each(segments, "starts lasts", on_lengths),
-    **each(segments, "reduce_sum reduce_mean reduce_max", on_sequences),
+    **each(segments, "starts", on_lengths),
+    **each(segments, "reduce_sum reduce_mean reduce_max reduce_first reduce_last", on_sequences),
     similarity.closeness: on_floats(),
     similarity.cauchy: on_pair(TABLE[0].abs()),
     softmax.softmax: on_floats(-1, 2.0),
@@ -130,7 +130,7 @@ NOT_FORWARD_KERNELS = {
     "dropout.dropout_mask": "draws from a seeded generator, in training",
     "losses.outside_unit_interval": "a check of the caller's values",
     **dict.fromkeys(
-        ("linear.gemm", "linear.whole_windows", "linear.window_products"), "for eager calls"
+        ("linear.gemm", "windows.whole_windows", "linear.window_products"), "for eager calls"
     ),
     **dict.fromkeys(("tables.distinct", "tables.distinct_rows"), "they read the keys"),
     "transitions.feature_products": "for eager calls",

@@ -70,7 +70,9 @@ def test_it_says_what_is_fused_and_why_not():
     model.predict(rand(2, 3))
     assert row(model, "gelu#").endswith("float32 cpu fused")
     assert "alone: its index picks rows" in row(model, "getitem#")
-    assert row(model, "own#").endswith("alone: its forward function has no lowering")
+    assert row(model, "own#").endswith(
+        "alone: its backprop is hand-written; torchinc.nn.torch_forward would let it fuse"
+    )
     assert row(model, "linear#").endswith("alone: no neighbour to fuse with")
 
 

@@ -18,7 +18,6 @@ import numpy  # noqa: E402
 import torch  # noqa: E402
 
 from torchinc import api  # noqa: E402
-from torchinc._graph.run import Program  # noqa: E402
 from torchinc._startup.threads import count, load, native, waiting  # noqa: E402
 
 
@@ -97,9 +96,9 @@ def module_threads(rows, is_train=False):
 def threads_within(owner, name, work):
     function, seen = getattr(owner, name), []
 
-    def spy(*args):
+    def spy(*args, **options):
         seen.append(torch.get_num_threads())
-        return function(*args)
+        return function(*args, **options)
 
     with mock.patch.object(owner, name, spy):
         work()
@@ -111,7 +110,7 @@ def by_size():
     calls = [lambda rows=rows: model.predict(ones(rows, 256)) for rows in (128, 512, 5000)]
     with cores(are_shared=True):  # There are not really so many.
         return {
-            "graph": [threads_within(Program, "predict", call) for call in calls],
+            "graph": [threads_within(torch.nn.functional, "gelu", call) for call in calls],
             "module": [module_threads(rows, is_train=True) for rows in (8, 2048)],
             "ops": [threads_within(torch, "mm", lambda: model.ops.gemm(*[ones(320, 320)] * 2))],
             "after": torch.get_num_threads(),

@@ -1,4 +1,4 @@
-"""Random models of the layers that have a lowering, with input for them."""
+"""Random models of the layers that can be traced, with input for them."""
 
 import random
 from functools import partial

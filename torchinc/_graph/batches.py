@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array, is_array, to_numpy
-from .._arrays.jax_arrays import picked
 from ..backends import Ops, _checks
 from ..backends._boundary import boundary
 from ..types import Ragged
 from .ir import FLOATS, IDS, KEYS, LENGTHS, OBJECTS, Batch, Declined, Sequences, Value
 
-OBJECT_TYPES: set[type] = set()  # Those whose lists some lowering takes, such as spaCy's Doc.
+OBJECT_TYPES: set[type] = set()  # Those whose lists a graph can take, such as spaCy's Doc.
 _TORCH_DTYPES = {torch.float32: FLOATS, torch.int64: IDS}
 
 
@@ -123,21 +122,21 @@ def pack(ops: Ops, batch: Batch, tensors: Iterator[Tensor], given: dict[Value, A
     """The output, from its tensors in the order of `values_in(batch)`."""
     if type(batch) is tuple:
         return tuple([pack(ops, item, tensors, given) for item in batch])
-    data = boundary(ops).array(next(tensors).contiguous())
+    data = next(tensors).contiguous()
     if isinstance(batch, Value):
-        return data
+        return boundary(ops).array(data)
     sizes = next(tensors).tolist()
     if batch.form == "ragged":
-        lengths = given.get(batch.lengths)
-        return Ragged(data, ops.asarray1i(sizes) if lengths is None else lengths)
-    return _cut(batch.form, data, sizes, batch.gap)
+        lengths = given[batch.lengths] if batch.lengths in given else ops.asarray1i(sizes)
+        return Ragged(boundary(ops).array(data), lengths)
+    return _cut(ops, batch.form, boundary(ops).array(data), sizes, batch.gap)
 
 
-def _cut(form: str, data: Array, sizes: list[int], gap: int = 0) -> Any:
+def _cut(ops: Ops, form: str, data: Array, sizes: list[int], gap: int = 0) -> Any:
     if form == "3d":
         return data.reshape(len(sizes), -1, data.shape[1])
-    ends = accumulate([size and size + gap for size in sizes])
-    return [picked(data, slice(end - size, end)) for size, end in zip(sizes, ends)]
+    take, ends = boundary(ops).take, accumulate([size and size + gap for size in sizes])
+    return [take(data, slice(end - size, end)) for size, end in zip(sizes, ends)]
 
 
 def unpack_gradient(
@@ -176,12 +175,12 @@ def pack_gradient(ops: Ops, batch: Batch, X: Any, gradients: Iterator[Tensor | N
     if batch.form == "ragged":
         return Ragged(_gradient(ops, gradient, len(X.data), batch.data, X.data), X.lengths)
     sizes = [len(x) for x in X] if batch.form == "list" else [X.shape[1]] * len(X)
-    return _cut(batch.form, _gradient(ops, gradient, sum(sizes), batch.data, X[0]), sizes)
+    return _cut(ops, batch.form, _gradient(ops, gradient, sum(sizes), batch.data, X[0]), sizes)
 
 
 def _gradient(ops: Ops, found: Tensor | None, rows: int, value: Value, like: Array) -> Array:
     if found is not None:
         return boundary(ops).array(found.contiguous())
     is_id_vector = value.dtype != FLOATS and not value.shape
-    dtype: Any = "int32" if is_id_vector else ops.asarray(picked(like, slice(0))).dtype
+    dtype: Any = "int32" if is_id_vector else ops.asarray(boundary(ops).take(like, slice(0))).dtype
     return ops.alloc((rows, *value.shape), dtype=dtype)

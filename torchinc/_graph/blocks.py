@@ -11,19 +11,20 @@ from ..model import Model
 from ..model._observers import looked_through
 from . import batches
 from .calls import Block, Compiled
-from .guards import LOWERINGS, Backend, Guards, backend_of, find_lowering
+from .definitions import Backend, backend_of, definition_of, find_definition
+from .guards import Guards
 from .ir import OBJECTS, Batch, Graph, values_in
-from .lower import Builder, Path, Refusal, layer_at
-from .regions import with_regions
-from .rewrite import optimized, unread_margins, with_gaps_left_in
+from .passes import optimized, unread_margins, with_gaps_left_in
 from .run import Program
+from .schedule import scheduled
+from .trace import Path, Refusal, Tracer, layer_at
 
 _MAX_KINDS_OF_CALL = 16
 _MIN_LAYERS = 2  # A layer on its own gains nothing, and should keep its name in a profile.
 
 
 class _Plan(NamedTuple):
-    """What lowering found, from one position in a chain and for one kind of call."""
+    """What tracing found, from one position in a chain and for one kind of call."""
 
     guards: Guards
     compiled: Compiled | None
@@ -38,7 +39,7 @@ def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int
     """How many of the chain's layers from `start` run as one, and what to call, like a layer."""
     first = chain.layers[start]
     forward, observers = looked_through(getattr(first, "_func", None))
-    found = LOWERINGS.get(id(forward))
+    found = definition_of(forward)
     if found is None or found.why_export_only:
         return 1, first
     if not first.layers and len(chain.layers) - start < _MIN_LAYERS:
@@ -58,13 +59,22 @@ def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int
 
 def refusals(chain: Model) -> dict[Model, str]:
     """The layers that its graphs leave out, and why. Some reasons show only once it has run."""
-    found = {layer: find_lowering(layer, None) for layer in chain.layers}
+    found = {layer: find_definition(layer, None) for layer in chain.layers}
     reasons = {layer: reason for layer, reason in found.items() if isinstance(reason, str)}
-    for plans in list(_PLANS.get(chain, {}).values()):
-        for path, reason in filter(None, [plan.refusal for plan in list(plans.values())]):
-            with suppress(LookupError, ValueError):  # It has been taken out since.
-                reasons[layer_at(chain, path)] = reason
+    for path, reason in filter(None, [plan.refusal for plan in _kept_plans(chain)]):
+        with suppress(LookupError, ValueError):  # It has been taken out since.
+            reasons[layer_at(chain, path)] = reason
     return reasons
+
+
+def kept_graphs(chain: Model) -> list[Graph]:
+    """The graphs that its calls so far have run. Each prints."""
+    return [plan.compiled.program.graph for plan in _kept_plans(chain) if plan.compiled]
+
+
+def _kept_plans(chain: Model) -> list[_Plan]:
+    # Copies, as other threads may be adding to these.
+    return [plan for kept in list(_PLANS.get(chain, {}).values()) for plan in list(kept.values())]
 
 
 def _block(chain: Model, start: int, X: Any, is_train: bool) -> Block | None:
@@ -88,47 +98,48 @@ def _block(chain: Model, start: int, X: Any, is_train: bool) -> Block | None:
 
 
 def _plan(chain: Model, start: int, kind: batches.Kind, is_train: bool, backend: Backend) -> _Plan:
-    builder = Builder(chain, is_train, backend)
+    tracer = Tracer(chain, is_train, backend)
     X = Y = batches.placeholder(kind)
     longest, refusal = None, None
     try:
-        for position in builder.children[start:]:
-            Y = builder.child(position, Y)
-            if Y is X and len(builder.layers_at_work) < _MIN_LAYERS:
-                break  # It does nothing, and a block is known by its first layer.
-            if len(builder.layers_at_work) >= _MIN_LAYERS and batches.is_output(Y):
-                longest = position + 1 - start, len(builder.nodes), Y
+        for position in tracer.children[start:]:
+            Y = tracer.child(position, Y)
+            if Y is X and len(tracer.layers_with_nodes) < _MIN_LAYERS:
+                # Don't start a block at a no-op: profiles name a block after its first layer.
+                break
+            if len(tracer.layers_with_nodes) >= _MIN_LAYERS and batches.is_output(Y):
+                longest = position + 1 - start, len(tracer.nodes), Y
     except Refusal as error:
         refusal = error.path, error.reason
     if longest is None:
-        return _Plan(builder.guards.packed(), None, refusal)
+        return _Plan(tracer.guards.packed(), None, refusal)
     count, nodes, Y = longest
-    return _Plan(builder.guards.packed(), _compile(builder, count, nodes, X, Y), refusal)
+    return _Plan(tracer.guards.packed(), _compile(tracer, count, nodes, X, Y), refusal)
 
 
-def _compile(builder: Builder, layers: int, node_count: int, X: Batch, Y: Batch) -> Compiled:
-    """The builder's first nodes, which stand for this many layers and take X to Y."""
-    nodes, given = builder.nodes[:node_count], (builder.ops, *values_in(X))
+def _compile(tracer: Tracer, layers: int, node_count: int, X: Batch, Y: Batch) -> Compiled:
+    """The tracer's first nodes, which stand for this many layers and take X to Y."""
+    nodes, given = tracer.nodes[:node_count], (tracer.ops, *values_in(X))
     # Docs are read first, so that a callback can keep what was read in place of the Docs.
     docs = {value for value in values_in(X) if value.dtype == OBJECTS}
     readers = tuple(node for node in nodes if not docs.isdisjoint(node.inputs))
     others = tuple(node for node in nodes if docs.isdisjoint(node.inputs))
     read = tuple(value for node in readers for value in node.outputs)
-    inputs, margins = (*given, *read, *builder.parameters), unread_margins(nodes)
+    inputs, margins = (*given, *read, *tracer.numbers, *tracer.parameters), unread_margins(nodes)
 
     def program(output: Batch, has_backward: bool) -> Program:
         graph = optimized(Graph(inputs, others, tuple(values_in(output))))
-        return Program(with_regions(graph, has_backward, margins))
+        return Program(scheduled(graph, has_backward, margins))
 
     recording = cache(partial(program, Y, has_backward=True))
-    output = Y if builder.is_train else with_gaps_left_in(nodes, Y)
+    output = Y if tracer.is_train else with_gaps_left_in(nodes, Y)
     widest = max((max(v.shape, default=1) for node in nodes for v in node.outputs), default=1)
     return Compiled(
         layers=layers,
         input=X,
         output=output,
         reading=Program(Graph(given, readers, read)),
-        program=recording() if builder.is_train else program(output, has_backward=False),
+        program=recording() if tracer.is_train else program(output, has_backward=False),
         recording=recording,
         products_per_row=widest**2,
         is_random=any(node.operation.is_random for node in nodes),

@@ -37,8 +37,8 @@ class Compiled(NamedTuple):
     """A graph that is ready to run.
 
     reading: takes the Ops and the input's tensors, and gives what is read from Docs.
-    program: takes all of those, and then the parameters.
-    recording: gives a form of `program` that has a backward pass.
+    program: takes all of those, then the numbers, and then the parameters.
+    recording: gives a version of `program` that has a backward pass.
     """
 
     layers: int  # How many of the chain's it stands for.
@@ -60,22 +60,24 @@ class Block:
     compiled: Compiled
     guards: Guards
     guarded: list[Model]
+    numbers: list[Any]
     parameters: list[Tensor]
 
     def __call__(self, X: Any, is_train: bool) -> tuple[Any, Callable]:
         ops, compiled = self.ops, self.compiled
         before_computing()
         given = shallow_copy(X)
+        outputs: Sequence[Tensor]
         try:
             with _mode(ops):
                 inputs = [ops, *batches.unpack(ops, compiled.input, given)]
-                inputs += compiled.reading.predict(inputs)
+                inputs += [*compiled.reading.predict(*inputs), *self.numbers]
                 if is_train:
                     outputs, backprop = self._record(given, inputs, is_train)
                 else:
                     products = min(_rows(inputs), ROWS_PER_CHUNK) * compiled.products_per_row
                     predict = compiled.program.predict
-                    outputs = on_enough_cores(products, predict, inputs + self.parameters)
+                    outputs = on_enough_cores(products, predict, *inputs, *self.parameters)
                     weights, self.parameters = Borrowed(self.parameters), []
                     backprop = partial(self._backprop_prediction, given, inputs, weights)
         except Declined:
@@ -96,7 +98,7 @@ class Block:
         ops, compiled = self.ops, self.compiled
         random_state = numpy.random.get_state() if compiled.is_random else None
         run = partial(on_enough_cores, _rows(inputs) * compiled.products_per_row)
-        outputs, backprop_program = run(compiled.recording().record, inputs + self.parameters)
+        outputs, backprop_program = run(compiled.recording().record, *inputs, *self.parameters)
         first_parameter = len(inputs)
 
         @raising_memory_error
@@ -124,7 +126,7 @@ class Block:
         pairs = zip(outputs, values_in(compiled.output))
         return [Y.clone() if value.dtype == FLOATS else Y for Y, value in pairs], backprop
 
-    def _like_outputs(self, batch: Any, outputs: list[Tensor]) -> list[Tensor | None]:
+    def _like_outputs(self, batch: Any, outputs: Sequence[Tensor]) -> list[Tensor | None]:
         shapes = (Y.shape for Y in outputs)
         return batches.unpack_gradient(self.ops, self.compiled.output, batch, shapes)
 

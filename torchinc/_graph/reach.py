@@ -8,7 +8,7 @@ from .operations import ADD_GAPS, DROP_GAPS
 
 
 def sufficient_gaps(nodes: Sequence[Node]) -> set[Hashable]:
-    """The names of the padded rows whose gaps are so wide that no window sees past them."""
+    """The batch dimensions of padded rows whose gaps are too wide for any window to see past."""
     found = set()
     reaches: dict[Value, float] = {}  # How many rows on either side a value depends on.
     for node in nodes:
@@ -17,7 +17,7 @@ def sufficient_gaps(nodes: Sequence[Node]) -> set[Hashable]:
             reaches[node.outputs[0]] = 0
         elif node.operation is DROP_GAPS:
             if max(given, default=math.inf) <= node.options["pad"]:
-                found.add(node.inputs[0].rows)
+                found.add(node.inputs[0].batch_dim)
         elif given:
             own = node.reach if node.operation.is_rowwise else math.inf
             reaches.update(dict.fromkeys(node.outputs, max(given) + own))
@@ -31,9 +31,10 @@ def keeps_sequences_apart(nodes: Sequence[Node]) -> bool:
 
 
 def _stays_within_sequences(node: Node, padded: set[Hashable]) -> bool:
-    operation, rows = node.operation, node.outputs[0].rows
+    operation, batch_dim = node.operation, node.outputs[0].batch_dim
     if operation is ADD_GAPS or (operation.is_rowwise and node.reach):
-        return rows in padded
+        return batch_dim in padded
     # Any other operation has to be told where the sequences end, by their lengths or their Docs.
     is_told = any(each.dtype in (LENGTHS, OBJECTS) for each in node.inputs)
-    return operation.is_rowwise or (is_told and not operation.is_random)
+    is_known = not (operation.is_random or operation.may_mix_sequences)
+    return operation.is_rowwise or (is_told and is_known)

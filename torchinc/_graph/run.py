@@ -1,107 +1,106 @@
-"""Running a graph eagerly, forwards and backwards."""
+"""Running a graph: as one generated function, and backwards from the callbacks that it returns."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from operator import itemgetter
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
 
 from torch import Tensor
 
 from .ir import FLOATS, Graph, Node, Value
+from .operations import KernelOps
 
 Gradients = tuple[Tensor | None, ...]
-
-
-class _Step(NamedTuple):
-    forward: Callable[..., Any]
-    read: Callable[[list[Any]], Sequence[Any]]  # Picks the inputs from a call's list of values.
-    inputs: tuple[int, ...]  # Places in that list.
-    outputs: tuple[int, ...]
-    spent: tuple[int, ...]  # Those that no later step reads.
-    record: Callable[..., Any] | None
 
 
 class Program:
     """A graph that is ready to run. Calls share no state, so threads can make them at once."""
 
     def __init__(self, graph: Graph) -> None:
-        values = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
-        place = {value: index for index, value in enumerate(values)}
-        self._unset = [None] * (len(values) - len(graph.inputs))
-        self._inputs = range(len(graph.inputs))
-        self._outputs = [place[value] for value in graph.outputs]
-        self._steps = []
-        needed: set[Value] = set(graph.outputs)
-        for node in reversed(graph.nodes):
-            spent = {*node.inputs, *node.outputs} - needed
-            needed.update(node.inputs)
-            places = (tuple(map(place.__getitem__, v)) for v in (node.inputs, node.outputs, spent))
-            inputs, outputs, last_read = places
-            step = _Step(_forward(node), _reader(inputs), inputs, outputs, last_read, _record(node))
-            self._steps.append(step)
-        self._steps.reverse()
-        self._forwards = [(s.forward, s.read, s.outputs, s.spent) for s in self._steps]
+        self.graph = graph
 
-    def predict(self, inputs: Sequence[Any]) -> list[Tensor]:
-        """Keeps each value only until its last use."""
-        values: list[Any] = [*inputs, *self._unset]
-        for forward, read, writes, spent in self._forwards:
-            result = forward(*read(values))
-            if type(result) is tuple:
-                for place, value in zip(writes, result):
-                    values[place] = value
-            else:
-                values[writes[0]] = result
-            for place in spent:
-                values[place] = None
-        return [values[place] for place in self._outputs]
+    @cached_property
+    def predict(self) -> Callable[..., tuple]:
+        """Takes the inputs, and gives the outputs."""
+        return generated(self.graph, lambda node: node.operation.fast or node.operation.forward)
 
-    def record(self, inputs: Sequence[Any]) -> tuple[list[Tensor], Callable[..., Gradients]]:
+    def record(self, *inputs: Any) -> tuple[tuple, Callable[..., Gradients]]:
         """The outputs, and a callback from their gradients to the inputs'."""
-        values: list[Any] = [*inputs, *self._unset]
-        tape = []
-        for step in self._steps:
-            arguments = step.read(values)
-            if step.record is None:
-                result = step.forward(*arguments)
-            else:
-                result, callback = step.record(*arguments)
-                tape.append((step, callback))
-            for place, value in zip(step.outputs, result if type(result) is tuple else [result]):
-                values[place] = value
-            for place in step.spent:
-                values[place] = None
-        return [values[place] for place in self._outputs], partial(self._backprop, tape)
+        results, count = self._outputs_and_callbacks(*inputs), len(self.graph.outputs)
+        return results[:count], partial(self._backprop, results[count:])
 
-    def _backprop(self, tape: list[tuple[_Step, Callable]], *d_outputs: Tensor | None) -> Gradients:
-        totals: dict[int, Tensor] = {}
+    @cached_property
+    def _recorded(self) -> list[Node]:
+        return list(filter(_has_gradient, self.graph.nodes))
 
-        def accumulate(places: Sequence[int], gradients: Gradients) -> None:
-            for place, gradient in zip(places, gradients):
+    @cached_property
+    def _outputs_and_callbacks(self) -> Callable[..., tuple]:
+        def function_for(node: Node) -> Callable:
+            operation = node.operation
+            if operation.record is None or not _has_gradient(node):
+                return operation.fast or operation.forward
+            return partial(operation.record, KernelOps(**operation.kernels))
+
+        return generated(self.graph, function_for, gives_callback=_has_gradient)
+
+    def _backprop(self, callbacks: tuple[Callable, ...], *d_outputs: Tensor | None) -> Gradients:
+        totals: dict[Value, Tensor] = {}
+
+        def accumulate(values: tuple[Value, ...], gradients: Gradients) -> None:
+            for value, gradient in zip(values, gradients):
                 if gradient is not None:
-                    totals[place] = totals[place] + gradient if place in totals else gradient
+                    totals[value] = totals[value] + gradient if value in totals else gradient
 
-        accumulate(self._outputs, d_outputs)
-        for step, callback in reversed(tape):
-            gradients = [totals.pop(place, None) for place in step.outputs]
+        accumulate(self.graph.outputs, d_outputs)
+        for node, callback in zip(reversed(self._recorded), reversed(callbacks)):
+            gradients = [totals.pop(value, None) for value in node.outputs]
             if any(gradient is not None for gradient in gradients):
-                accumulate(step.inputs, callback(*gradients))
-        return tuple(map(totals.get, self._inputs))
+                accumulate(node.inputs, callback(*gradients))
+        return tuple(map(totals.get, self.graph.inputs))
 
 
-def _reader(places: tuple[int, ...]) -> Callable[[list[Any]], Sequence[Any]]:
-    return itemgetter(*places) if len(places) > 1 else itemgetter(slice(places[0], places[0] + 1))
+def _has_gradient(node: Node) -> bool:
+    return bool(node.operation.record) and any(value.dtype == FLOATS for value in node.outputs)
+
+
+def generated(
+    graph: Graph,
+    function_for: Callable[[Node], Callable],
+    gives_callback: Callable[[Node], bool] = lambda node: False,
+) -> Callable[..., tuple]:
+    """Straight-line Python from the inputs to the outputs, followed by any callbacks.
+
+    It has no loop for a short call to pay for, or for torch's exporters to follow, and it frees
+    each value after its last use. Its source holds only names made here.
+    """
+    values = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
+    names = {value: f"v{index}" for index, value in enumerate(values)}
+    last_use = {v: i for i, node in enumerate(graph.nodes) for v in (*node.inputs, *node.outputs)}
+    last_use.update(dict.fromkeys(graph.outputs, -1))
+
+    def listed(some: tuple[Value, ...]) -> str:
+        return "".join(f"{names[value]}, " for value in some)
+
+    steps, body, results = {}, [], listed(graph.outputs)
+    for index, node in enumerate(graph.nodes):
+        steps[f"step{index}"] = _with_options(function_for(node), node)
+        target = f"({listed(node.outputs)})" if node.operation.gives_tuple else listed(node.outputs)
+        target = target.removesuffix(", ")
+        if gives_callback(node):
+            target, results = f"{target}, callback{index}", f"{results}callback{index}, "
+        body.append(f"{target} = step{index}({listed(node.inputs)})")
+        used = dict.fromkeys((*node.inputs, *node.outputs))
+        body += [f"del {names[value]}" for value in used if last_use[value] == index]
+    source = [
+        f"def bind({', '.join(steps)}):",
+        f"  def run({listed(graph.inputs)}):",
+        *(f"    {line}" for line in (*body, f"return ({results})")),
+        "  return run",
+    ]
+    scope: dict[str, Any] = {}
+    exec(compile("\n".join(source), "<torchinc graph>", "exec"), scope)
+    return scope.pop("bind")(**steps)
 
 
 def _with_options(function: Callable, node: Node) -> Callable:
-    return partial(function, **node.options) if node.options else function
-
-
-def _forward(node: Node) -> Callable:
-    return _with_options(node.operation.eager or node.operation.forward, node)
-
-
-def _record(node: Node) -> Callable | None:
-    record = node.operation.record
-    has_gradient = any(value.dtype == FLOATS for value in node.outputs)
-    return _with_options(record, node) if record and has_gradient else None
+    options = {k: Program(v) if isinstance(v, Graph) else v for k, v in node.options.items()}
+    return partial(function, **options) if options else function

@@ -1,5 +1,5 @@
-"""Lowerings for spaCy's layers that read Docs: features, n-grams and static vectors, and for export
-also characters and listeners.
+"""Tracing spaCy's layers that read Docs: features, n-grams and static vectors, and for export also
+characters and listeners.
 
 Each reads a whole batch on the host, and hands it to the device at once.
 """
@@ -20,29 +20,43 @@ from spacy.vectors import Vectors
 from torch import Tensor
 
 from .._arrays.bridge import Array, to_numpy
-from .._graph import Bag, Batch, Builder, Declined, Operation, Sequences, Value, lowering
-from .._graph.batches import OBJECT_TYPES, host_lengths
-from .._graph.ir import FLOATS, IDS, KEYS, LENGTHS, OBJECTS
-from .._graph.operations import GATHER, Recorded
+from .._graph import (
+    FLOATS,
+    IDS,
+    KEYS,
+    LENGTHS,
+    OBJECT_TYPES,
+    OBJECTS,
+    Bag,
+    Batch,
+    Declined,
+    Operation,
+    Recorded,
+    Sequences,
+    Tracer,
+    Value,
+    host_lengths,
+    traced_as,
+)
+from .._graph.operations import GATHER, gemm, on_device
 from ..backends import Ops
 from ..backends._boundary import boundary
 from ..kernels import linear, sparse
 from ..kernels.tables import gather
-from ..layers._packing import with_lengths_on_device
-from ..layers.dropout import lower_shared_dropout
+from ..layers.dropout import shared_dropout
 
 _BYTE_VALUES = 256
 
 
 def register() -> None:
     OBJECT_TYPES.add(Doc)
-    lowering(features_forward)(_lower_features)
-    lowering(ngrams_forward, "ngrams")(_lower_ngrams)
+    traced_as(features_forward)(_trace_features)
+    traced_as(ngrams_forward)(_trace_ngrams)
     miscounts = "spaCy's gradient counts a repeated character only once"
-    lowering(characters_forward, why_export_only=miscounts)(_lower_characters)
+    traced_as(characters_forward, why_export_only=miscounts)(_trace_characters)
     listens = "it reads another component's output"
-    lowering(listener_forward, why_export_only=listens)(_lower_listener)
-    lowering(vectors_forward, "flatten", "gemm")(_lower_vectors)
+    traced_as(listener_forward, why_export_only=listens)(_trace_listener)
+    traced_as(vectors_forward)(_trace_vectors)
 
 
 def _lengths(docs: Sequence[Doc]) -> Tensor:
@@ -108,87 +122,90 @@ def _project(table: Tensor, known: Tensor, W: Tensor, affine: Callable = linear.
     return affine(table, W, None).where(known > 0, 0)
 
 
-def _eager_project(table: Tensor, known: Tensor, W: Tensor) -> Tensor:
+def _fast_project(table: Tensor, known: Tensor, W: Tensor) -> Tensor:
     return _project(table, known, W, linear.fast_affine)
 
 
-def _record_project(table: Tensor, known: Tensor, W: Tensor) -> Recorded:
+def _record_project(ops: Any, table: Tensor, known: Tensor, W: Tensor) -> Recorded:
     # As in spaCy, an unknown word's gradient counts too, with the table's last vector.
-    return _eager_project(table, known, W), lambda dY: (None, None, linear.gemm(dY.T, table))
+    return _fast_project(table, known, W), lambda dY: (None, None, ops.gemm(dY, table, trans1=True))
 
 
 DOC_LENGTHS = Operation("lengths", _lengths)
 ATTRIBUTES = Operation("features", _attributes)
-VECTORS = Operation("word_vectors", _vectors)
+VECTORS = Operation("word_vectors", _vectors, gives_tuple=True)
 _TOKEN_VECTORS = Operation("vectors", _token_vectors)
 _CHARACTERS = Operation("characters", _characters)
 _EMBED_CHARACTERS = Operation("embed_characters", _embed_characters, is_rowwise=True)
 _TENSORS = Operation("tensor", _tensors)
 _PROJECT_KNOWN = Operation("project_vectors", partial(linear.affine, b=None), is_rowwise=True)
-_PROJECT = Operation("project_vectors", _project, _record_project, _eager_project)
+_PROJECT = Operation(
+    "project_vectors", _project, _record_project, {"gemm": gemm}, fast=_fast_project
+)
 _NGRAMS = Operation(
     "ngrams",
-    with_lengths_on_device(lambda keys, **rest: sparse.ngram_features(keys[:, 0], **rest)),
+    on_device(lambda keys, **rest: sparse.ngram_features(keys[:, 0], **rest)),
+    gives_tuple=True,
 )
 
 
-def lower_lengths(graph: Builder, docs: Batch) -> Value:
-    """The Docs' rows are named for the Docs, and their tokens' rows for their lengths."""
+def trace_lengths(g: Tracer, docs: Batch) -> Value:
+    """Add the node for tokens per Doc. Its output is also the symbol for the token dimension."""
     is_docs = isinstance(docs, Value) and docs.dtype == OBJECTS
-    graph.require(is_docs, "its input is not a list of Docs")
-    return graph.add(DOC_LENGTHS, [docs], Value(LENGTHS, docs.rows))[0]
+    g.require(is_docs, "its input is not a list of Docs")
+    return g.add(DOC_LENGTHS, [docs], Value(LENGTHS, docs.batch_dim))[0]
 
 
 def _read(
-    graph: Builder, reader: Operation, docs: Batch, dtype: str, size: int, **options: Any
+    g: Tracer, reader: Operation, docs: Batch, dtype: str, size: int, **options: Any
 ) -> Value:
     """`size` values for each token."""
-    output = Value(dtype, lower_lengths(graph, docs), (size,))
-    return graph.add(reader, [docs, graph.ops], output, **options)[0]
+    output = Value(dtype, trace_lengths(g, docs), (size,))
+    return g.add(reader, [docs, g.ops], output, **options)[0]
 
 
-def _lower_attributes(graph: Builder, docs: Batch, columns: Any) -> Sequences:
-    lengths = lower_lengths(graph, docs)
+def _trace_attributes(g: Tracer, docs: Batch, columns: Any) -> Sequences:
+    lengths = trace_lengths(g, docs)
     is_list = isinstance(columns, list | tuple) and all(isinstance(c, int | str) for c in columns)
-    graph.require(is_list and columns, "its columns are not a list of attributes")
-    keys = _read(graph, ATTRIBUTES, docs, KEYS, len(columns), columns=tuple(columns))
+    g.require(is_list and columns, "its columns are not a list of attributes")
+    keys = _read(g, ATTRIBUTES, docs, KEYS, len(columns), columns=tuple(columns))
     return Sequences("list", keys, lengths)
 
 
-def _lower_features(graph: Builder, docs: Batch) -> Batch:
-    return _lower_attributes(graph, docs, graph.attr("columns"))
+def _trace_features(g: Tracer, docs: Batch) -> Batch:
+    return _trace_attributes(g, docs, g.attr("columns"))
 
 
-def _lower_ngrams(graph: Builder, docs: Batch) -> Batch:
-    size = graph.count("ngram_size", 1)
-    _, words, lengths, _ = _lower_attributes(graph, docs, [graph.attr("attr")])
+def _trace_ngrams(g: Tracer, docs: Batch) -> Batch:
+    size = g.count("ngram_size", 1)
+    _, words, lengths, _ = _trace_attributes(g, docs, [g.attr("attr")])
     outputs = Value(KEYS, lengths, (size,)), Value(FLOATS, lengths, (size,))
-    keys, amounts = graph.add(_NGRAMS, [words, lengths], *outputs, size=size)
+    keys, amounts = g.add(_NGRAMS, [words, lengths], *outputs, size=size)
     return Bag(keys, amounts, lengths)
 
 
-def _lower_vectors(graph: Builder, docs: Batch) -> Batch:
-    lengths, W, words = lower_lengths(graph, docs), graph.parameter("W", 2), object()
-    if graph.is_for_export:
-        vectors = _read(graph, _TOKEN_VECTORS, docs, FLOATS, W.width, width=W.width)
-        Y = graph.apply(_PROJECT_KNOWN, vectors, W, width=W.shape[0])
-        return Sequences("ragged", lower_shared_dropout(graph, Y), lengths)
+def _trace_vectors(g: Tracer, docs: Batch) -> Batch:
+    lengths, W, words = trace_lengths(g, docs), g.param("W", 2), object()
+    if g.is_for_export:
+        vectors = _read(g, _TOKEN_VECTORS, docs, FLOATS, W.width, width=W.width)
+        Y = g.add_rows(_PROJECT_KNOWN, vectors, W, width=W.shape[0])
+        return Sequences("ragged", shared_dropout(g, Y, W, axis=0), lengths)
     outputs = Value(FLOATS, words, (W.width,)), Value(FLOATS, words, (1,)), Value(IDS, lengths)
-    table, known, places = graph.add(VECTORS, [docs, graph.ops], *outputs, width=W.width)
-    projected = graph.apply(_PROJECT, table, known, W, width=W.shape[0])
-    (Y,) = graph.add(GATHER, [projected, places], Value(FLOATS, lengths, projected.shape))
-    return Sequences("ragged", lower_shared_dropout(graph, Y), lengths)
+    table, known, places = g.add(VECTORS, [docs, g.ops], *outputs, width=W.width)
+    projected = g.add_rows(_PROJECT, table, known, W, width=W.shape[0])
+    (Y,) = g.add(GATHER, [projected, places], Value(FLOATS, lengths, projected.shape))
+    return Sequences("ragged", shared_dropout(g, Y, W, axis=0), lengths)
 
 
-def _lower_characters(graph: Builder, docs: Batch) -> Batch:
-    count, E = graph.dim("nC"), graph.parameter("E", 2)
-    graph.require(E.shape[0] == count * _BYTE_VALUES, "its table doesn't fit its dimensions")
-    characters = _read(graph, _CHARACTERS, docs, IDS, count, count=count)
-    Y = graph.apply(_EMBED_CHARACTERS, characters, E, width=count * E.width)
-    return Sequences("list", Y, lower_lengths(graph, docs))
+def _trace_characters(g: Tracer, docs: Batch) -> Batch:
+    count, E = g.dim("nC"), g.param("E", 2)
+    g.require(E.shape[0] == count * _BYTE_VALUES, "its table doesn't fit its dimensions")
+    characters = _read(g, _CHARACTERS, docs, IDS, count, count=count)
+    Y = g.add_rows(_EMBED_CHARACTERS, characters, E, width=count * E.width)
+    return Sequences("list", Y, trace_lengths(g, docs))
 
 
-def _lower_listener(graph: Builder, docs: Batch) -> Batch:
-    width = graph.dim("nO")
-    tensor = _read(graph, _TENSORS, docs, FLOATS, width, width=width)
-    return Sequences("list", tensor, lower_lengths(graph, docs))
+def _trace_listener(g: Tracer, docs: Batch) -> Batch:
+    width = g.dim("nO")
+    tensor = _read(g, _TENSORS, docs, FLOATS, width, width=width)
+    return Sequences("list", tensor, trace_lengths(g, docs))

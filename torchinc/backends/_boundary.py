@@ -21,7 +21,7 @@ from .._arrays.bridge import (
     shared_tensor,
 )
 from .._arrays.dtypes import NUMPY_DTYPES, cast, implied, moved
-from .._arrays.host import CPU, readable
+from .._arrays.host import CPU, readable, shared
 from .._arrays.jax_arrays import adopted, is_jax_array
 from .._startup.threads.count import before_computing
 from ..compat import cupy
@@ -30,7 +30,7 @@ from ..kernels.memory import raising_memory_error
 from ..kernels.tuning import PRODUCTS_PER_VALUE
 from . import _checks
 
-_USUAL_FLOATS = {torch.float32}
+_NDARRAY, _FLOAT32 = numpy.ndarray, torch.float32
 
 
 def scalar_if_no_axes(array: Array) -> Any:
@@ -71,12 +71,22 @@ class Boundary:
         tensor = as_tensor(array)
         return tensor if device is CPU and tensor.is_cpu else moved(tensor, device)
 
+    def _tensors(self, arrays: Sequence[Any]) -> tuple[list[Tensor], bool]:
+        """`tensor` for each, and whether all are float32. Most of a small call's time goes here."""
+        before_computing()
+        tensors, are_float32, is_host = [], True, self.device is CPU
+        for array in arrays:
+            tensor = readable(array) if is_host and type(array) is _NDARRAY else self.tensor(array)
+            are_float32 &= tensor.dtype is _FLOAT32
+            tensors.append(tensor)
+        return tensors, are_float32
+
     def floats(self, *arrays: Any) -> list[Tensor]:
         """Tensors of one floating type: the widest among the arrays'."""
-        tensors = [self.tensor(array) for array in arrays]
-        dtypes = {tensor.dtype for tensor in tensors}
-        if dtypes == _USUAL_FLOATS:
+        tensors, are_float32 = self._tensors(arrays)
+        if are_float32:
             return tensors
+        dtypes = {tensor.dtype for tensor in tensors}
         floating = [dtype for dtype in dtypes if dtype.is_floating_point]
         if len(dtypes) == len(floating) == 1:
             return tensors
@@ -88,8 +98,8 @@ class Boundary:
 
         So float32 with int64 is float64, where `floats` keeps float32.
         """
-        tensors = [self.tensor(operand) for operand in operands]
-        if {tensor.dtype for tensor in tensors} == _USUAL_FLOATS:
+        tensors, are_float32 = self._tensors(operands)
+        if are_float32:
             return tensors
         common = self.common_type(*operands)
         floating = common if common.is_floating_point else implied("float64", self.device)
@@ -169,10 +179,23 @@ class Boundary:
 
         Those that can't be written to are replaced by copies.
         """
+        is_plain = len(arrays) == 1 and type(arrays[0]) is _NDARRAY
+        if is_plain and (tensor := shared(arrays[0])) is not None:  # As for each small gradient.
+            _run(func, [tensor], {})
+            return [arrays[0]]
         kept = [array.copy() if is_read_only(array) else array for array in arrays]
         with (edit := self.replacing(*kept)) as tensors:
             _run(func, tensors, {})
         return list(edit.kept)
+
+    def take(self, array: Array, index: Any) -> Array:
+        """`array[index]`, by numpy's rules."""
+        return array[index]
+
+    def put(self, array: Array, index: Any, values: Any) -> Array:
+        """`array[index] = values`. Gives the array to keep, which for JAX is a new one."""
+        array[index] = values
+        return array
 
     def editing(self, *arrays: Array) -> "_Editing":
         """A block with tensors to change in place. The changes reach arrays of any layout."""
@@ -186,6 +209,12 @@ class Boundary:
 class _JaxBoundary(Boundary):
     def tensor(self, array: Any) -> Tensor:
         return super().tensor(jax_arrays.readable(array) if is_jax_array(array) else array)
+
+    def take(self, array: Array, index: Any) -> Array:
+        return jax_arrays.picked(array, index)
+
+    def put(self, array: Array, index: Any, values: Any) -> Array:
+        return jax_arrays.assigned(array, index, values)
 
 
 class _Editing:

@@ -70,7 +70,7 @@ def host_lengths(lengths: Any, *, allow_empty: bool = True) -> Array:
     checked = given.astype(numpy.int64)
     if given.dtype.kind not in "iu" and (checked != given).any():
         raise ValueError(f"sequence lengths must be whole numbers, got {given}")
-    if len(checked) and checked.min() < (0 if allow_empty else 1):
+    if min(checked.tolist(), default=1) < (0 if allow_empty else 1):
         bound = ">= 0" if allow_empty else "> 0"
         raise ValueError(f"all sequence lengths must be {bound}, got {checked.min()}")
     return checked

@@ -77,16 +77,16 @@ class DenseOps(BaseOps):
 
     def affine(self, X: Array, W: Array, b: Array) -> Floats2d:
         """`X @ W.T + b`: (rows, nI), (nO, nI), (nO,) -> (rows, nO)"""
-        (inputs, weights), bias = self._boundary.floats(X, W), self._boundary.tensor(b)
+        crossing = self._boundary
+        (inputs, weights), bias = crossing.floats(X, W), crossing.tensor(b)
+        given, held = tuple(inputs.shape), tuple(weights.shape)
         if not self._is_generic:
             _checks.rank("X", inputs, 2)
         _checks.rank("W", weights, 2)
-        is_usual = inputs.ndim == 2 and bias.shape == weights.shape[:1]
+        is_usual = len(given) == 2 and bias.shape == held[:1]
         if is_usual and getattr(self.gemm, "__func__", None) is _OWN_GEMM:
-            inputs = _left_factor(inputs, weights.T)
-            return self._boundary.array(
-                linear.fast_affine(inputs, weights, cast(bias, inputs.dtype))
-            )
+            inputs = inputs if given[1] == held[1] else _left_factor(inputs, weights.T)
+            return crossing.array(linear.fast_affine(inputs, weights, cast(bias, inputs.dtype)))
         # In two steps, for a bias that has to be broadcast or a user's own gemm.
         Y = self.gemm(X, W, trans2=True)
         with (edit := self._boundary.replacing(Y)) as (product,):
@@ -100,13 +100,14 @@ class DenseOps(BaseOps):
             _checks.rank("X", X, 3)
         if X.shape[-1] == 0:
             raise ValueError(f"maxout needs at least one piece, got shape {tuple(X.shape)}.")
-        (pieces,) = self._boundary.floats(X)
+        crossing = self._boundary
+        (pieces,) = crossing.floats(X)
         if self._is_generic:
             found = maxout.fast_maxout(pieces.reshape(-1, 1, X.shape[-1]))
             best, which = found[0].view(X.shape[:-1]), found[1].long().view(X.shape[:-1])
         else:
             best, which = maxout.fast_maxout(pieces)
-        return self._boundary.array(best), self._boundary.array(which, X.shape[-1])
+        return crossing.array(best), crossing.array(which, X.shape[-1])
 
     def backprop_maxout(self, dY: Array, which: Array, P: int) -> Floats3d:
         """(rows, nO), (rows, nO) -> (rows, nO, P)"""

@@ -31,7 +31,11 @@ class SequenceOps(TypedOps):
         checked = self._exact_lengths(seq, lengths)
         if nW < 0:
             raise ValueError(f"The window size must be >= 0, got {nW}.")
-        return self._boundary.array(windows.seq2col(self._boundary.tensor(seq), nW, checked))
+        X = self._boundary.tensor(seq)
+        is_plain = checked is None and X.is_cpu
+        return self._boundary.array(
+            windows.fast_seq2col(X, nW) if is_plain else windows.seq2col(X, nW, checked)
+        )
 
     def backprop_seq2col(self, dY: Array, nW: int, *, lengths: Array | None = None) -> Floats2d:
         checked = self._exact_lengths(dY, lengths)

@@ -67,3 +67,12 @@ class Ops(
     def cblas(self) -> Any:
         """The table of C BLAS functions that spaCy's parser calls."""
         raise NotImplementedError(f"{type(self).__name__} does not provide C BLAS functions")
+
+
+# Those that layers compute with, and that a graph of layers would bypass.
+LAYER_METHODS = tuple(
+    name
+    for family in (ActivationOps, DenseOps, EmbeddingOps, PackingOps, RecurrentOps, SequenceOps)
+    for name in vars(family)
+    if name[0] != "_"
+)

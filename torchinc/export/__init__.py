@@ -7,8 +7,8 @@ import torch
 
 from ..model import Model
 from . import _custom
-from ._lowering import ExportError
 from ._module import ExportedModule
+from ._tracing import ExportError
 
 __all__ = ["ExportError", "ExportedModule", "lowering", "to_torch"]
 

@@ -1,8 +1,7 @@
-"""The torch module that runs a lowered model."""
+"""The torch module that runs a traced model."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy
@@ -10,9 +9,23 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import as_tensor
-from .._graph import Batch, Declined, Sequences, Value
-from .._graph.batches import Kind, kind_of, placeholder, unpack
-from .._graph.ir import FLOATS, LENGTHS, OBJECTS, Node, values_in
+from .._graph import (
+    FLOATS,
+    LENGTHS,
+    OBJECTS,
+    Batch,
+    Declined,
+    Graph,
+    Kind,
+    Node,
+    Sequences,
+    Value,
+    generated,
+    kind_of,
+    placeholder,
+    unpack,
+    values_in,
+)
 from ..backends import NumpyOps
 from ..kernels.modes import ordinary_mode
 from ..model import Model
@@ -20,7 +33,7 @@ from ..model._collect import nodes_of
 from ..nn._module import child_name
 from ..types import Padded
 from . import _custom
-from ._lowering import ExportError, Lowered, Lowerer, signature
+from ._tracing import ExportError, ModelTracer, Traced, signature
 
 _HOST = NumpyOps()
 _NO_WEIGHTS = numpy.zeros(0, numpy.float32)
@@ -38,16 +51,16 @@ class Input(NamedTuple):
 
 
 class _Call(NamedTuple):
-    """One form of call, as plain data that torch's tracers can follow.
-
-    Values are numbered: the arguments, the weights, and then each step's outputs.
-    """
+    """How to answer a call with one signature, as plain data that torch's exporters can follow."""
 
     signature: tuple[tuple[bool, int], ...]
     stacked: tuple[int, ...]  # The arguments that are 3-d arrays.
+    numbers: tuple[float, ...]
     weights: tuple[tuple[str, str | None, tuple[int, ...]], ...]
-    steps: tuple[tuple[Callable, tuple[int, ...]], ...]
-    output: Any  # A value's number, a pair of them for a 3-d array, or a list of these for a tuple.
+    run: Callable[..., tuple]  # Takes the Ops, the arguments, the numbers and the weights.
+    output: (
+        Any  # A place among its results, a pair for a 3-d array, or a list of these for a tuple.
+    )
 
 
 class ExportedModule(torch.nn.Module):
@@ -55,7 +68,7 @@ class ExportedModule(torch.nn.Module):
 
     def __init__(self, model: Model, example: Any = None) -> None:
         super().__init__()
-        # The layers are kept without their weights, to be lowered again after unpickling.
+        # The layers are kept without their weights, to be traced again after unpickling.
         self._layers = model.copy()
         self._names: dict[int, str] = {}
         self._shapes: dict[tuple[int, str], tuple[int, ...]] = {}
@@ -63,9 +76,9 @@ class ExportedModule(torch.nn.Module):
         with ordinary_mode():
             self._adopt_weights(model)
         self.eval()
-        lowerer = self._lowerer()
-        self._kinds = [_kind_of(example)] if example is not None else lowerer.infer_kinds()
-        self._compile(lowerer)
+        tracer = self._tracer()
+        self._kinds = [_kind_of(example)] if example is not None else tracer.infer_kinds()
+        self._compile(tracer)
 
     def _adopt_weights(self, model: Model) -> None:
         places = {layer: place for place, layer in enumerate(nodes_of(self._layers))}
@@ -100,7 +113,7 @@ class ExportedModule(torch.nn.Module):
                 holder.register_parameter(name.replace(".", "_"), parameter)
         return holder if layer.param_names else None
 
-    def _lowerer(self) -> Lowerer:
+    def _tracer(self) -> ModelTracer:
         layers = nodes_of(self._layers)
         for layer in layers:
             layer.ops = _HOST
@@ -109,60 +122,52 @@ class ExportedModule(torch.nn.Module):
         modules = {
             layers[place]: self.get_submodule(self._names[place]) for place in self._stand_ins
         }
-        return Lowerer(self._layers, modules)
+        return ModelTracer(self._layers, modules)
 
-    def _compile(self, lowerer: Lowerer) -> None:
+    def _compile(self, tracer: ModelTracer) -> None:
         modes = [(module, module.training) for module in self.modules()]
-        self.eval()  # Lowering tries wrapped modules out, which must leave them as they are.
+        self.eval()  # Tracing tries wrapped modules out, which must leave them as they are.
         try:
-            self._lowered = {kind: lowerer.lower(kind, False) for kind in self._kinds}
-            for_training = dict(lowerer.fitting(self._kinds, is_train=True))
+            self._traced = {kind: tracer.trace(kind, False) for kind in self._kinds}
+            for_training = dict(tracer.fitting(self._kinds, is_train=True))
         finally:
             for module, is_training in modes:
                 module.training = is_training
         self._calls = [
-            [self._as_call(*pair) for pair in each.items()]
-            for each in (self._lowered, for_training)
+            [self._as_call(*pair) for pair in each.items()] for each in (self._traced, for_training)
         ]
         for layer in nodes_of(self._layers):
             layer._params._grads.clear()
             for name in filter(layer.has_param, layer.param_names):
                 layer.set_param(name, _NO_WEIGHTS)
 
-    def _as_call(self, kind: Kind, lowered: Lowered) -> _Call:
-        graph, read = lowered.graph, _inputs_from_docs(lowered)
-        held = graph.inputs[len(graph.inputs) - len(lowered.weights) :]
-        given = (
-            [each.value for each in read] if kind.form == "objects" else values_in(lowered.input)
-        )
-        nodes = [node for node in graph.nodes if all(node is not each.source for each in read)]
-        values = [graph.inputs[0], *given, *held, *(v for node in nodes for v in node.outputs)]
-        number = {value: index for index, value in enumerate(values)}
+    def _as_call(self, kind: Kind, traced: Traced) -> _Call:
+        graph, read = traced.graph, _inputs_from_docs(traced)
+        held = graph.inputs[1 + len(values_in(traced.input)) :]
+        given = [each.value for each in read] if kind.form == "objects" else values_in(traced.input)
+        nodes = tuple(node for node in graph.nodes if all(node is not each.source for each in read))
+        graph = Graph((graph.inputs[0], *given, *held), nodes, tuple(values_in(traced.output)))
+        place = graph.outputs.index
 
         def output(batch: Batch) -> Any:
             if type(batch) is tuple:
                 return list(map(output, batch))
             if isinstance(batch, Sequences) and batch.form == "3d":
-                return number[batch.data], number[batch.lengths]
+                return place(batch.data), place(batch.lengths)
             if isinstance(batch, Value | Sequences):
-                return number[values_in(batch)[0]]
+                return place(values_in(batch)[0])
             raise ExportError("A model can't end with n-grams, as a graph doesn't sort them.")
 
         return _Call(
             signature(kind) or tuple((v.dtype == FLOATS, len(v.shape) + 1) for v in given),
-            tuple(place for place, form in enumerate(_forms(kind)) if form == "3d"),
+            tuple(index for index, form in enumerate(_forms(kind)) if form == "3d"),
+            traced.numbers,
             tuple(
-                (self._names[place], name and name.replace(".", "_"), value.shape)
-                for (place, name), value in zip(lowered.weights, held)
+                (self._names[layer], name and name.replace(".", "_"), value.shape)
+                for (layer, name), value in zip(traced.weights, held[len(traced.numbers) :])
             ),
-            tuple(
-                (
-                    partial(node.operation.forward, **node.options),
-                    tuple(number[v] for v in node.inputs),
-                )
-                for node in nodes
-            ),
-            output(lowered.output),
+            generated(graph, lambda node: node.operation.forward),
+            output(traced.output),
         )
 
     def forward(self, *inputs: Tensor) -> Any:
@@ -173,13 +178,11 @@ class ExportedModule(torch.nn.Module):
                 values += [X.flatten(0, 1), X.new_full(X.shape[:1], X.shape[1], dtype=torch.int64)]
             else:
                 values.append(X if X.is_floating_point() else X.long())
+        values += call.numbers
         for child, name, shape in call.weights:
             module = getattr(self, child)
             values.append(module if name is None else getattr(module, name).reshape(shape))
-        for function, reads in call.steps:
-            result = function(*[values[place] for place in reads])
-            values += result if isinstance(result, tuple) else [result]
-        return _output(call.output, values)
+        return _output(call.output, call.run(*values))
 
     def _call_for(self, inputs: Sequence[Any]) -> _Call:
         calls = self._calls[self.training]
@@ -207,25 +210,25 @@ class ExportedModule(torch.nn.Module):
         try:
             if kind.form != "objects":
                 return tuple(_tensors(kind, X))
-            if kind not in self._lowered:
+            if kind not in self._traced:
                 raise TypeError("This module's model doesn't take Docs.")
             return tuple(
                 source.operation.forward(*[X, _HOST][: len(source.inputs)], **source.options)
-                for _, _, source in _inputs_from_docs(self._lowered[kind])
+                for _, _, source in _inputs_from_docs(self._traced[kind])
             )
         except Declined:
             raise ValueError("The input is empty, or its parts don't fit the model.") from None
 
     def _inputs_from_docs(self) -> list[Input]:
-        return _inputs_from_docs(self._lowered[Kind("objects")])
+        return _inputs_from_docs(self._traced[Kind("objects")])
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {k: v for k, v in vars(self).items() if k not in ("_calls", "_lowered")}
+        state = {k: v for k, v in vars(self).items() if k not in ("_calls", "_traced")}
         return state | {"_kinds": list(map(_as_plain_data, self._kinds))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state | {"_kinds": list(map(_as_kind, state["_kinds"]))})
-        self._compile(self._lowerer())
+        self._compile(self._tracer())
 
 
 def _as_plain_data(kind: Kind) -> tuple:
@@ -265,11 +268,11 @@ def _tensors(kind: Kind, X: Any) -> list[Tensor]:
     return unpack(_HOST, placeholder(kind), X)
 
 
-def _inputs_from_docs(lowered: Lowered) -> list[Input]:
+def _inputs_from_docs(traced: Traced) -> list[Input]:
     """In the order of the arguments: the lengths come second, as they do for other sequences."""
-    if not (isinstance(lowered.input, Value) and lowered.input.dtype == OBJECTS):
+    if not (isinstance(traced.input, Value) and traced.input.dtype == OBJECTS):
         return []
-    readers = [node for node in lowered.graph.nodes if lowered.input in node.inputs]
+    readers = [node for node in traced.graph.nodes if traced.input in node.inputs]
     lengths = [node for node in readers if node.outputs[0].dtype == LENGTHS]
     others = [node for node in readers if node.outputs[0].dtype != LENGTHS]
     counts, inputs = Counter[str](), []
@@ -280,7 +283,7 @@ def _inputs_from_docs(lowered: Lowered) -> list[Input]:
     return inputs
 
 
-def _output(layout: Any, values: list[Any]) -> Any:
+def _output(layout: Any, values: Sequence[Any]) -> Any:
     if isinstance(layout, list):
         return tuple([_output(each, values) for each in layout])
     if isinstance(layout, tuple):

@@ -4,8 +4,7 @@ import os
 from itertools import groupby
 from typing import Any
 
-from .._graph import refusals
-from .._graph.guards import backend_of, find_lowering
+from .._graph import backend_of, find_definition, refusals
 from ..model import Model
 from ..model._outline import stock_kind
 
@@ -32,13 +31,24 @@ def how_each_runs(layers: list[Any]) -> dict[int, str]:
     fused: set[int] = set()
     for chain in chains:
         if id(chain) not in fused:
-            for is_lowered, group in groupby(chain.layers, lambda layer: id(layer) in work):
+            for is_traced, group in groupby(chain.layers, lambda layer: id(layer) in work):
                 run = list(group)
-                if is_lowered and sum(work[id(layer)] for layer in run) > 1:
+                if is_traced and sum(work[id(layer)] for layer in run) > 1:
                     fused.update(id(each) for layer in run for each in layer.walk())
-    leaves = (id(layer) for layer in layers if not layer.layers)
-    usual = {key: "fused" if key in fused else "alone: no neighbour to fuse with" for key in leaves}
+    usual = {
+        id(layer): _as_fused(layer) if id(layer) in fused else "alone: no neighbour to fuse with"
+        for layer in layers
+        if not layer.layers
+    }
     return usual | {key: f"alone: {reason}" for key, reason in reasons.items()}
+
+
+def _as_fused(layer: Any) -> str:
+    """Which methods of Ops a layer calls shows only once it has run."""
+    backend = backend_of(layer.ops)
+    if backend is None or not backend.replaced:
+        return "fused"
+    return f"fused, unless it calls Ops.{' or Ops.'.join(sorted(backend.replaced))}"
 
 
 def _reason(layer: Any) -> str | None:
@@ -47,7 +57,7 @@ def _reason(layer: Any) -> str | None:
     backend = backend_of(layer.ops)
     if backend is None:
         return "its Ops are not torchinc's, or Model has been patched"
-    found = find_lowering(layer, backend)
+    found = find_definition(layer, backend)
     if isinstance(found, str):
         return found
     weights = (layer.get_param(name) for name in filter(layer.has_param, layer.param_names))
@@ -56,7 +66,7 @@ def _reason(layer: Any) -> str | None:
 
 
 def _work_within(layers: list[Any], reasons: dict[int, str]) -> dict[int, int]:
-    """For each layer that is lowered with all its children: how many of them compute something."""
+    """For each layer that is traced with all its children: how many of them compute something."""
     work: dict[int, int] = {}
     seen: set[int] = set()
     for root in layers:

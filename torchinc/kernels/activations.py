@@ -72,12 +72,12 @@ def backprop_swish(dY: Tensor, X: Tensor, Y: Tensor) -> Tensor:
     return torch.addcmul(Y, sigmoid(X), 1 - Y).mul_(dY)
 
 
-def hard_swish(X: Tensor, slope: float) -> Tensor:
+def hard_swish(X: Tensor, slope: float = HARD_SIGMOID_SLOPE) -> Tensor:
     """X times a gate that rises from 0 to 1 with the given slope, through a half at zero."""
     return clipped_linear(X, slope, 0.5, 0, 1).mul_(X)
 
 
-def backprop_hard_swish(dY: Tensor, X: Tensor, slope: float) -> Tensor:
+def backprop_hard_swish(dY: Tensor, X: Tensor, slope: float = HARD_SIGMOID_SLOPE) -> Tensor:
     on_ramp = X.abs() <= 0.5 / slope
     return torch.where(on_ramp, X * (2 * slope) + 0.5, X > 0).mul_(dY)
 
@@ -106,12 +106,12 @@ def backprop_gelu(dY: Tensor, X: Tensor, approximate: str = "none") -> Tensor:
     return torch.ops.aten.gelu_backward(dY, X, approximate=approximate)
 
 
-def mish(X: Tensor, threshold: float) -> Tensor:
+def mish(X: Tensor, threshold: float = MISH_THRESHOLD) -> Tensor:
     """Mish below the threshold, and the identity from there on."""
     return torch.where(X.ge(threshold), X, F.mish(X))
 
 
-def backprop_mish(dY: Tensor, X: Tensor, threshold: float) -> Tensor:
+def backprop_mish(dY: Tensor, X: Tensor, threshold: float = MISH_THRESHOLD) -> Tensor:
     return torch.where(X.ge(threshold), dY, torch.ops.aten.mish_backward(dY, X))
 
 

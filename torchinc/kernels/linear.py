@@ -10,7 +10,7 @@ from torch import Tensor
 from . import onednn, tuning
 from .cores import on_enough_cores, on_one_core
 from .precision import at_full_precision, narrows_float32
-from .windows import pad_rows, seq2col
+from .windows import fast_seq2col, seq2col
 
 
 def affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tensor:
@@ -25,7 +25,7 @@ def gemm(X: Tensor, Y: Tensor) -> Tensor:
         return X @ Y
     if _is_skinny(*X.shape, Y.shape[1]):
         return on_one_core(torch.mm, X, Y)
-    return on_enough_cores(len(X) * Y.numel(), torch.mm, X, Y)
+    return on_enough_cores(X.shape[0] * Y.numel(), torch.mm, X, Y)
 
 
 def _is_skinny(*sides: int) -> bool:
@@ -58,21 +58,10 @@ def fast_affine(X: Tensor, W: Tensor, b: Tensor | None, window: int = 0) -> Tens
         and onednn.is_enabled()
     ):
         return on_enough_cores(len(X) * W.numel(), _affine_as_convolution, X, W, b, window)
-    X = _windows(X, window) if window else X
+    X = fast_seq2col(X, window) if window else X
     if X.is_cpu and X.ndim == 2:
-        return _on_cores(len(X) * W.numel(), affine, X, W, b)
+        return _on_cores(X.shape[0] * W.numel(), F.linear, X, W, b)
     return affine(X, W, b)
-
-
-def _windows(X: Tensor, window: int) -> Tensor:
-    """`seq2col` in fewer operators."""
-    return whole_windows(pad_rows(X, window, window), window).contiguous()
-
-
-def whole_windows(X: Tensor, window: int) -> Tensor:
-    """(rows, nI) -> (rows - 2 * window, (2 * window + 1) * nI), as a view whose rows overlap."""
-    rows, width = X.shape
-    return X.contiguous().as_strided((rows - 2 * window, (2 * window + 1) * width), (width, 1))
 
 
 def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -81,7 +70,7 @@ def backprop_affine(dY: Tensor, X: Tensor, W: Tensor, window: int) -> tuple[Tens
         return gemm(dY, W), gemm(dY.T, X), dY.sum(0)
     # dX is dY convolved with the flipped weights.
     mirrored = W.reshape(W.shape[0], 2 * window + 1, -1).flip(1).permute(2, 1, 0).flatten(1)
-    return fast_affine(dY, mirrored, None, window), gemm(dY.T, _windows(X, window)), dY.sum(0)
+    return fast_affine(dY, mirrored, None, window), gemm(dY.T, fast_seq2col(X, window)), dY.sum(0)
 
 
 @onednn.generating_code

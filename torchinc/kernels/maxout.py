@@ -32,7 +32,7 @@ def maxout_values(X: Tensor, pieces: int) -> Tensor:
 
 def backprop_maxout(dY: Tensor, which: Tensor, pieces: int) -> Tensor:
     """(rows, nO), (rows, nO) -> (rows, nO, nP)"""
-    return dY.new_zeros(*dY.shape, pieces).scatter_(2, which.unsqueeze(2), dY.unsqueeze(2))
+    return dY.new_zeros(*dY.shape, pieces).scatter_(2, which.long().unsqueeze(2), dY.unsqueeze(2))
 
 
 def _winner(pieces: Sequence[_Piece], better: Callable[[_Piece, _Piece], _Piece]) -> _Piece:

@@ -4,6 +4,7 @@
 guard that it wraps does both in C++, and also when it is dropped.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -18,3 +19,11 @@ def inference_mode() -> AbstractContextManager[Any]:
 def ordinary_mode() -> AbstractContextManager[Any]:
     """Makes tensors that can be edited and trained, even under `inference_mode` or `no_grad`."""
     return torch._C._InferenceMode(False)
+
+
+def with_autograd(backward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call a function that runs a backward pass, whatever mode the caller is in."""
+    in_threads = torch._C._is_multithreading_enabled()  # Which `ordinary_mode` turns on.
+    with ordinary_mode():
+        torch._C._set_multithreading_enabled(in_threads)
+        return backward(*args, **kwargs)

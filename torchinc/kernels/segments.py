@@ -21,11 +21,6 @@ def starts(lengths: Tensor) -> Tensor:
     return lengths.cumsum(0) - lengths
 
 
-def lasts(lengths: Tensor) -> Tensor:
-    """(seqs,): each sequence's last row."""
-    return lengths.cumsum(0) - 1
-
-
 def _as_bags(X: Tensor, lengths: Tensor, mode: int) -> tuple[Tensor, ...]:
     """For accelerators, where one thread then goes through each sequence in order.
 
@@ -45,6 +40,22 @@ def reduce_sum(X: Tensor, lengths: Tensor) -> Tensor:
 
 def backprop_reduce_sum(dY: Tensor, lengths: Tensor, rows: int) -> Tensor:
     return dY.index_select(0, segment_of_row(lengths, rows))
+
+
+def reduce_first(X: Tensor, lengths: Tensor) -> Tensor:
+    return X.index_select(0, starts(lengths))
+
+
+def backprop_reduce_first(dY: Tensor, lengths: Tensor, rows: int) -> Tensor:
+    return dY.new_zeros(rows, dY.shape[1]).index_copy_(0, starts(lengths), dY)
+
+
+def reduce_last(X: Tensor, lengths: Tensor) -> Tensor:
+    return X.index_select(0, lengths.cumsum(0) - 1)
+
+
+def backprop_reduce_last(dY: Tensor, lengths: Tensor, rows: int) -> Tensor:
+    return dY.new_zeros(rows, dY.shape[1]).index_copy_(0, lengths.cumsum(0) - 1, dY)
 
 
 def _divide_by_length(Y: Tensor, lengths: Tensor) -> Tensor:

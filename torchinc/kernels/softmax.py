@@ -6,7 +6,7 @@ from .activations import SATURATION
 from .segments import backprop_reduce_sum, reduce_sum
 
 
-def softmax(X: Tensor, axis: int | tuple[int, ...] | None, temperature: float) -> Tensor:
+def softmax(X: Tensor, axis: int | tuple[int, ...] | None = -1, temperature: float = 1) -> Tensor:
     scores = X if temperature == 1 else X / temperature
     if isinstance(axis, int):
         return scores.softmax(axis)
@@ -14,7 +14,7 @@ def softmax(X: Tensor, axis: int | tuple[int, ...] | None, temperature: float) -
     return (scores - scores.logsumexp(axes, keepdim=True)).exp_()
 
 
-def backprop_softmax(Y: Tensor, dY: Tensor, axis: int, temperature: float) -> Tensor:
+def backprop_softmax(Y: Tensor, dY: Tensor, axis: int = -1, temperature: float = 1) -> Tensor:
     dX = (dY - (Y * dY).sum(axis, keepdim=True)).mul_(Y)
     return dX if temperature == 1 else dX.div_(temperature)
 
@@ -36,14 +36,6 @@ def backprop_softmax_sequences(dY: Tensor, Y: Tensor, lengths: Tensor) -> Tensor
 def attention(keys: Tensor, query: Tensor, lengths: Tensor) -> Tensor:
     """(rows, width), (width,), (seqs,) -> (rows, 1): each sequence's weights add up to one."""
     return softmax_sequences(keys @ query.unsqueeze(1), lengths)
-
-
-def backprop_attention(
-    dY: Tensor, Y: Tensor, keys: Tensor, query: Tensor, lengths: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The gradients of the keys and of the query."""
-    d_scores = backprop_softmax_sequences(dY, Y, lengths)
-    return d_scores * query, (keys * d_scores).sum(0)
 
 
 def backprop_weighting(dY: Tensor, X: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

@@ -26,6 +26,17 @@ def seq2col(X: Tensor, window: int, lengths: Tensor | None = None) -> Tensor:
     return torch.where(kept, columns.view(rows, span, width), 0).reshape(rows, span * width)
 
 
+def fast_seq2col(X: Tensor, window: int) -> Tensor:
+    """In fewer operators, and without lengths."""
+    return whole_windows(pad_rows(X, window, window), window).contiguous()
+
+
+def whole_windows(X: Tensor, window: int) -> Tensor:
+    """(rows, nI) -> (rows - 2 * window, (2 * window + 1) * nI), as a view whose rows overlap."""
+    rows, width = X.shape
+    return X.contiguous().as_strided((rows - 2 * window, (2 * window + 1) * width), (width, 1))
+
+
 def backprop_seq2col(dY: Tensor, window: int, lengths: Tensor | None = None) -> Tensor:
     """(rows, (2 * window + 1) * width) -> (rows, width)"""
     rows, span = dY.shape[0], 2 * window + 1

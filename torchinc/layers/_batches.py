@@ -3,16 +3,15 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 from typing import Any
 
 from .._arrays.bridge import Array, is_array, to_numpy
 from .._arrays.dtypes import cast
-from .._arrays.jax_arrays import is_jax_array
 from .._plumbing.warning import warn_caller
 from ..backends import NumpyOps, Ops, _checks
-from ..backends._boundary import boundary
+from ..backends._boundary import Boundary, boundary
 from ..kernels import elementwise
 from ..kernels.memory import raising_memory_error
 from ..model import Model
@@ -54,27 +53,21 @@ def map_arrays(func: Callable[..., Array], batch: Any, *others: Any) -> Any:
 @raising_memory_error
 def add_batches(ops: Ops, first: Any, second: Any) -> Any:
     """The sum of two batches, which are left as they are."""
-
-    def add(X: Array, Y: Array) -> Array:
-        if not (is_array(X) or is_array(Y)):
-            return X + Y
-        left, right = boundary(ops).tensor(X), boundary(ops).tensor(Y)
-        if left.dtype is not right.dtype:
-            common = boundary(ops).common_type(X, Y)
-            left, right = cast(left, common), cast(right, common)
-        try:
-            return boundary(ops).array(elementwise.add(left, right))
-        except RuntimeError:
-            _checks.same_shape(left, right)
-            raise
-
-    return map_arrays(add, first, second)
+    return map_arrays(partial(_add_arrays, boundary(ops)), first, second)
 
 
-def added_to(ops: Ops, table: Array, ids: Array, values: Array) -> Array:
-    """The table after `scatter_add`, which in a subclass written for thinc may return nothing."""
-    result = ops.scatter_add(table, ids, values)
-    return result if is_jax_array(table) else table
+def _add_arrays(crossing: Boundary, X: Array, Y: Array) -> Array:
+    if not (is_array(X) or is_array(Y)):
+        return X + Y
+    left, right = crossing.tensor(X), crossing.tensor(Y)
+    if left.dtype is not right.dtype:
+        common = crossing.common_type(X, Y)
+        left, right = cast(left, common), cast(right, common)
+    try:
+        return crossing.array(elementwise.add(left, right))
+    except RuntimeError:
+        _checks.same_shape(left, right)
+        raise
 
 
 def _is_absent(gradient: Any) -> bool:

@@ -1,18 +1,16 @@
 """Layers side by side, with their outputs added."""
 
-from collections.abc import Callable
-from functools import partial, reduce
 from typing import Any
 
-from .._graph import Batch, Builder, Value, lowering
-from .._graph.operations import ADD
+from torch import Tensor
+
+from .._graph import Batch, Operation, Recorded, Tracer, Value
 from ..config import registry
 from ..model import InT, Model, OutT
-from ..types._nested import shallow_copy
-from ._batches import add_batches, sum_gradients
+from ._batches import add_batches
+from ._definition import Builder, definition
 from ._dims import branch_dims, infer_dims, inherit_dims
-from ._packing import combined
-from .noop import unchanged
+from ._forms import on_matrices
 
 
 @registry.layers("add.v1")
@@ -25,28 +23,33 @@ def add(layer1: Model[InT, OutT], layer2: Model[InT, OutT], *layers: Model) -> M
     return Model("add", forward, init=init, dims=branch_dims(children), layers=children)
 
 
-def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-    if not model.layers:
-        return X, unchanged
-    Ys, callbacks = zip(*(layer(X, is_train=is_train) for layer in model.layers))
-    total, given = reduce(partial(add_batches, model.ops), Ys), shallow_copy(X)
-    return total, lambda dY: sum_gradients(model.ops, given, [bp(dY) for bp in callbacks])
+@definition
+def forward(g: Builder, X: Any) -> Any:
+    return g.combine(SUM, g.each_child(X)) if g.children else X
 
 
-def lower_sum(graph: Builder, Ys: list[Batch]) -> Batch:
-    def total(first: Value, *others: Value) -> Value:
-        for other in others:
-            graph.require(other.shape == first.shape, "its branches' widths differ")
-            first = graph.apply(ADD, first, other)
-        return first
-
-    return combined(graph, Ys, total)
+def _sum(total: Tensor, *others: Tensor) -> Tensor:
+    for other in others:
+        total = total + other
+    return total
 
 
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    Ys = [graph.child(position, X) for position in graph.children]
-    return lower_sum(graph, Ys) if Ys else X
+def _record(ops: Any, total: Any, *others: Any) -> Recorded:
+    count = 1 + len(others)
+    for other in others:
+        total = add_batches(ops, total, other)
+    return total, lambda dY: (dY,) * count
+
+
+def _trace(g: Tracer, Ys: tuple[Batch, ...]) -> Batch:
+    def total(*matrices: Value) -> Value:
+        g.require(len({Y.shape for Y in matrices}) == 1, "its branches' widths differ")
+        return g.add_rows(SUM, *matrices)
+
+    return on_matrices(g, Ys, total)
+
+
+SUM = Operation("add", _sum, _record, trace=_trace, is_rowwise=True)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

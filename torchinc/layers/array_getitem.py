@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 import numpy
 
 from .._arrays.bridge import Array
-from .._arrays.jax_arrays import picked
-from .._graph import Batch, Builder, Value, lowering
-from .._graph.operations import COLUMNS
+from .._graph import Batch, Tracer, Value, traced_as
+from .._graph.operations import COLUMNS, added_to
+from ..backends._boundary import boundary
 from ..model import Model
 from ..types import ArrayXd, FloatsXd, IntsXd
-from ._batches import added_to
 
 AxisIndex = int | slice | Sequence[int]
 Index = AxisIndex | tuple[AxisIndex, ...]
@@ -36,33 +35,34 @@ def ints_getitem(index: Index) -> Model[IntsXd, IntsXd]:
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     ops, index = model.ops, model.attrs["index"]
     X = ops.asarray(X)
-    shape, dtype = X.shape, X.dtype
+    take, shape, dtype = boundary(ops).take, X.shape, X.dtype
 
     def backprop(dY: Array) -> Array:
         dX = ops.alloc(shape, dtype=dtype)
         if dX.size and dtype.kind == "f":  # Ids have no gradient.
-            cells = picked(ops.xp.arange(math.prod(shape)).reshape(shape), index)
+            cells = take(ops.xp.arange(math.prod(shape)).reshape(shape), index)
             dX = added_to(ops, dX.reshape(-1), cells, dY).reshape(shape)
         return dX
 
     try:
-        return picked(X, index), backprop
+        return take(X, index), backprop
     except IndexError:
         if len(X):
             raise
         return X.reshape(0), backprop  # An empty batch may not know its width.
 
 
-@lowering(forward, "scatter_add")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    index = graph.attr("index")
-    graph.require(isinstance(X, Value) and X.shape, "its input is not a matrix")
-    keeps_rows = type(index) is tuple and len(index) == 2 and index[0] in _ALL_ROWS
-    graph.require(keeps_rows, "its index picks rows, where a graph picks only columns")
+@traced_as(forward)
+def _trace(g: Tracer, X: Batch) -> Batch:
+    index = g.attr("index")
+    g.require(isinstance(X, Value) and X.shape, "its input is not a matrix")
+    is_pair = type(index) is tuple and len(index) == 2
+    keeps_rows = is_pair and isinstance(index[0], slice) and index[0] in _ALL_ROWS
+    g.require(keeps_rows, "its index picks rows, where a graph picks only columns")
     try:
         chosen = numpy.arange(X.width)[index[1]]
     except (IndexError, TypeError, ValueError):
-        graph.refuse("its index doesn't fit its input")
-    graph.require(chosen.ndim <= 1 and chosen.size, "its index doesn't pick a row of columns")
+        g.refuse("its index doesn't fit its input")
+    g.require(chosen.ndim <= 1 and chosen.size, "its index doesn't pick a row of columns")
     columns = tuple(chosen.tolist()) if chosen.ndim else int(chosen)
-    return graph.add(COLUMNS, [X], Value(X.dtype, X.rows, chosen.shape), columns=columns)[0]
+    return g.add(COLUMNS, [X], Value(X.dtype, X.batch_dim, chosen.shape), columns=columns)[0]

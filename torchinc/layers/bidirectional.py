@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from .._graph import lowering
 from ..config import registry
 from ..model import Model
 from ..types import Padded
 from ._batches import with_data
-from .concatenate import forward as _side_by_side
-from .concatenate import lower_side_by_side
+from ._definition import Builder, definition
+from .concatenate import JOIN
 
 InT = Padded
 OutT = Padded
@@ -24,11 +23,9 @@ def bidirectional(l2r: Model[InT, OutT], r2l: Model[InT, OutT] | None = None) ->
     return Model(f"bi{l2r.name}", forward, init=init, layers=layers)
 
 
-def forward(model: Model, X: Padded, is_train: bool) -> tuple[Padded, Any]:
-    return _side_by_side(model, X, is_train)
-
-
-lowering(forward)(lower_side_by_side)
+@definition
+def forward(g: Builder, X: Padded) -> Padded:
+    return g.combine(JOIN, g.each_child(X))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

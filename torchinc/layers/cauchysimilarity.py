@@ -6,9 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from .._arrays.bridge import Array
-from .._graph import Batch, Builder, Declined, Operation, Value, lowering
-from .._graph.ir import FLOATS
-from .._graph.operations import Recorded
+from .._graph import FLOATS, Batch, Declined, Operation, Recorded, Tracer, Value
+from .._graph.operations import result_of
 from ..backends import _checks, get_array_ops
 from ..backends._boundary import boundary
 from ..config import registry
@@ -16,6 +15,7 @@ from ..kernels.precision import at_full_precision
 from ..kernels.similarity import backprop_cauchy, backprop_closeness, cauchy, closeness
 from ..model import Model
 from ..types import Floats1d, Floats2d
+from ._definition import Builder, definition
 from ._dims import infer_dims
 
 InT = tuple[Floats2d, Floats2d]
@@ -30,40 +30,38 @@ def CauchySimilarity(nI: int | None = None) -> Model[InT, OutT]:
     return Model("cauchy_similarity", forward, init=init, dims=dims, params={"W": None})
 
 
-def forward(model: Model, X1_X2: InT, is_train: bool) -> tuple[Floats1d, Callable]:
-    (X1, X2), W = X1_X2, model.get_param("W")
-    for X in X1_X2:
+@definition
+def forward(g: Builder, X1_X2: InT) -> Floats1d:
+    return g.combine(_CAUCHY, X1_X2, g.param("W", 1))
+
+
+def _record(ops: Any, X1: Array, X2: Array, W: Array) -> Recorded:
+    for X in X1, X2:
         _checks.shape("CauchySimilarity's input", X, (len(X), len(W)))
-    Y = boundary(model.ops).compute(_cauchy, X1, X2, W)
-
-    def backprop(dY: Array) -> InT:
-        dX1, dX2, dW = boundary(model.ops).call(backprop_cauchy, dY, Y, X1, X2, W)
-        model.inc_grad("W", dW)
-        return dX1, dX2
-
-    return Y, backprop
+    Y = boundary(ops).compute(_cauchy, X1, X2, W)
+    return Y, lambda dY: boundary(ops).call(backprop_cauchy, dY, Y, X1, X2, W)
 
 
-def _record(X1: Tensor, X2: Tensor, W: Tensor) -> Recorded:
-    Y = _eager(X1, X2, W)
-    return Y, lambda dY: backprop_cauchy(dY, Y, X1, X2, W)
-
-
-def _eager(X1: Tensor, X2: Tensor, W: Tensor) -> Tensor:
-    if X1.shape != X2.shape:
+def _record_equal_rows(ops: Any, X1: Tensor, X2: Tensor, W: Tensor) -> Recorded:
+    if X1.shape != X2.shape:  # The layer broadcasts a single row, and a graph can't.
         raise Declined
-    return _cauchy(X1, X2, W)
+    return _record(ops, X1, X2, W)
 
 
-_CAUCHY = Operation("cauchy_similarity", cauchy, _record, _eager)
+def _trace(g: Tracer, pair: Batch, W: Value) -> Value:
+    g.require(len(pair) == 2, "its input is not a pair")
+    X1, X2 = (g.floats(X, W.width) for X in pair)
+    return g.add(_CAUCHY, [X1, X2, W], Value(FLOATS, X1.batch_dim))[0]
 
 
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    graph.require(type(X) is tuple and len(X) == 2, "its input is not a pair")
-    W = graph.parameter("W", 1)
-    X1, X2 = (graph.floats(each, W.width) for each in X)
-    return graph.add(_CAUCHY, [X1, X2, W], Value(FLOATS, X1.rows))[0]
+_CAUCHY = Operation(
+    "cauchy_similarity",
+    cauchy,
+    _record_equal_rows,
+    fast=result_of(_record_equal_rows),
+    on_arrays=_record,
+    trace=_trace,
+)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

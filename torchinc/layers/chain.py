@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from .._graph import Batch, Builder, leading_block, lowering, play_back
+from .._graph import Batch, Tracer, leading_block, play_back, traced_as
 from ..config import registry
 from ..model import Model
 from ..types._nested import get_width
@@ -41,10 +41,10 @@ def forward(model: Model[Any, OutT], X: Any, is_train: bool) -> tuple[OutT, Call
     return X, partial(play_back, callbacks)
 
 
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    for position in graph.children:
-        X = graph.child(position, X)
+@traced_as(forward)
+def _trace(g: Tracer, X: Batch) -> Batch:
+    for position in g.children:
+        X = g.child(position, X)
     return X
 
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
-from .._graph import Batch, Builder, lowering
-from .._graph.operations import activation
 from ..config import registry
 from ..initializers import glorot_uniform_init
 from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
-from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init, lower_affine
+from ._definition import Builder, definition
+from ._dense import activation, with_norm_and_dropout
+from .linear import affine, dense, init
 
 __all__ = ["ClippedLinear", "HardSigmoid", "HardTanh", "ReluK", "forward", "init"]
 
 _LINE = ("slope", "offset", "min_val", "max_val")
+_CLIP = activation("clipped_linear", kernels.clipped_linear, kernels.backprop_clipped_linear)
 
 
 @registry.layers("ClippedLinear.v1")
@@ -38,24 +38,10 @@ def ClippedLinear(
     return with_norm_and_dropout(layer, normalize, dropout)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    line = [model.attrs[name] for name in _LINE]
-    return activated(
-        model,
-        X,
-        lambda scores: model.ops.clipped_linear(scores, *line),
-        lambda dY, scores: model.ops.backprop_clipped_linear(dY, scores, *line),
-    )
-
-
-_CLIP = activation("clipped_linear", kernels.clipped_linear, kernels.backprop_clipped_linear)
-
-
-@lowering(forward, "affine", "gemm", "clipped_linear", "backprop_clipped_linear")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    slope, offset, low, high = map(graph.number, _LINE)
-    scores = lower_affine(graph, X)
-    return graph.apply(_CLIP, scores, slope=slope, offset=offset, low=low, high=high)
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    slope, offset, low, high = map(g.number, _LINE)
+    return g.apply(_CLIP, affine(g, X), slope=slope, offset=offset, low=low, high=high)
 
 
 @registry.layers("HardSigmoid.v1")

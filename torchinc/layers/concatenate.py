@@ -1,21 +1,22 @@
 """Layers side by side, with their outputs joined."""
 
-from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from .._arrays.bridge import Array
-from .._arrays.jax_arrays import picked
-from .._graph import Batch, Builder, Value, lowering
-from .._graph.operations import JOIN
+from .._graph import Batch, Operation, Recorded, Tracer, Value
+from ..backends._boundary import boundary
 from ..config import registry
 from ..model import InT, Model, OutT
 from ..types import Padded, Ragged
-from ..types._nested import shallow_copy
 from ._batches import NUMPY_OPS as NUMPY_OPS
-from ._batches import map_arrays, sum_gradients
+from ._batches import map_arrays
+from ._definition import Builder, definition
 from ._dims import branch_dims, infer_dims
-from ._packing import combined
+from ._forms import on_matrices
 from .noop import noop
 
 
@@ -35,9 +36,21 @@ def concatenate(*layers: Model) -> Model:
     return Model(name, forward, init=init, dims=branch_dims(layers), layers=layers)
 
 
-def forward(model: Model[InT, OutT], X: InT, is_train: bool) -> tuple[OutT, Callable]:
-    ops, given = model.ops, shallow_copy(X)
-    Ys, callbacks = zip(*(layer(X, is_train=is_train) for layer in model.layers))
+@definition
+def forward(g: Builder, X: InT) -> OutT:  # type: ignore[type-var]
+    return g.combine(JOIN, g.each_child(X))
+
+
+def _join(*Xs: Tensor) -> Tensor:
+    return torch.cat(Xs, 1)
+
+
+def _record(_: Any, *Xs: Tensor) -> Recorded:
+    widths = [X.shape[1] for X in Xs]
+    return _join(*Xs), lambda dY: dY.split_with_sizes(widths, 1)
+
+
+def _record_batches(ops: Any, *Ys: Any) -> Recorded:
     axis = 2 if isinstance(Ys[0], Padded) else 1
     bounds = list(pairwise(accumulate((_width(Y, axis) for Y in Ys), initial=0)))
 
@@ -45,16 +58,11 @@ def forward(model: Model[InT, OutT], X: InT, is_train: bool) -> tuple[OutT, Call
         return ops.xp.concatenate(list(map(ops.asarray, arrays)), axis=axis)
 
     def columns(dY: Any, start: int, end: int) -> Any:
-        index = (*[slice(None)] * axis, slice(start, end))
+        take, index = boundary(ops).take, (*[slice(None)] * axis, slice(start, end))
         # Always a copy, since some layers write to the gradient that they are given.
-        return map_arrays(lambda array: picked(ops.asarray(array), index).copy(), dY)
+        return map_arrays(lambda array: take(ops.asarray(array), index).copy(), dY)
 
-    def backprop(dY: Any) -> Any:
-        return sum_gradients(
-            ops, given, [bp(columns(dY, *span)) for bp, span in zip(callbacks, bounds)]
-        )
-
-    return map_arrays(join, *Ys), backprop
+    return map_arrays(join, *Ys), lambda dY: tuple([columns(dY, *span) for span in bounds])
 
 
 def _width(Y: Any, axis: int) -> int:
@@ -63,13 +71,14 @@ def _width(Y: Any, axis: int) -> int:
     return (Y.data if isinstance(Y, Ragged | Padded) else Y).shape[axis]
 
 
-@lowering(forward)
-def lower_side_by_side(graph: Builder, X: Batch) -> Batch:
-    def join(*Ys: Value) -> Value:
-        return graph.apply(JOIN, *Ys, width=sum(Y.width for Y in Ys))
+def _trace(g: Tracer, Ys: tuple[Batch, ...]) -> Batch:
+    def join(*matrices: Value) -> Value:
+        return g.add_rows(JOIN, *matrices, width=sum(Y.width for Y in matrices))
 
-    graph.require(graph.children, "it has no children")
-    return combined(graph, [graph.child(position, X) for position in graph.children], join)
+    return on_matrices(g, Ys, join)
+
+
+JOIN = Operation("join", _join, _record, on_arrays=_record_batches, trace=_trace, is_rowwise=True)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -7,21 +7,19 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from .._arrays.bridge import Array
-from .._graph import Batch, Builder, Declined, Operation, Value, lowering
-from .._graph.ir import FLOATS, IDS, KEYS
-from .._graph.operations import GATHER
-from ..backends import _checks
+from .._graph import KEYS, Batch, Operation, Recorded, Tracer, Value
+from .._graph.operations import TABLE_KERNELS, result_of, table_gradient
 from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import uniform_init
 from ..kernels.tables import gather, wrap_ids
 from ..model import Model
 from ..types import Floats2d, Ints1d, Ints2d
-from ._batches import added_to
+from ._definition import Builder, definition
 from ._dims import infer_dims
 from .array_getitem import ints_getitem
 from .chain import chain
-from .dropout import lower_shared_dropout, shared_dropout
+from .dropout import shared_dropout
 
 InT = TypeVar("InT", bound=Ints1d | Ints2d)
 OutT = Floats2d
@@ -59,56 +57,43 @@ def with_dropout_and_column(table: Model, dropout: float | None, column: int | N
     return model
 
 
-def forward(model: Model, ids: Ints1d, is_train: bool) -> tuple[Floats2d, Callable]:
-    ops, E = model.ops, model.get_param("E")
-    rows, has_negative = boundary(ops).checked_ids(ids, -len(E), len(E), "an embedding table")
+@definition
+def forward(g: Builder, ids: Ints1d) -> Floats2d:
+    E = g.param("E", 2)
+    return shared_dropout(g, g.apply(_EMBED, ids, E), E)
+
+
+def _embed(ids: Tensor, E: Tensor, is_unsigned: bool) -> Tensor:
+    return gather(E, ids if is_unsigned else wrap_ids(ids, E.shape[0]))
+
+
+def _record(ops: Any, ids: Array, E: Array, is_unsigned: bool = False) -> Recorded:
+    """Negative ids count from the end. In a graph, large unsigned ones would look like those."""
+    crossing, shape, size = boundary(ops), E.shape, len(E)
+    lowest = 0 if is_unsigned else -size
+    rows, has_negative = crossing.checked_ids(ids, lowest, size, "an embedding table")
     if has_negative:
-        rows = wrap_ids(rows, len(E))
-    return embedded(
-        model,
-        boundary(ops).call(gather, E, ids=rows),
-        [boundary(ops).array(rows, len(E))],
-        is_train,
-    )
+        rows = wrap_ids(rows, size)
+
+    def backprop(dY: Array) -> tuple[Array, Array]:
+        return ops.alloc1i(len(rows)), table_gradient(ops, shape, [crossing.array(rows, size)], dY)
+
+    return crossing.call(gather, E, ids=rows), backprop
 
 
-def embedded(model: Model, Y: Array, rows: list[Array], is_train: bool) -> tuple[Array, Callable]:
-    """An embedding layer's result, where Y is the sum of `E[ids]` for each ids of `rows`."""
-    ops, table_shape = model.ops, model.get_param("E").shape
-    dropout = shared_dropout(model, table_shape[1:], is_train)
-
-    def backprop(dY: Array) -> Array:
-        dY, dE = dropout(dY), ops.alloc(table_shape)
-        for ids in rows:
-            dE = added_to(ops, dE, ids, dY)
-        model.inc_grad("E", dE)
-        return ops.alloc1i(len(rows[0]))
-
-    return dropout(Y), backprop
+def _trace(g: Tracer, ids: Batch, E: Value) -> Value:
+    return g.add_rows(_EMBED, g.ids(ids, 1), E, width=E.width, is_unsigned=ids.dtype == KEYS)
 
 
-def _wrapped(ids: Tensor, size: int, lowest: int) -> Tensor:
-    return wrap_ids(ids, size) if lowest else ids
-
-
-def _checked(ids: Tensor, size: int, lowest: int) -> Tensor:
-    try:
-        return _wrapped(ids, size, min(_checks.id_range(ids, lowest, size, "a table"), 0))
-    except IndexError:
-        raise Declined from None
-
-
-_TABLE_ROWS = Operation("table_rows", _wrapped, eager=_checked, is_rowwise=True)
-
-
-@lowering(forward, "scatter_add")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    ids, E = graph.ids(X, 1), graph.parameter("E", 2)
-    size = E.shape[0]
-    lowest = 0 if ids.dtype == KEYS else -size
-    (rows,) = graph.add(_TABLE_ROWS, [ids], Value(IDS, ids.rows), size=size, lowest=lowest)
-    (Y,) = graph.add(GATHER, [E, rows], Value(FLOATS, ids.rows, (E.width,)))
-    return lower_shared_dropout(graph, Y)
+_EMBED = Operation(
+    "embed",
+    _embed,
+    _record,
+    {**TABLE_KERNELS, "alloc1i": lambda size: None},  # A graph leaves out the ids' gradient.
+    fast=result_of(_record),
+    trace=_trace,
+    is_rowwise=True,
+)
 
 
 def init(initializer: Callable, model: Model, X: Any = None, Y: Any = None) -> None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 
-from .._graph import Batch, Builder, lowering
-from .._graph.operations import activation
 from ..config import registry
 from ..initializers import he_normal_init
 from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
-from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init, lower_affine
+from ._definition import Builder, definition
+from ._dense import activation, with_norm_and_dropout
+from .linear import affine, dense, init
 
 __all__ = ["Gelu", "forward", "init"]
+_GELU = activation("gelu", kernels.gelu, kernels.backprop_gelu)
 
 
 @registry.layers("Gelu.v1")
@@ -30,13 +30,6 @@ def Gelu(
     return with_norm_and_dropout(layer, normalize, dropout)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    return activated(model, X, model.ops.gelu, model.ops.backprop_gelu)
-
-
-_GELU = activation("gelu", kernels.gelu, kernels.backprop_gelu)
-
-
-@lowering(forward, "affine", "gemm", "gelu", "backprop_gelu")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.apply(_GELU, lower_affine(graph, X))
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return g.apply(_GELU, affine(g, X))

@@ -1,18 +1,23 @@
 """A dense layer with MobileNet's hard Swish."""
 
 from collections.abc import Callable
+from functools import partial
 
-from .._graph import Batch, Builder, lowering
-from .._graph.operations import activation
 from ..config import registry
 from ..initializers import he_normal_init
 from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
-from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init, lower_affine
+from ._definition import Builder, definition
+from ._dense import activation, with_norm_and_dropout
+from .linear import affine, dense, init
 
 __all__ = ["HardSwishMobilenet", "forward", "init"]
+_HARD_SWISH = activation(
+    "hard_swish_mobilenet",
+    partial(kernels.hard_swish, slope=kernels.MOBILENET_SLOPE),
+    partial(kernels.backprop_hard_swish, slope=kernels.MOBILENET_SLOPE),
+)
 
 
 @registry.layers("HardSwishMobilenet.v1")
@@ -30,15 +35,6 @@ def HardSwishMobilenet(
     return with_norm_and_dropout(layer, normalize, dropout)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    return activated(
-        model, X, model.ops.hard_swish_mobilenet, model.ops.backprop_hard_swish_mobilenet
-    )
-
-
-_HARD_SWISH_MOBILENET = activation("hard_swish", kernels.hard_swish, kernels.backprop_hard_swish)
-
-
-@lowering(forward, "affine", "gemm", "hard_swish_mobilenet", "backprop_hard_swish_mobilenet")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.apply(_HARD_SWISH_MOBILENET, lower_affine(graph, X), slope=kernels.MOBILENET_SLOPE)
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return g.apply(_HARD_SWISH, affine(g, X))

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._graph import Batch, Builder, lowering
 from .._graph.operations import HASH_EMBED
-from ..backends._boundary import boundary
 from ..backends._identity import ID_RANGE
 from ..config import registry
 from ..initializers import uniform_init
-from ..kernels.hashing import to_rows
 from ..model import Model
 from ..types import Floats2d, Ints1d
 from . import embed
-from .dropout import lower_shared_dropout
+from ._definition import Builder, definition
+from .dropout import shared_dropout
 from .embed import InT, OutT
 
 
@@ -44,22 +42,10 @@ def HashEmbed(
     return embed.with_dropout_and_column(table, dropout, column)
 
 
-def forward(model: Model, ids: Ints1d, is_train: bool) -> tuple[Floats2d, Callable]:
-    ops, E = model.ops, model.get_param("E")
-    keys = ops.as_contig(ids, dtype="uint64")
-    words = ops.hash(keys if len(keys) else keys.reshape(0), model.attrs["seed"])
-    rows = to_rows(boundary(ops).ints(words), len(E))
-    Y = ops.gather_add(E, boundary(ops).array(rows, len(E)))
-    return embed.embedded(
-        model, Y, [boundary(ops).array(ids, len(E)) for ids in rows.unbind(1)], is_train
-    )
-
-
-@lowering(forward, "gather_add", "hash", "scatter_add")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    keys, E, seed = graph.ids(X, 1), graph.parameter("E", 2), graph.count("seed") % 2**32
-    Y = graph.apply(HASH_EMBED, keys, E, width=E.width, columns=(0,), seeds=(seed,))
-    return lower_shared_dropout(graph, Y)
+@definition
+def forward(g: Builder, ids: Ints1d) -> Floats2d:
+    E = g.param("E", 2)
+    return shared_dropout(g, g.apply(HASH_EMBED, ids, E, seed=g.count("seed")), E)
 
 
 def init(initializer: Callable, model: Model, X: Any = None, Y: Any = None) -> None:

@@ -1,13 +1,11 @@
 """Layer normalization."""
 
-from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
 from .._arrays.bridge import Array
-from .._graph import Batch, Builder, Operation, lowering
-from .._graph.operations import Recorded
+from .._graph import Batch, Operation, Recorded, Tracer, Value
 from .._plumbing.warning import warn_caller
 from ..backends import _checks
 from ..backends._boundary import boundary
@@ -22,6 +20,7 @@ from ..kernels.normalization import (
 from ..model import Model
 from ..model._fitting import expect_shapes
 from ..types import Floats2d
+from ._definition import Builder, definition
 from ._dims import infer_dims
 
 InT = Floats2d
@@ -34,55 +33,42 @@ def LayerNorm(nI: int | None = None) -> Model[InT, InT]:
     return Model("layernorm", forward, init=init, dims=dims, params=params)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    ops, G, b = model.ops, model.get_param("G"), model.get_param("b")
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return g.apply(_LAYER_NORM, X, g.param("G", 1), g.param("b", 1))
+
+
+def _record(ops: Any, X: Array, G: Array, b: Array) -> Recorded:
     rows = X.reshape(0, len(G)) if X.shape == (0, 0) else X
     if rows.shape[1:] != G.shape:
-        return _broadcasting_forward(model, rows)
+        return _record_broadcasting(ops, rows, G, b)
     if rows.dtype != G.dtype:
         rows = boundary(ops).compute(Tensor.contiguous, rows)  # Integers become float64.
     Y, *moments = boundary(ops).call(layer_norm, rows, G, b)
 
-    def backprop(dY: Array) -> Array:
+    def backprop(dY: Array) -> tuple[Array, ...]:
         _checks.same_shape(dY, rows)
-        dX, dG, db = boundary(ops).call(backprop_layer_norm, dY, rows, *moments, G, b)
-        model.inc_grad("G", dG)
-        model.inc_grad("b", db)
-        return dX
+        return boundary(ops).call(backprop_layer_norm, dY, rows, *moments, G, b)
 
     return Y, backprop
 
 
-def _broadcasting_forward(model: Model, X: Array) -> tuple[Array, Callable]:
+def _record_broadcasting(ops: Any, X: Array, G: Array, b: Array) -> Recorded:
     """For input that isn't (batch, nI). thinc standardizes its second axis, and scales its last."""
-    ops, G, b = model.ops, model.get_param("G"), model.get_param("b")
     problem = f"LayerNorm's input should have shape (batch, {len(G)}), got {tuple(X.shape)}."
     if X.ndim < 2 or (X.shape[-1] != len(G) and 1 not in (X.shape[-1], len(G))):
         raise ValueError(problem)
     warn_caller(f"{problem} Its second axis is standardized, and the weights are broadcast.")
-
-    def backprop(dY: Array) -> Array:
-        dX, dG, db = boundary(ops).call(backprop_broadcast_layer_norm, dY, X, G)
-        model.inc_grad("G", dG)
-        model.inc_grad("b", db)
-        return dX
-
-    return boundary(ops).compute(broadcast_layer_norm, X, G, b), backprop
+    Y = boundary(ops).compute(broadcast_layer_norm, X, G, b)
+    return Y, lambda dY: boundary(ops).call(backprop_broadcast_layer_norm, dY, X, G)
 
 
-def _record(X: Tensor, G: Tensor, b: Tensor) -> Recorded:
-    Y, mean, inverse_deviation = layer_norm(X, G, b)
-    return Y, lambda dY: backprop_layer_norm(dY, X, mean, inverse_deviation, G, b)
+def _trace(g: Tracer, X: Batch, G: Value, b: Value) -> Value:
+    g.require(G.shape == b.shape, "its bias doesn't fit its gain")
+    return g.add_rows(_LAYER_NORM, g.floats(X, G.width), G, b)
 
 
-_LAYER_NORM = Operation("layer_norm", normalized, _record, is_rowwise=True)
-
-
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    G, b = graph.parameter("G", 1), graph.parameter("b", 1)
-    graph.require(G.shape == b.shape, "its bias doesn't fit its gain")
-    return graph.apply(_LAYER_NORM, graph.floats(X, G.width), G, b)
+_LAYER_NORM = Operation("layer_norm", normalized, _record, trace=_trace, is_rowwise=True)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

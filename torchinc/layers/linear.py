@@ -4,17 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._arrays.bridge import Array
-from .._graph import Batch, Builder, Value, lowering
 from .._graph.operations import AFFINE
-from ..backends import _checks
-from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
-from ..kernels.elementwise import sum_rows
 from ..model import Model
 from ..model._fitting import expect_shapes
 from ..types import Floats2d
+from ._definition import Builder, definition
 from ._dims import infer_dims
 
 SHAPES = {"W": ("nO", "nP", "nI"), "b": ("nO", "nP")}  # Only Maxout has nP.
@@ -34,8 +30,14 @@ def Linear(
     return dense("linear", forward, nO, nI, init_W or glorot_uniform_init, init_b)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    return affine(model, X)
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return affine(g, X)
+
+
+def affine(g: Builder, X: Any) -> Any:
+    """A layer's affine map: (batch, nI) -> (batch, b.size)."""
+    return g.apply(AFFINE, X, g.param("W", 2), g.param("b", 1))
 
 
 def init(init_W: Callable, init_b: Callable, model: Model, X: Any = None, Y: Any = None) -> None:
@@ -66,34 +68,6 @@ def dense(
         attrs=attrs or {},
         init=partial(init, init_W, init_b or zero_init),
     )
-
-
-def affine(model: Model, X: Array) -> tuple[Array, Callable]:
-    """A node's affine map: (batch, nI) -> (batch, b.size). The callback adds to its gradients."""
-    ops, W, b = model.ops, model.get_param("W"), model.get_param("b")
-    matrix = W if W.ndim == 2 else W.reshape(-1, W.shape[-1])
-    if getattr(X, "shape", None) == (0, 0):
-        X = X.reshape(0, W.shape[-1])
-    try:
-        Y = ops.affine(X, matrix, b if b.ndim == 1 else b.reshape(-1))
-    except ValueError as error:
-        raise ValueError(f"In layer '{model.name}': {error}") from error
-    output_shape = Y.shape
-
-    def backprop(dY: Array) -> Array:
-        _checks.shape("dY", dY, output_shape)
-        model.inc_grad("b", boundary(ops).call(sum_rows, dY).reshape(b.shape))
-        model.inc_grad("W", ops.gemm(dY, X, trans1=True).reshape(W.shape))
-        return ops.gemm(dY, matrix)
-
-    return Y, backprop
-
-
-@lowering(forward, "affine", "gemm")
-def lower_affine(graph: Builder, X: Batch) -> Value:
-    W, b = graph.parameter("W", 2), graph.parameter("b", 1)
-    graph.require(b.shape == W.shape[:1], "its bias doesn't fit its weights")
-    return graph.apply(AFFINE, graph.floats(X, W.width), W, b, width=b.width, window=0)
 
 
 expect_shapes(init, **SHAPES)

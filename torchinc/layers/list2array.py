@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import Array2d
 from ._batches import NUMPY_OPS as NUMPY_OPS
-from ._packing import CONVERSIONS
+from ._forms import converts
 
 OutT = TypeVar("OutT", bound=Array2d)
 InT = list[OutT]
@@ -24,6 +23,4 @@ def forward(model: Model, Xs: InT[OutT], is_train: bool) -> tuple[OutT, Callable
     return model.ops.flatten(Xs), lambda dY: model.ops.unflatten(dY, lengths)
 
 
-@lowering(forward, *CONVERSIONS)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.sequences(X, "list").data
+converts(forward, "list", "array")

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import ListXd, Ragged
 from ._batches import to_ragged
-from ._packing import CONVERSIONS
+from ._forms import converts
 
 InT = TypeVar("InT", bound=ListXd)
 OutT = Ragged
@@ -23,6 +22,4 @@ def forward(model: Model, Xs: InT, is_train: bool) -> tuple[Ragged, Callable]:
     return to_ragged(model.ops, Xs), lambda dYr: model.ops.unflatten(dYr.dataXd, dYr.lengths)
 
 
-@lowering(forward, *CONVERSIONS)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.sequences(X, "list").as_form("ragged")
+converts(forward, "list", "ragged")

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array
-from .._arrays.jax_arrays import assigned, picked
-from .._graph import Batch, Builder, Operation, lowering
-from .._graph.operations import Recorded, size_from
+from .._graph import Batch, Operation, Recorded, Tracer, traced_as
+from .._graph.operations import result_of, size_from
 from .._plumbing.warning import warn_caller
 from ..backends import _checks
+from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import glorot_uniform_init, zero_init
 from ..kernels import lstm as kernels
@@ -27,8 +27,9 @@ from ..types import Padded
 from ..types._batches import running_at_each_step
 from ..types._nested import shallow_copy
 from ._batches import with_data
+from ._definition import Eager
 from ._dims import infer_dims
-from .dropout import lower_shared_dropout, shared_dropout
+from .dropout import shared_dropout
 from .noop import noop
 from .pytorchwrapper import PyTorchRNNWrapper
 from .with_padded import with_padded
@@ -105,17 +106,17 @@ def init(init_W: Callable, init_b: Callable, model: Model, X: Any = None, Y: Any
 
 
 def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[Padded, Callable]:
-    ops, weights, (H0, C0) = model.ops, model.get_param("LSTM"), model.get_param("HC0")
-    dropout = shared_dropout(model, weights.shape, is_train)
-    weights, sizes = dropout(weights), _checks.host_lengths(Xp.size_at_t)
+    ops, stored, (H0, C0) = model.ops, model.get_param("LSTM"), model.get_param("HC0")
+    take, put, dropout = boundary(ops).take, boundary(ops).put, Eager(model, is_train)
+    weights, sizes = shared_dropout(dropout, stored, stored), _checks.host_lengths(Xp.size_at_t)
     layout, given = Xp.data.shape[:2], shallow_copy(Xp)
     live = ops.asarray(numpy.arange(layout[1]) < sizes[:, None])  # Which cells aren't padding.
-    X = picked(ops.asarray(Xp.data), live) if sizes.any() else ops.alloc2f(0, model.get_dim("nI"))
+    X = take(ops.asarray(Xp.data), live) if sizes.any() else ops.alloc2f(0, model.get_dim("nI"))
     arguments = weights, H0, C0, X, sizes
 
     def padded(packed: Array) -> Padded:
         data = ops.alloc((*layout, packed.shape[1]), dtype=packed.dtype)
-        return with_data(given, assigned(data, live, packed))
+        return with_data(given, put(data, live, packed))
 
     if is_train:
         Y, state = ops.lstm_forward_training(*arguments)
@@ -124,15 +125,15 @@ def forward(model: Model, Xp: Padded, is_train: bool) -> tuple[Padded, Callable]
 
     def backprop(dYp: Padded) -> Padded:
         kept = state or ops.lstm_forward_training(*arguments)[1]
-        dY = picked(ops.asarray(dYp.data), live) if len(X) else ops.alloc2f(0, H0[0].size)
+        dY = take(ops.asarray(dYp.data), live) if len(X) else ops.alloc2f(0, H0[0].size)
         dX, d_weights = ops.backprop_lstm(dY, sizes, weights, kept)
-        model.inc_grad("LSTM", dropout(d_weights))
+        model.inc_grad("LSTM", dropout.backprop(d_weights))
         return padded(dX)
 
     return padded(Y), backprop
 
 
-def _traced(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Tensor:
+def _exportable(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Tensor:
     steps = None if torch.compiler.is_compiling() else size_from(lengths.max())
     return kernels.lstm(weights, HC0[1], HC0[0], X, sent(lengths, X.device), steps)
 
@@ -146,7 +147,7 @@ def _by_step(lengths: Array) -> tuple[Array, list[int]]:
     return (lengths.cumsum() - lengths)[order][rank] + step, sizes.tolist()
 
 
-def _record(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Recorded:
+def _record(_: Any, X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Recorded:
     rows, sizes = _by_step(lengths.numpy())
     pack, unpack = sent(torch.from_numpy(numpy.stack((rows, rows.argsort()))), X.device).unbind()
     Y, state = packed_lstm.lstm(weights, HC0[1], HC0[0], X.index_select(0, pack), sizes)
@@ -158,15 +159,15 @@ def _record(X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) -> Recorde
     return Y.index_select(0, unpack), backprop
 
 
-_LSTM = Operation("lstm", _traced, _record, lambda *inputs: _record(*inputs)[0])
+_LSTM = Operation("lstm", _exportable, _record, fast=result_of(_record))
 
 
-@lowering(forward, "lstm_forward_inference", "lstm_forward_training", "backprop_lstm")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    data = graph.floats(graph.sequences(X, "padded").data)
-    weights, HC0 = graph.parameter("LSTM", 1), graph.parameter("HC0", 4)
+@traced_as(forward)
+def _trace(g: Tracer, X: Batch) -> Batch:
+    data = g.floats(g.sequences(X, "padded").data)
+    weights, HC0 = g.param("LSTM", 1), g.param("HC0", 4)
     pair, depth, dirs, nH = HC0.shape
     needed = sum(map(math.prod, weight_shapes(depth, dirs, nH, data.width)))
-    graph.require(pair == 2 and weights.width == needed, "its weights don't fit its input")
-    inputs = data, lower_shared_dropout(graph, weights), HC0, X.lengths
-    return X.with_data(graph.apply(_LSTM, *inputs, width=dirs * nH))
+    g.require(pair == 2 and weights.width == needed, "its weights don't fit its input")
+    inputs = data, shared_dropout(g, weights, weights), HC0, X.lengths
+    return X.with_data(g.add_rows(_LSTM, *inputs, width=dirs * nH))

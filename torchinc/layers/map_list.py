@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._graph import Batch, Builder, lowering
+from .._graph import Batch, Tracer, traced_as
 from ..model import InT, Model, OutT
 from ._batches import paired
 from ._dims import initialize_child
@@ -23,10 +23,10 @@ def forward(model: Model, Xs: list[InT], is_train: bool) -> tuple[list[OutT], Ca
     return [Y for Y, _ in results], backprop
 
 
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    data = graph.sequences(X, "list").data
-    return X.with_data(graph.rowwise_child(0, data))
+@traced_as(forward)
+def _trace(g: Tracer, X: Batch) -> Batch:
+    data = g.sequences(X, "list").data
+    return X.with_data(g.rowwise_child(0, data))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -1,18 +1,18 @@
 """A dense layer that keeps the largest of several pieces for each output."""
 
 from collections.abc import Callable
+from typing import Any
 
-from torch import Tensor
-
-from .._graph import Batch, Builder, Operation, lowering
-from .._graph.operations import Recorded
+from .._arrays.bridge import Array
+from .._graph import Operation, Recorded, Tracer, Value
 from ..config import registry
 from ..initializers import glorot_uniform_init
 from ..kernels.maxout import backprop_maxout, fast_maxout, fast_maxout_values, maxout_values
 from ..model import Model
 from ..types import Floats2d
+from ._definition import Builder, definition
 from ._dense import with_norm_and_dropout
-from .linear import affine, dense, init, lower_affine
+from .linear import affine, dense, init
 
 __all__ = ["Maxout", "forward", "init"]
 
@@ -36,24 +36,28 @@ def Maxout(
     return with_norm_and_dropout(layer, normalize, dropout)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    pieces, backprop_affine = affine(model, X)
-    shape, nP = pieces.shape, model.get_dim("nP")
-    Y, which = model.ops.maxout(pieces.reshape(shape[0], model.get_dim("nO"), nP))
-    return Y, lambda dY: backprop_affine(model.ops.backprop_maxout(dY, which, nP).reshape(shape))
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return g.apply(_MAXOUT, affine(g, X), units=g.dim("nO"), pieces=g.dim("nP"))
 
 
-def _record(scores: Tensor, pieces: int) -> Recorded:
-    Y, which = fast_maxout(scores.unflatten(1, (-1, pieces)))
-    return Y, lambda dY: (backprop_maxout(dY, which.long(), pieces).flatten(1),)
+def _record(ops: Any, scores: Array, pieces: int, units: int = -1) -> Recorded:
+    shape = scores.shape
+    Y, which = ops.maxout(scores.reshape(shape[0], units, pieces))
+    return Y, lambda dY: (ops.backprop_maxout(dY, which, pieces).reshape(shape),)
 
 
-_MAXOUT = Operation("maxout", maxout_values, _record, fast_maxout_values, is_rowwise=True)
+def _trace(g: Tracer, scores: Value, pieces: int, units: int) -> Value:
+    g.require(scores.width == units * pieces, "its weights don't fit its dimensions")
+    return g.add_rows(_MAXOUT, scores, width=units, pieces=pieces)
 
 
-@lowering(forward, "affine", "gemm", "maxout", "backprop_maxout")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    nO, nP = graph.dim("nO"), graph.dim("nP")
-    scores = lower_affine(graph, X)
-    graph.require(scores.width == nO * nP, "its weights don't fit its dimensions")
-    return graph.apply(_MAXOUT, scores, width=nO, pieces=nP)
+_MAXOUT = Operation(
+    "maxout",
+    maxout_values,
+    _record,
+    {"maxout": fast_maxout, "backprop_maxout": backprop_maxout},
+    fast=fast_maxout_values,
+    trace=_trace,
+    is_rowwise=True,
+)

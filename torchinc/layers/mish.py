@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 
-from .._graph import Batch, Builder, lowering
-from .._graph.operations import activation
 from ..config import registry
 from ..initializers import glorot_uniform_init
 from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
-from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init, lower_affine
+from ._definition import Builder, definition
+from ._dense import activation, with_norm_and_dropout
+from .linear import affine, dense, init
 
 __all__ = ["Mish", "forward", "init"]
 
 InT = Floats2d
 OutT = Floats2d
+_MISH = activation("mish", kernels.mish, kernels.backprop_mish)
 
 
 @registry.layers("Mish.v1")
@@ -33,13 +33,6 @@ def Mish(
     return with_norm_and_dropout(layer, normalize, dropout)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    return activated(model, X, model.ops.mish, model.ops.backprop_mish)
-
-
-_MISH = activation("mish", kernels.mish, kernels.backprop_mish)
-
-
-@lowering(forward, "affine", "gemm", "mish", "backprop_mish")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.apply(_MISH, lower_affine(graph, X), threshold=kernels.MISH_THRESHOLD)
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return g.apply(_MISH, affine(g, X))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from .._graph import Batch, Builder, lowering
+from .._graph import Batch, Tracer, traced_as
 from ..config import registry
 from ..model import Model
 
@@ -24,6 +24,6 @@ def unchanged(value: InOutT) -> InOutT:
     return value
 
 
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
+@traced_as(forward)
+def _trace(g: Tracer, X: Batch) -> Batch:
     return X

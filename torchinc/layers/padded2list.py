@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import List2d, Padded
 from ..types._nested import shallow_copy
 from ._batches import pad_like
-from ._packing import CONVERSIONS
+from ._forms import converts
 
 InT = Padded
 OutT = TypeVar("OutT", bound=List2d)
@@ -25,6 +24,4 @@ def forward(model: Model[InT, OutT], Xp: Padded, is_train: bool) -> tuple[OutT, 
     return cast(OutT, model.ops.padded2list(Xp)), lambda dYs: pad_like(model.ops, dYs, given)
 
 
-@lowering(forward, *CONVERSIONS)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.sequences(X, "padded").as_form("list")
+converts(forward, "padded", "list")

@@ -1,14 +1,13 @@
 """Attention to a learned query, with learned keys."""
 
-from collections.abc import Callable
 from typing import Any
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import Floats2d, Ragged
 from ..types._nested import get_width
 from . import parametricattention
+from ._definition import Builder, definition
 from ._dims import initialize_child
 from .noop import noop
 
@@ -29,15 +28,9 @@ def ParametricAttention_v2(
     return model
 
 
-def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Ragged, Callable]:
-    keys, backprop_keys = model.get_ref(KEY_TRANSFORM_REF)(Xr.dataXd, is_train=is_train)
-    return parametricattention.attend(model, Xr, keys, backprop_keys)
-
-
-@lowering(forward, *parametricattention.METHODS)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    keys = graph.child(KEY_TRANSFORM_REF, graph.sequences(X, "ragged").data)
-    return parametricattention.lower_attention(graph, X, keys)
+@definition
+def forward(g: Builder, Xr: Ragged) -> Ragged:
+    return parametricattention.attend(g, Xr, KEY_TRANSFORM_REF)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import ListXd, Ragged
-from ._packing import CONVERSIONS
+from ._forms import converts
 
 InT = Ragged
 OutT = TypeVar("OutT", bound=ListXd)
@@ -24,6 +23,4 @@ def forward(model: Model[InT, OutT], Xr: Ragged, is_train: bool) -> tuple[OutT, 
     return seqs, lambda dYs: Ragged(ops.flatten(dYs), lengths)
 
 
-@lowering(forward, *CONVERSIONS)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.sequences(X, "ragged").as_form("list")
+converts(forward, "ragged", "list")

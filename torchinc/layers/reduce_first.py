@@ -1,17 +1,21 @@
 """Pooling by first row."""
 
-from collections.abc import Callable
-
-from .._graph.operations import record_gather
 from ..config import registry
-from ..kernels.segments import starts
-from ..kernels.tables import gather
+from ..kernels import segments
 from ..model import Model
 from ..types import Floats2d, Ragged
-from ._pooling import lower_pooling, pooled
+from ._definition import Builder, definition
+from ._pooling import pooling
 
 InT = Ragged
 OutT = Floats2d
+_POOLING = pooling(
+    "reduce_first",
+    segments.reduce_first,
+    segments.backprop_reduce_first,
+    takes_empty=False,
+    picks_rows=True,
+)
 
 
 @registry.layers("reduce_first.v1")
@@ -20,14 +24,6 @@ def reduce_first() -> Model[InT, OutT]:
     return Model("reduce_first", forward)
 
 
-def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Floats2d, Callable]:
-    Y, bounds = model.ops.reduce_first(Xr.data, Xr.lengths)
-    return pooled(model, Xr, Y, model.ops.backprop_reduce_first, bounds)
-
-
-lower_pooling(
-    forward,
-    "reduce_first",
-    lambda X, lengths: gather(X, starts(lengths)),
-    lambda X, lengths: record_gather(X, starts(lengths)),
-)
+@definition
+def forward(g: Builder, Xr: Ragged) -> Floats2d:
+    return g.apply(_POOLING, *g.unpack(Xr))

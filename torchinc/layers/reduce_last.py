@@ -1,17 +1,21 @@
 """Pooling by last row."""
 
-from collections.abc import Callable
-
-from .._graph.operations import record_gather
 from ..config import registry
-from ..kernels.segments import lasts
-from ..kernels.tables import gather
+from ..kernels import segments
 from ..model import Model
 from ..types import Floats2d, Ragged
-from ._pooling import lower_pooling, pooled
+from ._definition import Builder, definition
+from ._pooling import pooling
 
 InT = Ragged
 OutT = Floats2d
+_POOLING = pooling(
+    "reduce_last",
+    segments.reduce_last,
+    segments.backprop_reduce_last,
+    takes_empty=False,
+    picks_rows=True,
+)
 
 
 @registry.layers("reduce_last.v1")
@@ -20,14 +24,6 @@ def reduce_last() -> Model[InT, OutT]:
     return Model("reduce_last", forward)
 
 
-def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Floats2d, Callable]:
-    Y, lasts = model.ops.reduce_last(Xr.data, Xr.lengths)
-    return pooled(model, Xr, Y, model.ops.backprop_reduce_last, lasts)
-
-
-lower_pooling(
-    forward,
-    "reduce_last",
-    lambda X, lengths: gather(X, lasts(lengths)),
-    lambda X, lengths: record_gather(X, lasts(lengths)),
-)
+@definition
+def forward(g: Builder, Xr: Ragged) -> Floats2d:
+    return g.apply(_POOLING, *g.unpack(Xr))

@@ -1,18 +1,17 @@
 """Pooling by maximum."""
 
-from collections.abc import Callable
-
-from torch import Tensor
-
-from .._graph.operations import Recorded
 from ..config import registry
 from ..kernels import segments
 from ..model import Model
 from ..types import Floats2d, Ragged
-from ._pooling import lower_pooling, pooled
+from ._definition import Builder, definition
+from ._pooling import pooling
 
 InT = Ragged
 OutT = Floats2d
+_POOLING = pooling(
+    "reduce_max", segments.reduce_max, segments.backprop_reduce_max, takes_empty=False
+)
 
 
 @registry.layers("reduce_max.v1")
@@ -21,14 +20,6 @@ def reduce_max() -> Model[InT, OutT]:
     return Model("reduce_max", forward)
 
 
-def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Floats2d, Callable]:
-    Y, which = model.ops.reduce_max(Xr.data, Xr.lengths)
-    return pooled(model, Xr, Y, model.ops.backprop_reduce_max, which, Xr.lengths)
-
-
-def _record(X: Tensor, lengths: Tensor) -> Recorded:
-    rows, (Y, which) = X.shape[0], segments.reduce_max(X, lengths)
-    return Y, lambda dY: (segments.backprop_reduce_max(dY, which, lengths, rows),)
-
-
-lower_pooling(forward, "reduce_max", lambda X, lengths: segments.reduce_max(X, lengths)[0], _record)
+@definition
+def forward(g: Builder, Xr: Ragged) -> Floats2d:
+    return g.apply(_POOLING, *g.unpack(Xr))

@@ -1,18 +1,17 @@
 """Pooling by mean."""
 
-from collections.abc import Callable
-
-from torch import Tensor
-
-from .._graph.operations import Recorded
 from ..config import registry
 from ..kernels import segments
 from ..model import Model
 from ..types import Floats2d, Ragged
-from ._pooling import lower_pooling, pooled
+from ._definition import Builder, definition
+from ._pooling import pooling
 
 InT = Ragged
 OutT = Floats2d
+_POOLING = pooling(
+    "reduce_mean", segments.reduce_mean, segments.backprop_reduce_mean, takes_empty=True
+)
 
 
 @registry.layers("reduce_mean.v1")
@@ -21,14 +20,6 @@ def reduce_mean() -> Model[InT, OutT]:
     return Model("reduce_mean", forward)
 
 
-def forward(model: Model, Xr: Ragged, is_train: bool) -> tuple[Floats2d, Callable]:
-    Y = model.ops.reduce_mean(Xr.data, Xr.lengths)
-    return pooled(model, Xr, Y, model.ops.backprop_reduce_mean, Xr.lengths)
-
-
-def _record(X: Tensor, lengths: Tensor) -> Recorded:
-    rows, Y = X.shape[0], segments.reduce_mean(X, lengths)
-    return Y, lambda dY: (segments.backprop_reduce_mean(dY, lengths, rows),)
-
-
-lower_pooling(forward, "reduce_mean", segments.reduce_mean, _record, takes_empty=True)
+@definition
+def forward(g: Builder, Xr: Ragged) -> Floats2d:
+    return g.apply(_POOLING, *g.unpack(Xr))

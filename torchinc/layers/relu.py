@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 
-from .._graph import Batch, Builder, lowering
-from .._graph.operations import activation
 from ..config import registry
 from ..initializers import glorot_uniform_init
 from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
-from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init, lower_affine
+from ._definition import Builder, definition
+from ._dense import activation, with_norm_and_dropout
+from .linear import affine, dense, init
 
 __all__ = ["Relu", "forward", "init"]
 
 InT = Floats2d
 OutT = Floats2d
+_RELU = activation("relu", kernels.relu, kernels.backprop_relu, keep="Y")
 
 
 @registry.layers("Relu.v1")
@@ -33,13 +33,6 @@ def Relu(
     return with_norm_and_dropout(layer, normalize, dropout)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    return activated(model, X, model.ops.relu, model.ops.backprop_relu, keep="Y")
-
-
-_RELU = activation("relu", kernels.relu, kernels.backprop_relu, keep="Y")
-
-
-@lowering(forward, "affine", "gemm", "relu", "backprop_relu")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.apply(_RELU, lower_affine(graph, X))
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return g.apply(_RELU, affine(g, X))

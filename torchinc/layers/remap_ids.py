@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from .._arrays.bridge import Array, is_array, to_numpy
-from .._arrays.jax_arrays import picked
 from ..config import registry
 from ..model import Model
 from ..types import DTypes, Ints1d, Ints2d
@@ -59,8 +58,8 @@ def forward_v2(model: Model, inputs: InT, is_train: bool) -> tuple[Ints2d, Calla
 
 
 def remap_array(model: Model, ids: Array) -> tuple[Array, Callable]:
-    column = model.attrs["column"]
-    if column is not None and len(ids):
-        ids = picked(ids, (slice(None), column))
-    output = _looked_up(model, to_numpy(ids).tolist(), "int32")
+    column, keys = model.attrs["column"], to_numpy(ids)
+    if column is not None and len(keys):
+        keys = keys[:, column]
+    output = _looked_up(model, keys.tolist(), "int32")
     return output, lambda dY: model.ops.alloc(dY.shape)

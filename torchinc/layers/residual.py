@@ -1,15 +1,13 @@
 """A skip connection."""
 
-from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import FloatsXd, Padded, Ragged
-from ._batches import add_batches
+from ._definition import Builder, definition
 from ._dims import inherit_dims, output_sample
-from .add import lower_sum
+from .add import SUM
 
 InT = TypeVar("InT", bound=FloatsXd | list[FloatsXd] | Ragged | Padded)
 
@@ -21,14 +19,9 @@ def residual(layer: Model[InT, InT]) -> Model[InT, InT]:
     return Model(f"residual({layer.name})", forward, init=init, dims=dims, layers=[layer])
 
 
-def forward(model: Model, X: InT, is_train: bool) -> tuple[InT, Callable]:
-    Y, backprop = model.layers[0](X, is_train)
-    return add_batches(model.ops, X, Y), lambda dY: add_batches(model.ops, dY, backprop(dY))
-
-
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return lower_sum(graph, [X, graph.child(0, X)])
+@definition
+def forward(g: Builder, X: InT) -> InT:
+    return g.combine(SUM, g.with_child(0, X))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

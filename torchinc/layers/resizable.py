@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._arrays.jax_arrays import assigned
-from .._graph import Batch, Builder, lowering
+from ..backends._boundary import boundary
 from ..config import registry
 from ..model import InT, Model, OutT
+from ._definition import Builder, definition
 from ._dims import dims_of
 
 
@@ -17,13 +17,9 @@ def resizable(layer: Any, resize_layer: Callable) -> Model:
     return Model(name, forward, init=init, dims=dims_of(layer), layers=[layer], attrs=attrs)
 
 
-def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-    return model.layers[0](X, is_train=is_train)
-
-
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.child(0, X)
+@definition
+def forward(g: Builder, X: Any) -> Any:
+    return g.child(0, X)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
@@ -58,6 +54,7 @@ def resize_linear_weighted(
     ).initialize()
     for name in filter(layer.has_param, layer.param_names):
         old, new = layer.get_param(name), grown.get_param(name)
-        new = assigned(new, ..., (fill_defaults or {}).get(name, 0))
-        grown.set_param(name, assigned(new, slice(len(old)), old))
+        put = boundary(grown.ops).put
+        new = put(new, ..., (fill_defaults or {}).get(name, 0))
+        grown.set_param(name, put(new, slice(len(old)), old))
     return grown

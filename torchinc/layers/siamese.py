@@ -1,11 +1,10 @@
 """Comparing two inputs after one encoder."""
 
-from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model, OutT
+from ._definition import Builder, definition
 from ._dims import infer_dims, inherit_dims
 
 LayerT = TypeVar("LayerT")
@@ -23,18 +22,9 @@ def siamese(
     return Model(name, forward, init=init, dims=dims, layers=[layer, similarity])
 
 
-def forward(model: Model, X1_X2: tuple[Any, Any], is_train: bool) -> tuple[Any, Callable]:
-    encoder, similarity = model.layers
-    encoded, callbacks = zip(*(encoder(X, is_train) for X in X1_X2))
-    Y, backprop = similarity(encoded, is_train)
-    return Y, lambda dY: tuple(bp(d) for bp, d in zip(callbacks, backprop(dY)))
-
-
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    graph.require(type(X) is tuple, "its input is not a tuple")
-    graph.require(len(graph.children) == 2, "it doesn't have two children")
-    return graph.child(1, tuple(graph.child(0, item) for item in X))
+@definition
+def forward(g: Builder, X1_X2: tuple[Any, Any]) -> Any:
+    return g.child(1, g.child_on_items(0, X1_X2))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

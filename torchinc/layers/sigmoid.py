@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..initializers import zero_init
 from ..model import Model
 from ..types import Floats2d
-from ._dense import activated
-from .linear import dense, lower_affine
+from ._definition import Builder, definition
+from .linear import affine, dense
 from .sigmoid_activation import SIGMOID
 from .softmax import init
 
@@ -28,10 +27,6 @@ def Sigmoid(
     return dense("sigmoid", forward, nO, nI, init_W or zero_init, init_b, init=init)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    return activated(model, X, model.ops.sigmoid, model.ops.backprop_sigmoid, keep="Y")
-
-
-@lowering(forward, "affine", "gemm", "sigmoid", "backprop_sigmoid")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.apply(SIGMOID, lower_affine(graph, X))
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return g.apply(SIGMOID, affine(g, X))

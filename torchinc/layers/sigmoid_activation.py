@@ -1,13 +1,13 @@
 """The logistic function as a layer."""
 
-from collections.abc import Callable
-
-from .._graph import Batch, Builder, lowering
-from .._graph.operations import activation
 from ..config import registry
 from ..kernels import activations as kernels
 from ..model import Model
 from ..types import FloatsXdT
+from ._definition import Builder, definition
+from ._dense import activation
+
+SIGMOID = activation("sigmoid", kernels.sigmoid, kernels.backprop_sigmoid, keep="Y")
 
 
 @registry.layers("sigmoid_activation.v1")
@@ -15,14 +15,6 @@ def sigmoid_activation() -> Model[FloatsXdT, FloatsXdT]:
     return Model("sigmoid_activation", forward)
 
 
-def forward(model: Model, X: FloatsXdT, is_train: bool) -> tuple[FloatsXdT, Callable]:
-    Y = model.ops.sigmoid(X)
-    return Y, lambda dY: model.ops.backprop_sigmoid(dY, Y)
-
-
-SIGMOID = activation("sigmoid", kernels.sigmoid, kernels.backprop_sigmoid, keep="Y")
-
-
-@lowering(forward, "sigmoid", "backprop_sigmoid")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.apply(SIGMOID, graph.floats(X))
+@definition
+def forward(g: Builder, X: FloatsXdT) -> FloatsXdT:
+    return g.apply(SIGMOID, X)

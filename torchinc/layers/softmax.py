@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from torch import Tensor
-
 from .._arrays.bridge import Array
-from .._graph import Batch, Builder, lowering
-from .._graph.operations import activation
+from .._graph import Operation, Recorded
 from ..backends._boundary import boundary
 from ..config import registry
 from ..initializers import zero_init
@@ -19,6 +16,7 @@ from ..shims.pytorch import UNDER_AUTOGRAD
 from ..types import Floats2d
 from ..types._validation import check_gradient_shape
 from . import linear
+from ._definition import Builder, definition
 
 InT = Floats2d
 OutT = Floats2d
@@ -61,49 +59,39 @@ def validate_temperature(temperature: float) -> None:
         raise ValueError(f"softmax temperature must be above zero, got {temperature}")
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    temperature = model.attrs["softmax_temperature"]
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    temperature = g.number("softmax_temperature")
     validate_temperature(temperature)
-    scores, backprop_affine = linear.affine(model, X)
-    if not (is_train or model.attrs["softmax_normalize"]):
-        return scores, lambda dY: backprop_affine(_backprop_raw_scores(dY))
-    Y = model.ops.softmax(scores, temperature=temperature)
-    shape = Y.shape
+    scores = linear.affine(g, X)
+    if g.is_train or g.attr("softmax_normalize"):
+        return g.apply(_PROBABILITIES, scores, temperature=temperature)
+    return g.apply(_RAW_SCORES, scores)
 
-    def backprop(dY: Array) -> Array:
-        check_gradient_shape(shape, dY)
-        if temperature != 1 or UNDER_AUTOGRAD.get():
-            options = {"Y": boundary(model.ops).tensor(Y), "axis": -1, "temperature": temperature}
-            dY = boundary(model.ops).call(_backprop, dY, **options)
-        return backprop_affine(dY)
+
+def _record(ops: Any, scores: Array, temperature: float) -> Recorded:
+    Y = ops.softmax(scores, temperature=temperature)
+
+    def backprop(dY: Array) -> tuple[Array]:
+        check_gradient_shape(Y.shape, dY)
+        # thinc's cross-entropy includes the softmax's derivative, and torch's losses don't.
+        if UNDER_AUTOGRAD.get():
+            return (boundary(ops).call(backprop_softmax, Y, dY, axis=-1, temperature=temperature),)
+        return (dY if temperature == 1 else boundary(ops).call(divide, dY, by=temperature),)
 
     return Y, backprop
 
 
-def _backprop(dY: Tensor, Y: Tensor, axis: int, temperature: float) -> Tensor:
-    """thinc's cross-entropy includes the softmax's derivative, and torch's losses don't."""
+def _backprop_raw_scores(dY: Array) -> tuple[Array]:
     if UNDER_AUTOGRAD.get():
-        return backprop_softmax(Y, dY, axis, temperature)
-    return divide(dY, temperature)
-
-
-def _backprop_raw_scores(dY: Any) -> Any:
-    if UNDER_AUTOGRAD.get():
-        return dY
+        return (dY,)
     raise ValueError("backprop is not supported for a Softmax layer's unnormalized predictions")
 
 
-_PROBABILITIES = activation("softmax", softmax, _backprop, keep="Y")
-_RAW_SCORES = activation("raw_scores", lambda X: X, _backprop_raw_scores, keep="")
-
-
-@lowering(forward, "affine", "gemm", "softmax")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    temperature, scores = graph.number("softmax_temperature"), linear.lower_affine(graph, X)
-    graph.require(temperature > 0, "its temperature is not above zero")
-    if not (graph.is_train or graph.attr("softmax_normalize")):
-        return graph.apply(_RAW_SCORES, scores)
-    return graph.apply(_PROBABILITIES, scores, axis=-1, temperature=temperature)
+_PROBABILITIES = Operation("softmax", softmax, _record, {"softmax": softmax}, is_rowwise=True)
+_RAW_SCORES = Operation(
+    "raw_scores", lambda X: X, lambda _, X: (X, _backprop_raw_scores), is_rowwise=True
+)
 
 
 def init(init_W: Callable, init_b: Callable, model: Model, X: Any = None, Y: Any = None) -> None:

@@ -1,13 +1,14 @@
 """Softmax as a layer."""
 
-from collections.abc import Callable
+from typing import Any
 
-from .._graph import Batch, Builder, lowering
-from .._graph.operations import activation
+from .._arrays.bridge import Array
+from .._graph import Operation, Recorded
 from ..config import registry
 from ..kernels.softmax import backprop_softmax, softmax
 from ..model import Model
 from ..types import Floats2d
+from ._definition import Builder, definition
 
 InT = Floats2d
 OutT = Floats2d
@@ -19,16 +20,15 @@ def softmax_activation() -> Model[InT, OutT]:
     return Model("softmax_activation", forward)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    Y = model.ops.softmax(X)
-    return Y, lambda dY: model.ops.backprop_softmax(Y, dY)
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return g.apply(_SOFTMAX, X)
 
 
-_SOFTMAX = activation(
-    "softmax", softmax, lambda dY, Y, **options: backprop_softmax(Y, dY, **options), keep="Y"
-)
+def _record(ops: Any, X: Array) -> Recorded:
+    Y = ops.softmax(X)
+    return Y, lambda dY: (ops.backprop_softmax(Y, dY),)
 
 
-@lowering(forward, "softmax", "backprop_softmax")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.apply(_SOFTMAX, graph.floats(X), axis=-1, temperature=1.0)
+_KERNELS: Any = {"softmax": softmax, "backprop_softmax": backprop_softmax}
+_SOFTMAX = Operation("softmax", softmax, _record, _KERNELS, is_rowwise=True)

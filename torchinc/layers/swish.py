@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 
-from .._graph import Batch, Builder, lowering
-from .._graph.operations import activation
 from ..config import registry
 from ..initializers import he_normal_init
 from ..kernels import activations as kernels
 from ..model import Model
 from ..types import Floats2d
-from ._dense import activated, with_norm_and_dropout
-from .linear import dense, init, lower_affine
+from ._definition import Builder, definition
+from ._dense import activation, with_norm_and_dropout
+from .linear import affine, dense, init
 
 __all__ = ["Swish", "forward", "init"]
+_SWISH = activation("swish", kernels.swish, kernels.backprop_swish, keep="XY")
 
 
 @registry.layers("Swish.v1")
@@ -30,13 +30,6 @@ def Swish(
     return with_norm_and_dropout(layer, normalize, dropout)
 
 
-def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    return activated(model, X, model.ops.swish, model.ops.backprop_swish, keep="XY")
-
-
-_SWISH = activation("swish", kernels.swish, kernels.backprop_swish, keep="XY")
-
-
-@lowering(forward, "affine", "gemm", "swish", "backprop_swish")
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return graph.apply(_SWISH, lower_affine(graph, X))
+@definition
+def forward(g: Builder, X: Floats2d) -> Floats2d:
+    return g.apply(_SWISH, affine(g, X))

@@ -1,13 +1,10 @@
 """Layers side by side, with their outputs in a tuple."""
 
-from collections.abc import Callable
 from typing import Any
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import InT, Model
-from ..types._nested import shallow_copy
-from ._batches import sum_gradients
+from ._definition import Builder, definition
 from ._dims import inherit_dims
 
 OutT = tuple[Any, ...]
@@ -21,20 +18,9 @@ def tuplify(layer1: Model[InT, Any], layer2: Model[InT, Any], *layers: Model) ->
     return Model(name, tuplify_forward, init=init, dims={"nI": None}, layers=children)
 
 
-def tuplify_forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-    Ys, callbacks = zip(*(layer(X, is_train) for layer in model.layers))
-    given = shallow_copy(X)
-
-    def backprop(dYs: tuple) -> Any:
-        return sum_gradients(model.ops, given, [bp(dY) for bp, dY in zip(callbacks, dYs)])
-
-    return Ys, backprop
-
-
-@lowering(tuplify_forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    graph.require(graph.children, "it has no children")
-    return tuple(graph.child(position, X) for position in graph.children)
+@definition
+def tuplify_forward(g: Builder, X: Any) -> Any:
+    return g.each_child(X)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

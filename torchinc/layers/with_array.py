@@ -5,8 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .._arrays.bridge import Array
-from .._graph import Batch, Builder, Value, lowering
-from .._graph.ir import OBJECTS
+from .._graph import OBJECTS, Batch, Tracer, Value, traced_as
 from .._graph.operations import ADD_GAPS, DROP_GAPS
 from ..config import registry
 from ..model import Model
@@ -15,7 +14,6 @@ from ..types._nested import shallow_copy
 from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import as_array, through, with_data
 from ._dims import dims_of, inherit_dims, initialize_child
-from ._packing import CONVERSIONS
 
 SeqT = TypeVar("SeqT", bound=Padded | Ragged | ListXd | tuple[ArrayXd, ...] | ArrayXd)
 ArrayTXd = TypeVar("ArrayTXd", bound=ArrayXd)
@@ -51,18 +49,18 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     return layer(Xseq, is_train)
 
 
-@lowering(forward, *CONVERSIONS)
-def lower_on_rows(graph: Builder, X: Batch) -> Batch:
+@traced_as(forward)
+def trace_on_rows(g: Tracer, X: Batch) -> Batch:
     if isinstance(X, Value) and X.dtype != OBJECTS:
-        return graph.child(0, X)
-    _, data, lengths, _ = graph.sequences(X, "list", "ragged")
-    pad = graph.count("pad") if X.form == "list" else 0
+        return g.child(0, X)
+    _, data, lengths, _ = g.sequences(X, "list", "ragged")
+    pad = g.count("pad") if X.form == "list" else 0
     if not pad:
-        return X.with_data(graph.same_rows(graph.child(0, data), data))
+        return X.with_data(g.same_rows(g.child(0, data), data))
     spaced = Value(data.dtype, object(), data.shape)
-    (spaced,) = graph.add(ADD_GAPS, [data, lengths], spaced, pad=pad)
-    Y = graph.same_rows(graph.child(0, spaced), spaced)
-    outputs = graph.add(DROP_GAPS, [Y, lengths], Value(Y.dtype, data.rows, Y.shape), pad=pad)
+    (spaced,) = g.add(ADD_GAPS, [data, lengths], spaced, pad=pad)
+    Y = g.same_rows(g.child(0, spaced), spaced)
+    outputs = g.add(DROP_GAPS, [Y, lengths], Value(Y.dtype, data.batch_dim, Y.shape), pad=pad)
     return X.with_data(outputs[0])
 
 

@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._graph import Batch, Builder, Sequences, lowering
+from .._graph import Batch, Sequences, Tracer, traced_as
 from ..config import registry
 from ..model import Model
 from ..types import Array2d, List2d, Padded, Ragged
 from ..types._nested import shallow_copy
 from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import as_rows, through, with_data
-from ._packing import CONVERSIONS
 from .with_array import forward as _forward_any_rank
 from .with_array import init as _init_any_rank
-from .with_array import lower_on_rows, wrap
+from .with_array import trace_on_rows, wrap
 
 SeqT = TypeVar("SeqT", bound=Padded | Ragged | List2d | Array2d)
 ValT = TypeVar("ValT", bound=Array2d)
@@ -49,13 +48,13 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     return with_data(Xseq, Y), lambda dYr: with_data(dYr, backprop(dYr.dataXd).reshape(shape))
 
 
-@lowering(forward, *CONVERSIONS)
-def _lower(graph: Builder, X: Batch) -> Batch:
+@traced_as(forward)
+def _trace(g: Tracer, X: Batch) -> Batch:
     if isinstance(X, Sequences):
-        graph.require(X.data.shape, "its sequences are vectors")
+        g.require(X.data.shape, "its sequences are vectors")
         if X.form == "padded":  # A graph leaves out the padding, which nothing may depend on.
-            return X.with_data(graph.floats(graph.rowwise_child(0, X.data)))
-    return lower_on_rows(graph, X)
+            return X.with_data(g.floats(g.rowwise_child(0, X.data)))
+    return trace_on_rows(g, X)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

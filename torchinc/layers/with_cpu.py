@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._graph import Batch, Builder, lowering
+from .._graph import Batch, Tracer, traced_as
 from ..backends import Ops
 from ..config import registry
 from ..model import Model
@@ -38,10 +38,10 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     return through(model.layers[0], X, is_train, _to_host, partial(moved_to, model.ops))
 
 
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
+@traced_as(forward)
+def _trace(g: Tracer, X: Batch) -> Batch:
     # On another device the child's Ops differ from this layer's, and so it is refused.
-    return graph.child(0, X)
+    return g.child(0, X)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -1,11 +1,10 @@
 """Running a layer on one item of a tuple."""
 
-from collections.abc import Callable
 from typing import Any
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
+from ._definition import Builder, definition
 from ._dims import initialize_child
 
 InT = tuple[Any, ...]
@@ -19,27 +18,9 @@ def with_getitem(idx: int, layer: Model) -> Model[InT, OutT]:
     return Model(name, forward, init=init, attrs={"idx": idx}, layers=[layer])
 
 
-def forward(
-    model: Model, items: tuple[Any, ...], is_train: bool
-) -> tuple[tuple[Any, ...], Callable]:
-    index = model.attrs["idx"]
-
-    def replaced(group: tuple[Any, ...], item: Any) -> tuple[Any, ...]:
-        changed = list(group)
-        changed[index] = item
-        return tuple(changed)
-
-    Y, backprop = model.layers[0](items[index], is_train)
-    return replaced(items, Y), lambda d_items: replaced(d_items, backprop(d_items[index]))
-
-
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    graph.require(type(X) is tuple, "its input is not a tuple")
-    index, items = graph.count("idx", -len(X)), list(X)
-    graph.require(index < len(X), "its input is too short")
-    items[index] = graph.child(0, X[index])
-    return tuple(items)
+@definition
+def forward(g: Builder, items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return g.child_on_items(0, items, [g.count("idx", least=None)])
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

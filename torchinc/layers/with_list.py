@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from .._graph import Batch, Builder, lowering
 from ..config import registry
 from ..model import Model
 from ..types import List2d, Padded, Ragged
 from ..types._nested import shallow_copy
 from ._batches import from_list, through, to_list
 from ._dims import dims_of, initialize_child
-from ._packing import CONVERSIONS, in_form
+from ._forms import runs_child_on
 
 SeqT = TypeVar("SeqT", bound=Padded | Ragged | List2d)
 
@@ -28,9 +27,7 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     return through(layer, Xseq, is_train, partial(to_list, layer.ops), outwards)
 
 
-@lowering(forward, *CONVERSIONS)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return in_form(graph, X, "list")
+runs_child_on(forward, "list")
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .._arrays.bridge import is_array
-from .._graph import Batch, Builder, lowering
 from ..backends import Ops
 from ..config import registry
 from ..model import Model
@@ -13,7 +12,7 @@ from ..types import Floats3d, Ints1d, List2d, Padded, Ragged
 from ..types._nested import shallow_copy
 from ._batches import from_list, through, to_list
 from ._dims import dims_of, initialize_child
-from ._packing import CONVERSIONS, in_form
+from ._forms import runs_child_on
 
 PaddedData = tuple[Floats3d, Ints1d, Ints1d, Ints1d]
 SeqT = TypeVar("SeqT", bound=Padded | Ragged | List2d | Floats3d | PaddedData)
@@ -54,9 +53,7 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     return through(layer, Xseq, is_train, partial(_as_padded, layer.ops), outwards)
 
 
-@lowering(forward, *CONVERSIONS)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return in_form(graph, X, "padded", "3d")
+runs_child_on(forward, "padded", "3d")
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

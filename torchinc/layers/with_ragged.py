@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from .._graph import Batch, Builder, lowering
 from ..backends import Ops
 from ..config import registry
 from ..model import Model
@@ -13,7 +12,7 @@ from ..types._nested import shallow_copy
 from ._batches import NUMPY_OPS as NUMPY_OPS
 from ._batches import from_list, through, to_list, to_ragged
 from ._dims import initialize_child
-from ._packing import CONVERSIONS, in_form
+from ._forms import runs_child_on
 
 RaggedData = tuple[Array2d, Ints1d]
 SeqT = TypeVar("SeqT", bound=Padded | Ragged | ListXd | RaggedData)
@@ -50,9 +49,7 @@ def forward(model: Model, Xseq: SeqT, is_train: bool) -> tuple[SeqT, Callable]:
     return through(layer, Xseq, is_train, partial(_as_ragged, layer.ops), outwards)
 
 
-@lowering(forward, *CONVERSIONS)
-def _lower(graph: Builder, X: Batch) -> Batch:
-    return in_form(graph, X, "ragged")
+runs_child_on(forward, "ragged")
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

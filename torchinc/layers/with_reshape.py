@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._graph import Batch, Builder, Value, lowering
+from .._graph import Batch, Tracer, Value, traced_as
 from ..config import registry
 from ..model import Model
 from ..types import Array2d, Array3d
@@ -26,12 +26,12 @@ def forward(model: Model, X: InT, is_train: bool) -> tuple[InT, Callable]:
     return through(model.layers[0], X, is_train, as_rows, lambda Y: Y.reshape(*leading, Y.shape[1]))
 
 
-@lowering(forward)
-def _lower(graph: Builder, X: Batch) -> Batch:
+@traced_as(forward)
+def _trace(g: Tracer, X: Batch) -> Batch:
     if isinstance(X, Value):
-        return graph.floats(graph.same_rows(graph.child(0, graph.floats(X)), X))
-    data = graph.sequences(X, "3d").data
-    return X.with_data(graph.floats(graph.same_rows(graph.child(0, data), data)))
+        return g.floats(g.same_rows(g.child(0, g.floats(X)), X))
+    data = g.sequences(X, "3d").data
+    return X.with_data(g.floats(g.same_rows(g.child(0, data), data)))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from . import Model
 
 ModelT = TypeVar("ModelT", bound=Model)
+callback_of = attrgetter("_func")  # A layer's forward function, with any observers around it.
 
 
 class Observer:

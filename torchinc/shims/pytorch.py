@@ -19,7 +19,7 @@ from ..backends import use_pytorch_for_gpu_memory
 from ..backends._boundary import boundary
 from ..backends._conversion import torch2xp, xp2torch
 from ..backends._devices import get_torch_default_device, gpu_ops
-from ..kernels.modes import ordinary_mode
+from ..kernels.modes import ordinary_mode, with_autograd
 from ..optimizers import _update_parameters
 from ..types import ArgsKwargs
 from ..types._nested import convert_recursive, iterate_recursive
@@ -182,12 +182,9 @@ class PyTorchShim(Shim):
                 grads = ArgsKwargs(grads.args, {**grads.kwargs, "retain_graph": True})
                 for tensor in iterate_recursive(is_torch_array, inputs):
                     tensor.grad = None
-            in_threads = torch._C._is_multithreading_enabled()  # Which `ordinary_mode` turns on.
-            with ordinary_mode():
-                torch._C._set_multithreading_enabled(in_threads)
-                backward = partial(self._backward, grads, inputs)
-                # The gradients count too, as they may be for several calls' outputs.
-                on_cores_for(self._model, (inputs, grads), backward, is_train=True)
+            backward = partial(self._backward, grads, inputs)
+            # The gradients count too, as they may be for several calls' outputs.
+            with_autograd(on_cores_for, self._model, (inputs, grads), backward, is_train=True)
             return convert_recursive(is_torch_array, lambda tensor: tensor.grad, inputs)
 
         return outputs, backprop

@@ -1,5 +1,7 @@
 """Each layer's graph computes what its forward function does, or it is refused with a reason."""
 
+from unittest import mock
+
 import numpy
 import pytest
 import spacy
@@ -14,10 +16,11 @@ from spacy.vectors import Vectors
 from torchinc import api
 from torchinc._graph import blocks, refusals
 from torchinc._spacy import layers as spacy_layers
+from torchinc.backends.ops import LAYER_METHODS
 
-NO_LOWERING = "its forward function has no lowering"
+HAND_WRITTEN = "its backprop is hand-written; torchinc.nn.torch_forward would let it fuse"
 REFUSED = {
-    **dict.fromkeys(("PyTorchLSTM", "PyTorchWrapper", "with_debug", "with_flatten"), NO_LOWERING),
+    **dict.fromkeys(("PyTorchLSTM", "PyTorchWrapper", "with_debug", "with_flatten"), HAND_WRITTEN),
     **dict.fromkeys(("remap_ids", "remap_ids_v2", "strings2arrays", "with_flatten_v2"), None),
     **dict.fromkeys(("SparseLinear", "SparseLinear_v2"), "its features were not made within"),
     "array_getitem repeated": "its index picks rows",
@@ -46,11 +49,45 @@ def test_each_layer(name, monkeypatch):
         assert next(iter(refusals(model).values())).startswith(REFUSED[name])
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSED])
+def test_no_graph_bypasses_a_replaced_method(name, monkeypatch):
+    monkeypatch.setattr(blocks, "_MIN_LAYERS", 0)
+    layer, X = build(api, name)
+    if isinstance(X, api.Padded):
+        X, layer = layer.ops.padded2list(X), api.chain(api.list2padded(), layer)
+    model = api.chain(layer, api.noop())
+
+    def calls(*methods):
+        ops = api.NumpyOps()
+        vars(ops).update({each: mock.Mock(wraps=getattr(ops, each)) for each in methods})
+        model._to_ops(ops)
+        for is_train in False, True:
+            Y, backprop = model(X, is_train)
+            backprop(Y)
+        return {each: getattr(ops, each).call_count for each in methods}
+
+    for method in [each for each, count in calls(*LAYER_METHODS).items() if count]:
+        found = calls(method)
+        with unfused():
+            assert 0 < calls(method)[method] <= found[method]
+
+
+def test_a_replaced_method_takes_out_only_the_layers_that_call_it():
+    class Custom(api.NumpyOps):
+        def swish(self, X, inplace=False):
+            return X
+
+    model, X = api.chain(api.Gelu(3, 3), api.Gelu(3, 3), api.Swish(3, 3)).initialize(), rand(2, 3)
+    model._to_ops(Custom())
+    assert blocks.leading_block(model, 0, X, False)[0] == 2
+    assert refusals(model) == {model.layers[2]: "Ops.swish has been replaced"}
+
+
 def test_a_refusal_names_its_layer():
     odd = api.Model("odd", lambda model, X, is_train: (X, lambda dY: dY))
     model = api.chain(api.Gelu(3), api.Swish(3), api.residual(api.chain(api.Linear(3), odd)))
     model.initialize(rand(2, 3)).predict(rand(2, 3))
-    assert refusals(model) == {odd: NO_LOWERING}
+    assert refusals(model) == {odd: HAND_WRITTEN}
 
 
 def outcome(model, X):

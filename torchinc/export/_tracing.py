@@ -1,4 +1,4 @@
-"""Lowering a whole model for export, for each form of input that it takes."""
+"""Tracing a whole model for export, for each kind of input that it takes."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -7,15 +7,27 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._graph import Batch, Builder, Operation, Sequences, Value
-from .._graph.batches import OBJECT_TYPES, Kind, placeholder
-from .._graph.guards import Lowering
-from .._graph.ir import FLOATS, IDS, LENGTHS, OBJECTS, Graph, Node, values_in
-from .._graph.lower import Refusal, layer_at
-from .._graph.operations import ADD_GAPS, DROP_GAPS
-from .._graph.reach import sufficient_gaps
-from .._graph.rewrite import optimized
-from ..kernels import packing
+from .._graph import (
+    FLOATS,
+    IDS,
+    LENGTHS,
+    OBJECT_TYPES,
+    OBJECTS,
+    Batch,
+    Definition,
+    Graph,
+    Kind,
+    Refusal,
+    Sequences,
+    Tracer,
+    Uninitialized,
+    Value,
+    layer_at,
+    optimized,
+    placeholder,
+    values_in,
+    with_fixed_gaps,
+)
 from ..layers import chain, noop
 from ..model import Model
 from ..model._collect import nodes_of
@@ -23,8 +35,8 @@ from . import _custom
 
 _SPARE_WIDTHS = 1021, 1022  # For models that take any width. With two, it shows whether they do.
 _HELP = (
-    "To export a layer of your own, register a torch module for it with "
-    "`@torchinc.export.lowering(forward)`."
+    "A layer of your own exports as it is if it is written with `torchinc.nn.torch_forward`. "
+    "For any other, register a torch module with `@torchinc.export.lowering(forward)`."
 )
 
 
@@ -32,8 +44,8 @@ class ExportError(ValueError):
     """A model, or a pipeline's component, can't be exported."""
 
 
-class Lowered(NamedTuple):
-    """The graph's inputs are those of `input`, and then what `weights` names, in that order.
+class Traced(NamedTuple):
+    """The graph's inputs are the Ops, those of `input`, the numbers, and what `weights` names.
 
     weights: a layer's place in `nodes_of(model)`, with a parameter's name, or None for its module.
     """
@@ -41,56 +53,66 @@ class Lowered(NamedTuple):
     input: Batch
     output: Batch
     graph: Graph
+    numbers: tuple[float, ...]
     weights: list[tuple[int, str | None]]
 
 
-class _ExportBuilder(Builder):
+class _ExportTracer(Tracer):
+    takes_any_attribute = True
+
     def __init__(self, root: Model, is_train: bool, modules: Mapping[Model, torch.nn.Module]):
         super().__init__(root, is_train, None)
         self._modules = modules
         self.handles: dict[Model, Value] = {}
 
-    def find_lowering(self, layer: Any) -> Lowering | str:
+    def find_definition(self, layer: Any) -> Definition | str:
         if layer not in self._modules:
-            return super().find_lowering(layer)
+            return super().find_definition(layer)
         handle = self.handles.setdefault(layer, Value(OBJECTS))
-        lower = partial(
-            _custom.lower_module, layer=layer, module=self._modules[layer], handle=handle
+        trace = partial(
+            _custom.trace_module, layer=layer, module=self._modules[layer], handle=handle
         )
-        return Lowering(layer._func, lower, frozenset())
+        return Definition(layer._func, trace)
 
 
-class Lowerer:
+class ModelTracer:
     """modules: the layers that a torch module stands for."""
 
     def __init__(self, model: Model, modules: Mapping[Model, torch.nn.Module]) -> None:
         self._modules, self._layers = modules, nodes_of(model)
-        self._root = chain(model, noop())  # A builder lowers a root's children.
+        self._root = chain(model, noop())  # A tracer traces a root's children.
         self._furthest: tuple[int, Refusal] | None = None
 
-    def lower(self, kind: Kind, is_train: bool) -> Lowered:
-        builder, X = _ExportBuilder(self._root, is_train, self._modules), placeholder(kind)
+    def trace(self, kind: Kind, is_train: bool) -> Traced:
+        tracer, X = _ExportTracer(self._root, is_train, self._modules), placeholder(kind)
         if isinstance(X, Sequences) and X.form == "padded":
-            builder.padded_with_zeros.add(X.data)
+            tracer.padded_with_zeros.add(X.data)
         try:
-            Y = builder.child(0, X)
+            Y = tracer.child(0, X)
             is_arrays = all(value.dtype != OBJECTS for value in values_in(Y))
-            builder.require(is_arrays, "its output is not arrays")
+            tracer.require(is_arrays, "its output is not arrays")
         except Refusal as refusal:
-            progress = len(builder.layers) + len(builder.nodes)
+            progress = len(tracer.layers) + len(tracer.nodes)
             if self._furthest is None or progress > self._furthest[0]:
                 self._furthest = progress, refusal
             raise self.error() from None
         place = {layer: index for index, layer in enumerate(self._layers)}
         weights: list[tuple[int, str | None]] = [
-            *((place[builder.layers[each.layer]], each.name) for each in builder.guards.parameters),
-            *((place[layer], None) for layer in builder.handles),
+            *((place[tracer.layers[each.layer]], each.name) for each in tracer.guards.parameters),
+            *((place[layer], None) for layer in tracer.handles),
         ]
-        inputs = builder.ops, *values_in(X), *builder.parameters, *builder.handles.values()
+        inputs = (
+            tracer.ops,
+            *values_in(X),
+            *tracer.numbers,
+            *tracer.parameters,
+            *tracer.handles.values(),
+        )
         # Lengths stay an input even if nothing reads them, so that all calls for Docs look alike.
-        lengths = [v for node in builder.nodes for v in node.outputs if v.dtype == LENGTHS]
-        graph = optimized(Graph(inputs, tuple(builder.nodes), (*values_in(Y), *lengths)))
-        return Lowered(X, Y, graph._replace(nodes=tuple(_with_fixed_gaps(graph.nodes))), weights)
+        lengths = [v for node in tracer.nodes for v in node.outputs if v.dtype == LENGTHS]
+        graph = optimized(Graph(inputs, tuple(tracer.nodes), (*values_in(Y), *lengths)))
+        numbers = tuple(float(tracer.layers[i].attrs[name]) for i, name in tracer.guards.numbers)
+        return Traced(X, Y, with_fixed_gaps(graph), numbers, weights)
 
     def error(self) -> ExportError:
         """About the layer that stopped the attempt which got furthest."""
@@ -98,12 +120,12 @@ class Lowerer:
         refusal = self._furthest[1]
         layer = layer_at(self._root, refusal.path or (0,))
         name = layer.name if len(layer.name) <= 60 else f"{layer.name[:57]}..."
-        advice = "Initialize the model first." if "is unset" in refusal.reason else _HELP
+        advice = "Initialize the model first." if isinstance(refusal, Uninitialized) else _HELP
         number = self._layers.index(layer) + 1
         return ExportError(f"Cannot export layer '{name}' (#{number}): {refusal.reason}. {advice}")
 
     def infer_kinds(self) -> list[Kind]:
-        """The kinds of input that the model takes, at most one for each form of call."""
+        """The kinds of input that the model takes, at most one for each signature."""
         found: dict[tuple, Kind] = {}
         is_open = False
         for family in _families(self._likely_widths()):
@@ -123,21 +145,22 @@ class Lowerer:
             raise self.error()
         return list(found.values())
 
-    def fitting(self, kinds: list[Kind], is_train: bool) -> Iterator[tuple[Kind, Lowered]]:
+    def fitting(self, kinds: list[Kind], is_train: bool) -> Iterator[tuple[Kind, Traced]]:
         for kind in kinds:
             with suppress(ExportError):
-                yield kind, self.lower(kind, is_train)
+                yield kind, self.trace(kind, is_train)
 
     def _likely_widths(self) -> list[int]:
         """The first layers' input widths, and what they are before a window or a concatenation."""
-        sizes = []
+        sizes, others = [], []
         for layer in self._layers:
             weights: list[Any] = list(
                 map(layer.get_param, filter(layer.has_param, layer.param_names))
             )
             weights += self._modules[layer].parameters() if layer in self._modules else []
             sizes += [layer.maybe_get_dim("nI"), *(W.shape[-1] for W in weights if W.shape)]
-        first = list(dict.fromkeys(filter(None, sizes)))[:6]
+            others += [W.shape[0] for W in weights if W.shape]  # For a user's `X @ W`.
+        first = list(dict.fromkeys(filter(None, sizes + others)))[:6]
         parts = [size // n for n in range(1, 16) for size in first if size % n == 0]
         return list(dict.fromkeys((*_SPARE_WIDTHS, *parts)))
 
@@ -167,35 +190,4 @@ def signature(kind: Kind) -> tuple[tuple[bool, int], ...]:
 
 
 def _outline(graph: Graph) -> tuple:
-    return tuple((node.operation, tuple(node.options.items())) for node in graph.nodes)
-
-
-def _add_all_gaps(X: torch.Tensor, lengths: torch.Tensor, pad: int) -> torch.Tensor:
-    total = X.shape[0] + pad * (lengths.shape[0] + 1)
-    return packing.add_gaps(X, lengths.to(X.device), pad, total)
-
-
-def _drop_all_gaps(
-    Y: torch.Tensor, lengths: torch.Tensor, X: torch.Tensor, pad: int
-) -> torch.Tensor:
-    return packing.drop_gaps(Y, lengths.to(Y.device), pad, X.shape[0])
-
-
-_ADD_ALL_GAPS = Operation("add_gaps", _add_all_gaps)
-_DROP_ALL_GAPS = Operation("drop_gaps", _drop_all_gaps)
-
-
-def _with_fixed_gaps(nodes: tuple[Node, ...]) -> Iterator[Node]:
-    """An empty sequence gets no gap, so the number of rows depends on the lengths' values, which
-    many runtimes can't follow. Spare rows at the end change nothing, unless windows reach them."""
-    originals, sufficient = {}, sufficient_gaps(nodes)
-    for node in nodes:
-        if node.operation is ADD_GAPS:
-            rows = node.outputs[0].rows
-            originals[rows] = node.inputs[0]
-            if rows in sufficient:
-                node = node._replace(operation=_ADD_ALL_GAPS)
-        elif node.operation is DROP_GAPS:
-            inputs = *node.inputs, originals[node.inputs[0].rows]
-            node = node._replace(operation=_DROP_ALL_GAPS, inputs=inputs)
-        yield node
+    return tuple((node.operation.name, tuple(node.options.items())) for node in graph.nodes)

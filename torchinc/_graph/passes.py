@@ -1,15 +1,19 @@
-"""Changes to a graph that keep its results, and make it faster."""
+"""Changes to a graph that keep its results, and make it faster or easier to export."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from .ir import Batch, Graph, Node, Sequences, Value
-from .operations import AFFINE, COLUMNS, DROP_GAPS, HASH_EMBED, WINDOW
+from torch import Tensor
+
+from ..kernels import packing
+from .ir import Batch, Graph, Node, Operation, Sequences, Value
+from .operations import ADD_GAPS, AFFINE, COLUMNS, CONVOLUTION, DROP_GAPS, HASH_EMBED, WINDOW
+from .reach import sufficient_gaps
 
 
 def optimized(graph: Graph) -> Graph:
-    for rewrite in _windows_within_affines, _embeddings_hashed_together, _without_unused_nodes:
-        graph = graph._replace(nodes=tuple(rewrite(graph)))
+    for each_pass in _fuse_convolutions, _merge_hash_embeddings, _drop_dead_nodes:
+        graph = graph._replace(nodes=tuple(each_pass(graph)))
     return graph
 
 
@@ -33,17 +37,19 @@ def _sources(graph: Graph) -> dict[Value, Node]:
     return {value: node for node in graph.nodes for value in node.outputs}
 
 
-def _windows_within_affines(graph: Graph) -> Iterable[Node]:
+def _fuse_convolutions(graph: Graph) -> Iterable[Node]:
     """An affine map of a window is a convolution, which needs no copy of each row's neighbours."""
     sources = _sources(graph)
     for node in graph.nodes:
         source = sources.get(node.inputs[0])
         if node.operation is AFFINE and source is not None and source.operation is WINDOW:
-            node = node._replace(inputs=(*source.inputs, *node.inputs[1:]), options=source.options)
+            node = node._replace(inputs=(*source.inputs, *node.inputs[1:]))
+            if source.reach:
+                node = node._replace(operation=CONVOLUTION, options=source.options)
         yield node
 
 
-def _embeddings_hashed_together(graph: Graph) -> Iterable[Node]:
+def _merge_hash_embeddings(graph: Graph) -> Iterable[Node]:
     """Tables that read columns of one array become one node, which hashes all its keys at once."""
     sources, nodes = _sources(graph), list[Node]()
     place_by_keys: dict[Value, int] = {}
@@ -67,7 +73,7 @@ def _merged(first: Node, second: Node) -> Node:
     return Node(HASH_EMBED, inputs, outputs, options)
 
 
-def _without_unused_nodes(graph: Graph) -> Iterable[Node]:
+def _drop_dead_nodes(graph: Graph) -> Iterable[Node]:
     used, kept = set(graph.outputs), []
     for node in reversed(graph.nodes):
         # Later masks depend on the draws before them.
@@ -75,3 +81,33 @@ def _without_unused_nodes(graph: Graph) -> Iterable[Node]:
             used.update(node.inputs)
             kept.append(node)
     return reversed(kept)
+
+
+def _add_all_gaps(X: Tensor, lengths: Tensor, pad: int) -> Tensor:
+    total = X.shape[0] + pad * (lengths.shape[0] + 1)
+    return packing.add_gaps(X, lengths.to(X.device), pad, total)
+
+
+def _drop_all_gaps(Y: Tensor, lengths: Tensor, X: Tensor, pad: int) -> Tensor:
+    return packing.drop_gaps(Y, lengths.to(Y.device), pad, X.shape[0])
+
+
+_ADD_ALL_GAPS = Operation("add_gaps", _add_all_gaps)
+_DROP_ALL_GAPS = Operation("drop_gaps", _drop_all_gaps)
+
+
+def with_fixed_gaps(graph: Graph) -> Graph:
+    """An empty sequence gets no gap, so the number of rows depends on the lengths' values, which
+    many runtimes can't follow. Spare rows at the end change nothing, unless windows reach them."""
+    nodes, originals, sufficient = [], {}, sufficient_gaps(graph.nodes)
+    for node in graph.nodes:
+        if node.operation is ADD_GAPS:
+            batch_dim = node.outputs[0].batch_dim
+            originals[batch_dim] = node.inputs[0]
+            if batch_dim in sufficient:
+                node = node._replace(operation=_ADD_ALL_GAPS)
+        elif node.operation is DROP_GAPS:
+            inputs = *node.inputs, originals[node.inputs[0].batch_dim]
+            node = node._replace(operation=_DROP_ALL_GAPS, inputs=inputs)
+        nodes.append(node)
+    return graph._replace(nodes=tuple(nodes))
