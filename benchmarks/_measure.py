@@ -27,6 +27,13 @@ def in_child(func: Callable, *args: Any, hooked: bool, **environment: str) -> An
         return pickle.loads(exchange.read_bytes())
 
 
+def from_checkout(folder: Path) -> dict[str, str]:
+    """The environment in which `in_child` runs another version of torchinc."""
+    return {
+        "PYTHONPATH": os.pathsep.join([str(folder.resolve()), os.environ.get("PYTHONPATH", "")])
+    }
+
+
 def median_seconds(work: Callable[[], Any]) -> float:
     """Of at least two runs, and at least a second's worth."""
     seconds: list[float] = []

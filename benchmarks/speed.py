@@ -1,13 +1,12 @@
 """thinc's cost over torchinc's, with the two taking turns in fresh processes.
 
-Usage: python benchmarks/speed.py [CORPUS] [--rounds N] [--only ROW ...] [--beside CHECKOUT]
+Usage: python benchmarks/speed.py [CORPUS] [--rounds N] [--only ROW ...] [--beside CHECKOUT ...]
 
-CORPUS is a CoNLL-U file. Without one, the topics in Python's own help are used. CHECKOUT is
+CORPUS is a CoNLL-U file. Without one, the topics in Python's own help are used. Each CHECKOUT is
 another version of torchinc, which then takes a turn too.
 """
 
 import argparse
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import NamedTuple
 
 import _workloads as work
 import numpy
-from _measure import in_child
+from _measure import from_checkout, in_child
 from spacy.util import is_package
 
 TOLERANCE = 1e-4
@@ -63,7 +62,7 @@ ROWS = {
 }
 
 
-def compare(row: Row, corpus: Path | None, rounds: int, beside: Path | None) -> str:
+def compare(row: Row, corpus: Path | None, rounds: int, beside: list[Path]) -> str:
     if MEDIUM in row.arguments and not is_package(MEDIUM):
         return f"| {row.label} | Not installed | | | | |"
     costs, gains, job = [], [], (row.workload, corpus, *row.arguments)
@@ -72,16 +71,13 @@ def compare(row: Row, corpus: Path | None, rounds: int, beside: Path | None) -> 
         ours, output = in_child(*job, hooked=True, **dict(row.environment))
         numpy.testing.assert_allclose(output, expected, rtol=0, atol=TOLERANCE)
         costs.append((theirs, ours, theirs / ours))
-        if beside:
-            path = os.pathsep.join([str(beside.resolve()), os.environ.get("PYTHONPATH", "")])
-            gains.append(
-                in_child(*job, hooked=True, PYTHONPATH=path, **dict(row.environment))[0] / ours
-            )
+        others = ({**from_checkout(folder), **dict(row.environment)} for folder in beside)
+        gains.append([in_child(*job, hooked=True, **other)[0] / ours for other in others])
     theirs, ours, ratio = numpy.median(costs, axis=0)
     spread = f"{min(cost[2] for cost in costs):.2f} to {max(cost[2] for cost in costs):.2f}"
     goal = "" if row.goal is None else f"{row.goal}{'' if ratio >= row.goal else ' (missed)'}"
     amounts = f"{theirs:.4g} {row.unit} | {ours:.4g} {row.unit}"
-    gain = f" {numpy.median(gains):.2f} |" if beside else ""
+    gain = "".join(f" {each:.2f} |" for each in numpy.median(gains, axis=0))
     return f"| {row.label} | {amounts} | **{ratio:.2f}** | {spread} | {goal} |{gain}"
 
 
@@ -90,14 +86,14 @@ def main() -> None:
     parser.add_argument("corpus", nargs="?", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=[*ROWS, "flops"], default=[*ROWS, "flops"])
-    parser.add_argument("--beside", metavar="CHECKOUT", type=Path)
+    parser.add_argument("--beside", metavar="CHECKOUT", type=Path, nargs="+", default=[])
     args = parser.parse_args()
     if args.corpus is not None and not args.corpus.is_file():
         parser.error(f"there is no file {args.corpus}")
     if not is_package(work.SMALL):
         sys.exit(f"First run: {sys.executable} -m spacy download {work.SMALL}")
     headings = ["Workload", "thinc", "torchinc", "Ratio", "Range", "Goal"]
-    headings += [f"Ratio to {args.beside.name}"] if args.beside else []
+    headings += [f"Ratio to {folder.name}" for folder in args.beside]
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for name in filter(ROWS.__contains__, args.only):
         print(compare(ROWS[name], args.corpus, args.rounds, args.beside), flush=True)

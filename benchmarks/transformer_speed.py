@@ -10,7 +10,6 @@ another version of torchinc, which then takes a turn too.
 """
 
 import argparse
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +18,7 @@ import _transformer_workloads as work
 import numpy
 import torch
 from _corpus import read_documents
-from _measure import in_child
+from _measure import from_checkout, in_child
 from _transformer_workloads import DISTILBERT, TRF
 
 from torchinc.kernels import hardware
@@ -81,8 +80,7 @@ def compare(row: Row, args: argparse.Namespace) -> str:
         same = agreement(row, expected, output)
         costs.append((theirs, ours, theirs / ours))
         if args.beside:
-            path = os.pathsep.join([str(args.beside.resolve()), os.environ.get("PYTHONPATH", "")])
-            settings = {"PYTHONPATH": path, "TORCHINC_PRECISION": row.precision}
+            settings = {**from_checkout(args.beside), "TORCHINC_PRECISION": row.precision}
             gains.append(in_child(*job, hooked=True, **settings)[0] / ours)
     (theirs, ours, ratio), ratios = numpy.median(costs, axis=0), [cost[2] for cost in costs]
     cells = [row.label, f"{theirs:.4g} {row.unit}", f"{ours:.4g} {row.unit}", f"**{ratio:.2f}**"]
