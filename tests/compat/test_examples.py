@@ -1,4 +1,7 @@
+import importlib.util
+
 import pytest
+import torch
 from helpers import ROOT, run, run_code
 from ranks import finish, ranks
 
@@ -41,6 +44,22 @@ def test_distributed_training_goes_on_from_its_checkpoint(tmp_path):
         with ranks(count, ROOT / "examples/distributed_training.py", tmp_path / "run") as processes:
             output, *_ = map(finish, processes)
         assert f"after {epochs} epochs" in output and float(output.split()[-1]) > 0.95
+
+
+@pytest.mark.slow
+def test_a_new_layer_trains_in_a_tagger_and_exports(tmp_path):
+    script = ROOT / "examples/new_layer.py"
+    assert run(script, hook="1", cwd=tmp_path) == "['PRON', 'AUX', 'VERB']"
+    if torch.__version__ < "2.13" or not importlib.util.find_spec("onnxscript"):
+        pytest.skip("Export needs torch 2.13 and torchinc[export].")
+    run("-m", "torchinc", "export", "gated_tagger", "out", "--code", script, cwd=tmp_path)
+    code = """
+        import sys
+        sys.path.insert(0, "out")
+        import pipeline
+        print(*(token.tag_ for token in pipeline.load("out")("a fish can")))
+    """
+    assert run_code(code, cwd=tmp_path) == "DET NOUN NOUN"
 
 
 def test_editing_a_model():

@@ -1,14 +1,15 @@
-"""Models as torch modules, and the precision of torch modules within models."""
+"""Layers from torch functions, models as torch modules, and the precision of wrapped modules."""
 
 import torch
 
 from .._plumbing.precision import use_precision
 from ..model import Model
 from ._module import ModelModule
+from ._torch_forward import torch_forward
 
-__all__ = ["ModelModule", "as_module", "use_precision"]
+__all__ = ["ModelModule", "as_module", "torch_forward", "use_precision"]
 
-ModelModule.__module__ = __name__  # Pickles name it here.
+ModelModule.__module__ = torch_forward.__module__ = __name__  # Pickles name them here.
 
 
 def as_module(model: Model) -> torch.nn.Module:
