@@ -6,7 +6,7 @@ With TORCHINC=1 every Python process imports this module at start-up, so it load
 import importlib
 from typing import Any
 
-from ._startup import moved, threads
+from ._startup import hook, moved, threads
 from ._startup.hook import install
 from .about import __version__
 
@@ -17,13 +17,25 @@ _SUBMODULES = (
     "shims types util"
 )
 
+
+def _adapt_spacy() -> None:
+    from ._spacy import activate
+
+    activate()
+
+
+# Here, above every other module, because importing any of them runs this file first. So spaCy is
+# adapted even if it is a pickle that turns the hook on.
+hook.after_importing_spacy(_adapt_spacy)
 moved.install()
 threads.guard_forks()
 
 
 def __getattr__(name: str) -> Any:
     if name == "registry":
-        return importlib.import_module("torchinc.config").registry
+        from .config import registry
+
+        return registry
     if name == "numpy":  # thinc happens to import it.
         return importlib.import_module(name)
     if name in _SUBMODULES.split():  # Programs count on spaCy's having imported these.

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
@@ -15,6 +15,7 @@ from .threads.process import note_if_torch_is_absent
 # spaCy's binaries link against the C types in these, so nothing can stand in for them.
 COMPILED_MODULES = ("thinc.backends.cblas", "thinc.backends.linalg", "thinc.extra.search")
 _FROM_INSTALLED_THINC = (*COMPILED_MODULES, "thinc.tests")
+_spacy_callbacks: list[Callable[[], None]] = []
 
 
 def install() -> None:
@@ -39,6 +40,11 @@ def install() -> None:
                 stacklevel=2,
             )
     os.environ["TORCHINC"] = "1"
+
+
+def after_importing_spacy(callback: Callable[[], None]) -> None:
+    """Have the hook, if it is on by then, call this at the end of spaCy's import."""
+    _spacy_callbacks.append(callback)
 
 
 def is_active() -> bool:
@@ -126,7 +132,7 @@ class _ThincImporter:
 
 
 class _SpacyLoader:
-    """Stands in for spaCy's loader, to run `torchinc._spacy.activate` at the end of its import.
+    """Stands in for spaCy's loader, to run the callbacks at the end of its import.
 
     By then all of spaCy is loaded, and the import lock still holds other threads back.
     """
@@ -140,4 +146,5 @@ class _SpacyLoader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        importlib.import_module("torchinc._spacy").activate()
+        for callback in _spacy_callbacks:
+            callback()

@@ -2,7 +2,7 @@
 
 Plugins write `from thinc.types import Tuple` and `from thinc.layers.embed import get_width`. Each
 of our modules finds such names on demand, so they stay out of `__all__` and out of a type checker's
-sight. The look-up is by string, as it reaches across the order of imports.
+sight. The look-up is by string, and only ever for a plugin: none of our code uses these names.
 
 This package's name has an underscore because thinc's tests expect `layers` and `shims` to export
 every other name that they import.

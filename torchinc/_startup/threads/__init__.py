@@ -4,13 +4,10 @@ This module and `process` load no torch, as TORCHINC=1 imports them in every pro
 wait until torch is there: `kernels` imports them, or else the first fork does.
 """
 
-import importlib
 import os
 import sys
 
 from . import process
-
-_COUNT = f"{__name__}.count"
 
 
 def guard_forks() -> None:
@@ -23,10 +20,12 @@ def guard_forks() -> None:
 def _before_fork() -> None:
     # The import belongs here: in the child, a thread that is gone may hold a lock that it needs.
     if hasattr(sys.modules.get("torch"), "set_num_threads"):
-        importlib.import_module(_COUNT).pool.guard()
+        from . import count
+
+        count.pool.guard()
 
 
 def _in_child() -> None:
     process.note_if_torch_is_absent()
-    if adapt := getattr(sys.modules.get(_COUNT), "adapt", None):
+    if adapt := getattr(sys.modules.get(f"{__name__}.count"), "adapt", None):
         adapt()
