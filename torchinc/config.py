@@ -38,10 +38,10 @@ class _ConfigType(type):
 
 
 class Config(confection.Config, metaclass=_ConfigType):
-    """confection's Config, which also reads byte order marks and never half-writes a file."""
+    """confection's Config, which also reads UTF-16 and UTF-32 files, and never half-writes a file."""
 
     def from_str(self, text: str, **options: Any) -> Any:
-        return self._from_text(text.removeprefix("\ufeff"), None, **options)
+        return self._from_text(text, None, **options)
 
     def _from_text(self, text: str, source: str | None, **options: Any) -> Any:
         # Parsing into a scratch config leaves this one as it was if the text is bad.
@@ -75,7 +75,7 @@ class Config(confection.Config, metaclass=_ConfigType):
         interpolate: bool = True,
         overrides: Mapping[str, Any] = MappingProxyType({}),
     ) -> Any:
-        text = files.decode_text(files.read_bytes(path), str(path)).removeprefix("\ufeff")
+        text = files.decode_text(files.read_bytes(path), str(path))
         return self._from_text(text, str(path), interpolate=interpolate, overrides=dict(overrides))
 
     def to_disk(self, path: str | Path, *, interpolate: bool = True) -> None:

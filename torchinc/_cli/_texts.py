@@ -15,9 +15,8 @@ def read_texts(path: Path) -> dict[int, str]:
         content = decode_text(path.read_bytes(), str(path))
     except UnicodeDecodeError as error:
         raise ValueError(error.reason) from None
-    # Not `splitlines`, which also splits at characters that a JSON string may hold. Each of several
-    # files that were joined may have brought its own byte order mark.
-    numbered = enumerate((line.removeprefix("\ufeff") for line in content.split("\n")), 1)
+    # Not `splitlines`, which also splits at characters that a JSON string may hold.
+    numbered = enumerate(content.split("\n"), 1)
     lines = {number: line for number, line in numbered if line.strip()}
     if not lines:
         raise ValueError(f"{path} has no texts.")

@@ -32,6 +32,7 @@ def read_bytes(path: str | Path) -> bytes:
 def decode_text(data: bytes, source: str) -> str:
     """A text file as editors save it, with plain newlines. The error's `reason` has the line."""
     try:
+        # If there is a byte order mark, this names a codec that drops it.
         text = data.decode(json.detect_encoding(data))
         if "\0" in text:
             raise UnicodeDecodeError("text", data, data.index(0), data.index(0) + 1, "null byte")
