@@ -13,11 +13,10 @@ import numpy
 
 from ._arrays.array import DeviceArray
 from ._arrays.bridge import Array, to_numpy
-from ._arrays.jax_arrays import assigned
 from ._startup import _incidental
-from .backends import get_array_ops
 from .backends._boundary import boundary
 from .backends._categorical import to_categorical
+from .backends._current import ops_of
 from .config import registry
 from .kernels import elementwise, losses
 from .kernels.memory import raising_memory_error
@@ -63,7 +62,7 @@ class _SquaredGradientLoss(Loss):
         return self._get_loss_from_grad(self.get_grad(guesses, truths))
 
     def _get_loss_from_grad(self, gradient: Any) -> float:
-        total = boundary(get_array_ops(gradient)).compute(losses.sum_of_squares, gradient)
+        total = boundary(ops_of(gradient)).compute(losses.sum_of_squares, gradient)
         return total.astype("int64") if _is_whole(gradient) else total
 
 
@@ -109,7 +108,11 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
 
     def convert_truths(self, truths: Any, guesses: Array) -> tuple[Array, Array]:
         """The target distributions and a mask of the cells that count, shaped like the guesses."""
-        ops = get_array_ops(guesses)
+        edge = boundary(ops_of(guesses))
+        return edge.with_numpy_indexing(self._target_and_mask, truths, guesses)
+
+    def _target_and_mask(self, truths: Any, guesses: Array) -> tuple[Array, Array]:
+        ops = ops_of(guesses)
         mask = ops.xp.ones(guesses.shape, dtype="float32")
         if len(truths) != len(guesses):
             raise ValueError(
@@ -118,10 +121,10 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
             )
         if getattr(truths, "ndim", None) == guesses.ndim:
             if self.missing_value is not None:
-                mask = assigned(mask, self._is_missing(to_numpy(truths).argmax(-1)), 0)
+                mask[self._is_missing(to_numpy(truths).argmax(-1))] = 0
             return self._unsmoothed(truths), mask
         labels, missing, negated = self._read_labels(truths)
-        mask = assigned(mask, missing, 0)
+        mask[missing] = 0
         if labels.ndim == guesses.ndim:  # One probability for each row, and a list of 0 and 1.
             return self._unsmoothed(ops.asarray1i(labels)), mask
         classes = guesses.shape[-1]
@@ -130,8 +133,8 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
         labels = numpy.where(missing, numpy.where(is_class, labels % max(classes, 1), 0), labels)
         target = to_categorical(ops.asarray(labels), classes, label_smoothing=self.label_smoothing)
         if negated:
-            target, mask = assigned(target, negated, 0), assigned(mask, negated, 0)
-            mask = assigned(mask, (negated, labels[negated]), 1)
+            target[negated] = mask[negated] = 0
+            mask[negated, labels[negated]] = 1
         return target, mask
 
     def _unsmoothed(self, distributions: Array) -> Array:
@@ -176,7 +179,7 @@ class CategoricalCrossentropy(_SquaredGradientLoss):
     def get_grad(self, guesses: Array, truths: Any) -> Array:
         target, mask = self.convert_truths(truths, guesses)
         _check_shapes("CategoricalCrossentropy loss", guesses, target)
-        ops = get_array_ops(guesses)
+        ops = ops_of(guesses)
         tensors = [*boundary(ops).promoted(guesses, target), boundary(ops).tensor(mask)]
         for what, tensor in zip(("guesses", "truth values"), tensors):
             if losses.outside_unit_interval(tensor):
@@ -217,7 +220,7 @@ class SequenceCategoricalCrossentropy(_SquaredGradientLoss):
             )
         all_truths = _joined_truths(guesses, truths) if self._can_join(guesses) else None
         if all_truths is not None:
-            ops = get_array_ops(guesses[0])
+            ops = ops_of(guesses[0])
             gradient = self.cc.get_grad(ops.xp.concatenate(guesses), all_truths)
             if self.normalize:
                 gradient = boundary(ops).call(elementwise.divide, gradient, by=len(guesses))
@@ -225,14 +228,11 @@ class SequenceCategoricalCrossentropy(_SquaredGradientLoss):
         gradients = [self.cc.get_grad(*pair) for pair in zip(guesses, truths)]
         if not self.normalize:
             return gradients
-        return [
-            boundary(get_array_ops(d)).call(elementwise.divide, d, by=len(guesses))
-            for d in gradients
-        ]
+        return [boundary(ops_of(d)).call(elementwise.divide, d, by=len(guesses)) for d in gradients]
 
     def _get_loss_from_grad(self, gradient: Sequence[Array]) -> float:
         if self._can_join(gradient):
-            gradient = [get_array_ops(gradient[0]).xp.concatenate(gradient)]
+            gradient = [ops_of(gradient[0]).xp.concatenate(gradient)]
         return sum(map(self.cc._get_loss_from_grad, gradient), 0.0)
 
     def _can_join(self, arrays: Sequence[Array]) -> bool:
@@ -267,7 +267,7 @@ class L2Distance(_SquaredGradientLoss):
 
     def get_grad(self, guesses: Array, truths: Array) -> Array:
         _check_shapes("L2 distance", guesses, truths)
-        ops, over = get_array_ops(guesses), _divisor(self.normalize, guesses)
+        ops, over = ops_of(guesses), _divisor(self.normalize, guesses)
         gradient = boundary(ops).compute(losses.difference, guesses, truths, over=over)
         return (
             gradient if self.normalize else boundary(ops).whole_if_given(gradient, guesses, truths)
@@ -284,12 +284,12 @@ class CosineDistance(Loss):
     def get_similarity(self, guesses: Array, truths: Array) -> Array:
         """(rows, width), (rows, width) -> (rows, 1)"""
         _check_shapes("cosine similarity", guesses, truths)
-        return boundary(get_array_ops(guesses)).compute(losses.cosine_similarity, guesses, truths)
+        return boundary(ops_of(guesses)).compute(losses.cosine_similarity, guesses, truths)
 
     def _run(self, kernel: Any, guesses: Array, truths: Array) -> Array:
         _check_shapes("cosine similarity", guesses, truths)
         options = {"ignore_zeros": self.ignore_zeros, "over": _divisor(self.normalize, guesses)}
-        return boundary(get_array_ops(guesses)).compute(kernel, guesses, truths, **options)
+        return boundary(ops_of(guesses)).compute(kernel, guesses, truths, **options)
 
     def get_grad(self, guesses: Array, truths: Array) -> Array:
         return self._run(losses.backprop_cosine_distance, guesses, truths)

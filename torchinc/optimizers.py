@@ -14,9 +14,10 @@ from torch import Tensor
 
 from ._arrays.bridge import Array
 from ._startup import _incidental
-from .backends import _identity, get_array_ops
+from .backends import _identity
 from .backends._borrowing import copy_borrowed
 from .backends._boundary import HOST
+from .backends._current import ops_of
 from .config import registry
 from .kernels import updates
 from .kernels.memory import raising_memory_error
@@ -164,8 +165,8 @@ class Optimizer:
     ) -> tuple[Array, Array]:
         """Update the weights and clear the gradient, in place, and return them.
 
-        Read-only arrays, and JAX's, are copied first. A gradient that isn't finite counts as zero,
-        and warns.
+        Read-only and immutable arrays are copied first. A gradient that isn't finite counts as
+        zero, and warns.
         """
         return self._update_all([(key, weights, gradient)], lr_scale)[0]
 
@@ -325,7 +326,7 @@ def _entry(key: KeyT, W: Tensor, given: Tensor, *state: Tensor) -> _Entry:
 
 def _state(table: dict[KeyT, Array], key: KeyT, weights: Array, is_shaped: bool) -> Array:
     """A parameter's entry in one of the optimizer's tables, which starts as zeros."""
-    ops, size = get_array_ops(weights), math.prod(weights.shape)
+    ops, size = ops_of(weights), math.prod(weights.shape)
     if key not in table:
         dtype: Any = "float64" if weights.dtype.itemsize == 8 else "float32"
         table[key] = ops.alloc(tuple(weights.shape) if is_shaped else (size,), dtype=dtype)

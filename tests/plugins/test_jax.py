@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy
 import pytest
+import thinc.api
 from helpers import assert_same, rand, run_code
 
 from torchinc import api
@@ -67,13 +68,37 @@ def test_sharded_and_complex_arrays_go_in(x64):
     assert run_code(code) == ("complex128" if x64 else "complex64")
 
 
-def test_a_loss_gives_numpy_until_the_backend_is_asked_for():
+def test_making_the_backend_changes_no_other_result():
     code = """
-        import jax.numpy as jnp
+        import jax, jax.numpy as jnp
         from torchinc import api
+        guesses = jnp.full((1, 2), 0.5)
         for _ in range(2):
-            gradient = api.CategoricalCrossentropy().get_grad(jnp.full((1, 2), 0.5), [1])
-            print(type(gradient).__module__[:3], gradient.tolist())
+            gradient = api.CategoricalCrossentropy().get_grad(guesses, [1])
+            print(isinstance(gradient, jax.Array), gradient, api.get_array_ops(guesses).name)
             api.JaxOps()
+        with api.use_ops("jax"):
+            print(api.get_array_ops(guesses).name)
     """
-    assert run_code(code) == "num [[0.5, -0.5]]\njax [[0.5, -0.5]]"
+    assert run_code(code).splitlines() == [*["True [[ 0.5 -0.5]] numpy"] * 2, "jax"]
+
+
+def test_what_thinc_takes_jax_arrays_for_gives_the_same_types():
+    guesses, truths = jnp.array(rand(4, 3)), jnp.array(rand(4, 3))
+    assert api.get_array_ops(guesses).name == thinc.api.get_array_ops(guesses).name
+    ours, theirs = (each.L2Distance().get_grad(guesses, truths) for each in (api, thinc.api))
+    assert type(ours) is type(theirs)
+    assert_same(numpy.asarray(ours), numpy.asarray(theirs))
+
+
+def test_a_model_on_numpy_learns_from_a_jax_gradient():
+    X, labels = rand(4, 3), [0, 1, 1, 0]
+    weights = []
+    for convert in numpy.asarray, jnp.asarray:
+        model = api.Softmax(2, 3).initialize()
+        Y, backprop = model.begin_update(X)
+        backprop(api.CategoricalCrossentropy().get_grad(convert(Y), labels))
+        model.finish_update(api.Adam())
+        weights.append(model.get_param("W"))
+    assert weights[0].any()
+    assert_same(*weights)

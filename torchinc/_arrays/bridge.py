@@ -73,6 +73,11 @@ def is_read_only(array: Array) -> bool:
     return isinstance(array, numpy.ndarray) and not array.flags.writeable
 
 
+def is_immutable(array: Array) -> bool:
+    """Whether its library has no writes at all, so that each in-place operation gives a new one."""
+    return is_jax_array(array)
+
+
 def get_array_module(arr: Array) -> Any:
     """The numpy-style namespace that goes with an array."""
     for kind, namespace_of in _namespaces.items():

@@ -19,6 +19,7 @@ from .._arrays.bridge import (
     is_array,
     is_read_only,
     shared_tensor,
+    to_numpy,
 )
 from .._arrays.dtypes import NUMPY_DTYPES, cast, implied, moved
 from .._arrays.host import CPU, readable
@@ -28,6 +29,7 @@ from ..compat import cupy
 from ..kernels.cores import on_enough_cores
 from ..kernels.memory import raising_memory_error
 from ..kernels.tuning import PRODUCTS_PER_VALUE
+from ..types import Padded
 from . import _checks
 
 _USUAL_FLOATS = {torch.float32}
@@ -141,6 +143,10 @@ class Boundary:
         result = _run(kernel, self.floats(*arrays), options)
         return tuple(map(self.array, result)) if isinstance(result, tuple) else self.array(result)
 
+    def with_numpy_indexing(self, func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function that indexes its arrays by numpy's rules, or writes to those it makes."""
+        return func(*args, **kwargs)
+
     def whole_if_given(self, result: Array, *arrays: Array) -> Array:
         """For operations that take whole numbers to whole numbers, which thinc keeps so."""
         if result.dtype.char != "d":
@@ -186,6 +192,23 @@ class Boundary:
 class _JaxBoundary(Boundary):
     def tensor(self, array: Any) -> Tensor:
         return super().tensor(jax_arrays.readable(array) if is_jax_array(array) else array)
+
+    def with_numpy_indexing(self, func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """It gets numpy views. JAX refuses lists as indices, and clamps those out of range."""
+        args, values = _converted((args, list(kwargs.values())), _host_view)
+        return _converted(func(*args, **dict(zip(kwargs, values))), jax_arrays.from_host)
+
+
+def _converted(value: Any, convert: Callable) -> Any:
+    if isinstance(value, Padded):
+        return Padded(*_converted(list(vars(value).values()), convert))
+    if type(value) in (list, tuple):
+        return type(value)(_converted(item, convert) for item in value)
+    return convert(value) if is_array(value) else value
+
+
+def _host_view(array: Array) -> numpy.ndarray:
+    return numpy.asarray(array) if is_jax_array(array) else to_numpy(array)
 
 
 class _Editing:

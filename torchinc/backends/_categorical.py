@@ -5,7 +5,7 @@ from .._plumbing.warning import warn_caller
 from ..kernels.losses import one_hot
 from ..kernels.memory import raising_memory_error
 from ..kernels.tables import wrap_ids
-from . import get_array_ops
+from ._current import ops_of
 
 
 @raising_memory_error
@@ -13,7 +13,7 @@ def to_categorical(
     Y: Array, n_classes: int | None = None, *, label_smoothing: float = 0.0
 ) -> Array:
     """(...) labels -> float32 (..., n_classes). The other classes share `label_smoothing`."""
-    ops = get_array_ops(Y)
+    ops = ops_of(Y)
     labels = ops._boundary.ints(Y)
     classes = int(labels.max()) + 1 if n_classes is None else n_classes
     _check_smoothing(label_smoothing, classes)

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from .._arrays.bridge import Array
+from .._arrays.jax_arrays import is_jax_array
 from ..config import registry
 from ._kinds import backend_of
 from .numpy_ops import NumpyOps
@@ -35,9 +36,17 @@ def get_ops(name: str, **kwargs: Any) -> Ops:
     return classes[name](**kwargs)
 
 
+def ops_of(array: Array) -> Ops:
+    """The backend whose results are of the same kind as this array."""
+    return backend_of(array) or NumpyOps()
+
+
 def get_array_ops(arr: Array) -> Ops:
-    """The backend that an array belongs to."""
-    return backend_of(arr) or NumpyOps()
+    """The backend that an array belongs to.
+
+    For a JAX array that is NumpyOps, as in thinc, unless JaxOps is the current backend.
+    """
+    return NumpyOps() if is_jax_array(arr) and get_current_ops().name != "jax" else ops_of(arr)
 
 
 def get_current_ops() -> Ops:

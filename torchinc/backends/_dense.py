@@ -5,7 +5,6 @@ from torch import Tensor
 
 from .._arrays.bridge import Array, shared_tensor
 from .._arrays.dtypes import cast
-from .._arrays.jax_arrays import assigned, is_jax_array
 from .._plumbing.warning import warn_caller
 from ..kernels import elementwise, linear, maxout, softmax
 from ..kernels.maxout import backprop_maxout
@@ -64,10 +63,9 @@ class DenseOps(BaseOps):
                 warn_caller(
                     f"'out' is {tuple(out.shape)}: only {(rows, columns)} of it is written."
                 )
-                corner = self._boundary.deliver(linear.gemm(left, right), corner)
-                if is_jax_array(out):
-                    return assigned(out, numpy.s_[:rows, :columns], corner)
-                return out
+                with (edit := self._boundary.replacing(out)) as (whole,):
+                    whole[:rows, :columns].copy_(linear.gemm(left, right))
+                return edit.kept[0]
             # spaCy's parser asks for tens of megabytes this way, which a temporary would double.
             target = _direct_target(out, x, y) if left.is_cpu else None
             if target is not None and target.dtype == left.dtype:

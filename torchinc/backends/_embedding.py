@@ -1,6 +1,7 @@
 """Ops for embeddings: hashing, table look-ups and positions."""
 
 import math
+import operator
 from typing import Any
 
 import numpy
@@ -8,7 +9,6 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array, is_array
-from .._arrays.jax_arrays import picked
 from ..kernels import hashing, positions, tables
 from ..kernels.devices import sent
 from ..kernels.tables import fast_gather_add, scatter_add_
@@ -98,7 +98,8 @@ class EmbeddingOps(CreationOps):
     def _scatter_add_to_cells(self, table: Array, index: Any, values: Array) -> Array:
         items = index if isinstance(index, tuple) else (index,)
         key = tuple(self.asarray(item) if is_array(item) else item for item in items)
-        cells = picked(self.xp.arange(math.prod(table.shape)).reshape(table.shape), key)
+        numbers = self.xp.arange(math.prod(table.shape)).reshape(table.shape)
+        cells = self._boundary.with_numpy_indexing(operator.getitem, numbers, key)
         with (edit := self._boundary.replacing(table)) as (target,):
             flat = target.reshape(-1)  # A copy, if the table is strided.
             self.scatter_add(flat, self.asarray(cells), values)

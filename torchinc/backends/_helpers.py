@@ -15,7 +15,7 @@ from ._training import TrainingOps
 
 
 class _OpsForArray(ActivationOps, RecurrentOps, TrainingOps):
-    """Ops that compute where an array is. `get_array_ops` can't serve, as the modules that export
+    """Ops that compute where an array is. `ops_of` can't serve, as the modules that export
     these functions are those that define the backends."""
 
     def __init__(self, array: Array) -> None:

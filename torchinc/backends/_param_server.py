@@ -12,7 +12,7 @@ from .._plumbing.warning import warn_caller
 from ..kernels.elementwise import add_
 from ..kernels.memory import raising_memory_error
 from . import _checks
-from ._current import get_array_ops
+from ._current import ops_of
 
 KeyT = tuple[int, str]
 
@@ -86,7 +86,7 @@ class ParamServer:
         held = self._grads.get(key, 0)
         is_array = bool(getattr(held, "shape", ()))  # `set_grad(name, 0.0)` also clears a gradient.
         like: Array = held if is_array else self._params.get(key, value)
-        ops = get_array_ops(like)
+        ops = ops_of(like)
         like = like if hasattr(like, "shape") else ops.asarray(like)
         increment = ops._boundary.tensor(value)
         if increment.shape != like.shape:

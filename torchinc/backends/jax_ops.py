@@ -4,30 +4,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy
-
-from .._arrays.bridge import Array, is_array, to_numpy
+from .._arrays.bridge import Array
 from .._arrays.jax_arrays import JaxArray, from_host, has_x64, is_jax_array, require_jax
 from ..config import registry
-from ..types import DeviceTypes, DTypes, Padded
+from ..types import DeviceTypes, DTypes
 from ._boundary import JAX, Boundary
 from ._kinds import register_backend
 from .numpy_ops import NumpyOps
 from .ops import Ops
 
 _HOST_OPS = NumpyOps()
-
-
-def _converted(value: Any, convert: Callable) -> Any:
-    if isinstance(value, Padded):
-        return Padded(*_converted(list(vars(value).values()), convert))
-    if type(value) in (list, tuple):
-        return type(value)(_converted(item, convert) for item in value)
-    return convert(value) if is_array(value) else value
-
-
-def _host_view(array: Array) -> numpy.ndarray:
-    return numpy.asarray(array) if is_jax_array(array) else to_numpy(array)
 
 
 def _on_host(method: Callable) -> Any:
@@ -38,9 +24,7 @@ def _on_host(method: Callable) -> Any:
 
     @functools.wraps(method)
     def call(self: Ops, *args: Any, **kwargs: Any) -> Any:
-        args, values = _converted((args, list(kwargs.values())), _host_view)
-        result = method(_HOST_OPS, *args, **dict(zip(kwargs, values)))
-        return _converted(result, from_host)
+        return JAX.with_numpy_indexing(method, _HOST_OPS, *args, **kwargs)
 
     return call
 
@@ -62,13 +46,7 @@ class JaxOps(Ops):
         if device_type != "cpu":
             raise ValueError(f"JaxOps runs on the CPU, got {device_type!r}. Use TorchOps on a GPU.")
         require_jax()
-        # Only from now on, so that programs which never ask for this backend keep getting numpy.
-        _claim_jax_arrays()
         super().__init__(device_type, device_id)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        _claim_jax_arrays()
 
     @property
     def xp(self) -> Any:
@@ -102,8 +80,4 @@ class JaxOps(Ops):
 
 
 JaxOps._equivalents = dict(vars(JaxOps))
-
-
-@functools.cache
-def _claim_jax_arrays() -> None:
-    register_backend(JaxArray, lambda array: JaxOps())
+register_backend(JaxArray, lambda array: JaxOps())

@@ -10,8 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Generic, SupportsIndex, TypeVar
 
-from .._arrays.bridge import Array
-from .._arrays.jax_arrays import is_jax_array
+from .._arrays.bridge import Array, is_immutable
 from .._plumbing.undoing import Swap, swapped
 from .._startup import _incidental, hook, pickles
 from .._storage import files
@@ -134,7 +133,7 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
         updated = _update_parameters(optimizer, parameters)
         for (node, name), (_, _, gradient), new in zip(places, parameters, updated):
             node.set_param(name, new[0])
-            if is_jax_array(gradient):  # Any other has been cleared in place.
+            if is_immutable(gradient):  # Any other has been cleared in place.
                 node.set_grad(name, new[1])
 
     def get_gradients(self) -> dict[tuple[int, str], tuple[Array, Array]]:

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._arrays.bridge import Array, as_tensor, shared_tensor, writable_tensor
-from .._arrays.jax_arrays import is_jax_array
+from .._arrays.bridge import Array, as_tensor, is_immutable, shared_tensor, writable_tensor
 from ..backends import NumpyOps, TorchOps
 from ..backends._boundary import boundary
 from ..model import Model
@@ -78,9 +77,9 @@ class ModelModule(torch.nn.Module):
                     f"Parameter '{name}' of '{node.name}' has no value. Initialize the model first."
                 )
             array = self._arrays[node, name] = node.get_param(name)
-            if is_jax_array(array):
+            if is_immutable(array):
                 raise TypeError(
-                    f"'{node.name}' has JAX arrays for weights, which torch can't train in place. "
+                    f"'{node.name}' has immutable weights, which torch can't train in place. "
                     "Call the model's to_cpu() first."
                 )
             tensor = writable_tensor(array)
