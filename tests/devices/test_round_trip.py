@@ -121,6 +121,10 @@ def test_xps_functions_pickle_as_numpys_do(ops):
         (RuntimeError("CUDA error: operation not supported"), RuntimeError),
         (RuntimeError("Some fault of torch's"), RuntimeError),
         (TypeError("Some fault of the form's"), TypeError),
+        (TypeError("helper got an unexpected keyword argument 'dim'"), TypeError),
+        (TypeError("helper takes 1 positional argument but 2 were given"), TypeError),
+        (TypeError("this type is not supported"), TypeError),
+        (RuntimeError("torch doesn't support that shape"), RuntimeError),
     ],
 )
 def test_a_failure_is_not_covered_by_a_round_trip(ops, error, kind):
@@ -131,6 +135,23 @@ def test_a_failure_is_not_covered_by_a_round_trip(ops, error, kind):
     with pytest.raises(kind, match=str(error)):
         routed(ops.xp, "negative", numpy.negative, form)(array, out=array)
     assert array.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        NotImplementedError(),
+        RuntimeError(""""neg_cpu" not implemented for 'UInt32'"""),
+        RuntimeError("MPS device does not support negative for this input"),
+    ],
+)
+def test_a_missing_kernel_leads_to_the_host(ops, error):
+    def form(xp, array):
+        raise error
+
+    with pytest.warns(UserWarning, match=HOST_WARNING):
+        result = routed(ops.xp, "negative", numpy.negative, form)(ops.asarray([1, 2]))
+    assert result.tolist() == [-1, -2]
 
 
 def test_two_devices_do_not_mix():

@@ -11,6 +11,10 @@ from .dtypes import is_supported, moved
 CPU = torch.device("cpu")
 
 
+class NonNumericArray(TypeError):
+    """An array has a dtype that torch lacks, such as strings or objects."""
+
+
 def shared(array: numpy.ndarray) -> Tensor | None:
     """A tensor on a writable array's own memory, or None if torch can't address it."""
     try:
@@ -22,7 +26,7 @@ def shared(array: numpy.ndarray) -> Tensor | None:
 def copied(data: Any) -> Tensor:
     array = numpy.asarray(data)
     if not is_supported(array.dtype):
-        raise TypeError(f"Expected an array of real numbers, got dtype {array.dtype}.")
+        raise NonNumericArray(f"Expected an array of real numbers, got dtype {array.dtype}.")
     native = numpy.dtype(f"{array.dtype.kind}{array.dtype.itemsize}")
     return torch.from_numpy(array.astype(native, order="C").view(native))
 

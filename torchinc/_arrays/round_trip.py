@@ -1,7 +1,7 @@
 """The way through the host, for users' calls that torch has no form of."""
 
+import inspect
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -11,24 +11,17 @@ import numpy
 import torch
 from torch import Tensor
 
+from .._plumbing.torch_errors import is_missing_kernel, is_out_of_device_memory
 from ..kernels.memory import check_memory
 from . import dtypes
 from .array import DeviceArray, mixed_devices
+from .host import NonNumericArray
 from .layout import StandIn, is_read_only
 from .naming import name_of
 
 Function = Callable[..., Any]
 
 _THIS_PACKAGE = os.path.dirname(__file__) + os.sep
-# torch has no types for most of these, so they are known by their words.
-_DEVICE_FAILURE = re.compile(
-    r"out of memory|Invalid buffer size|(CUDA|HIP|cu[A-Za-z]+) error", re.I
-)
-_NO_SUCH_FORM = re.compile(
-    r"not implemented for|(not|n't) support|not currently support|[Uu]nsupported dtype"
-    r"|requires macOS"
-    r"|an array of real numbers|unexpected keyword argument|positional argument"
-)
 
 
 class Visit:
@@ -124,27 +117,25 @@ def _callers_level() -> int:
 def routed(
     xp: Any, name: str, func: Function, form: Function | None, takes_complex: bool = False
 ) -> Function:
-    """numpy's `func` for the device: its torch `form` where that will do, or else a round trip.
+    """numpy's `func` for the device: its torch implementation if that takes the call.
 
-    A form declines a call by lacking one of its parameters, or by raising NotImplementedError. So
-    does torch, for an operator or dtype that the device lacks. No other error leads to a result.
+    An implementation declines a call by lacking one of its parameters, or by raising
+    NotImplementedError. So does torch, for an operator or dtype that the device lacks. The call
+    then runs on the host. No other error leads to a result.
     """
 
     def call(*args: Any, **options: Any) -> Any:
         if form is not None and (takes_complex or not _has_complex(args, options)):
             try:
                 return form(xp, *args, **options)
-            except NotImplementedError:
-                pass
             except (RuntimeError, TypeError) as error:
-                if isinstance(error, RuntimeError):
-                    check_memory(error)
-                if _is_final(error):
-                    raise
-                if not _NO_SUCH_FORM.search(str(error)):
-                    # For bad arguments, callers expect numpy's type of error.
-                    visit = Visit(xp)
-                    func(*visit.download(args), **visit.download(options))
+                if not _was_declined(error, form, (xp, *args), options):
+                    if isinstance(error, RuntimeError):
+                        check_memory(error)
+                    if _may_be_a_bad_argument(error):
+                        # Then callers expect numpy's type of error, which this raises.
+                        visit = Visit(xp)
+                        func(*visit.download(args), **visit.download(options))
                     raise
         return on_host(xp, func, args, options, name)
 
@@ -153,9 +144,19 @@ def routed(
     return call
 
 
-def _is_final(error: Exception) -> bool:
-    kinds = MemoryError, RecursionError, torch.cuda.OutOfMemoryError, dtypes.RefusedDtype
-    return isinstance(error, kinds) or bool(_DEVICE_FAILURE.search(str(error)))
+def _was_declined(error: Exception, form: Function, args: Any, options: Any) -> bool:
+    if isinstance(error, NonNumericArray) or is_missing_kernel(error):
+        return True
+    try:
+        inspect.signature(form).bind(*args, **options)
+    except TypeError:
+        return True
+    return False
+
+
+def _may_be_a_bad_argument(error: Exception) -> bool:
+    others = RecursionError, dtypes.RefusedDtype, getattr(torch, "AcceleratorError", ())
+    return not (isinstance(error, others) or is_out_of_device_memory(error))
 
 
 def _has_complex(args: tuple[Any, ...], options: dict[str, Any]) -> bool:

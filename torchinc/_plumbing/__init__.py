@@ -1,1 +1,1 @@
-"""Warnings, settings and temporary changes, which any module may need."""
+"""Warnings, torch's errors, settings and temporary changes, which any module may need."""

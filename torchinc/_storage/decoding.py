@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,8 @@ from itertools import chain, count
 from typing import Any
 
 import srsly
+
+from .._plumbing.torch_errors import is_out_of_device_memory, is_out_of_host_memory
 
 # Each is far above any real model.
 MAX_DEPTH = 100
@@ -28,7 +29,6 @@ else:
     _msgpack = importlib.import_module("msgpack")
     _loads = partial(_msgpack.loads, object_hook=srsly.msgpack_decoders._run, strict_map_key=False)
 
-_NO_HOST_MEMORY = re.compile("DefaultCPUAllocator|std::bad_alloc")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 _CAUSES = {"OutOfData": "it ends before the sizes that it declares", "StackError": _TOO_DEEP}
 
@@ -41,9 +41,9 @@ def refusing(problem: str, kind: type[Exception] = ValueError) -> Iterator[None]
     except MemoryError:
         raise
     except Exception as error:
-        if type(error).__name__ == "OutOfMemoryError":  # torch's, on a GPU.
+        if is_out_of_device_memory(error):
             raise
-        if isinstance(error, RuntimeError) and _NO_HOST_MEMORY.search(str(error)):
+        if is_out_of_host_memory(error):
             raise MemoryError(str(error)) from error
         cause = _CAUSES.get(type(error).__name__) or str(error) or type(error).__name__
         raise kind(f"{problem}: {cause}") from error

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .._plumbing.torch_errors import is_out_of_host_memory
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-# torch has no type for this on the host.
-_SYMPTOMS = "DefaultCPUAllocator", "bad_alloc", "Cannot allocate memory"
 
 
 class OutOfHostMemory(MemoryError, RuntimeError):
@@ -15,7 +15,7 @@ class OutOfHostMemory(MemoryError, RuntimeError):
 
 def check_memory(error: RuntimeError) -> None:
     """Raise a MemoryError if that is what torch's error comes to."""
-    if not isinstance(error, MemoryError) and any(each in str(error) for each in _SYMPTOMS):
+    if not isinstance(error, MemoryError) and is_out_of_host_memory(error):
         raise OutOfHostMemory(str(error)) from error
 
 
