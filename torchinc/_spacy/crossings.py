@@ -17,7 +17,7 @@ from ..backends import CupyOps, TorchOps, get_current_ops
 from ..backends._boundary import boundary
 from ..kernels.losses import sum_of_squares
 from ..model import Model
-from ..model._graph import set_dropout_rate
+from ..model._tree import set_dropout_rate
 
 
 def cuda_stream(spacys: Callable, *args: Any, **options: Any) -> Any:

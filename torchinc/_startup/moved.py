@@ -26,6 +26,7 @@ MOVED = {
     "_validation": "types._validation",
     "backends._crossing": "backends._boundary",
     "layers._instrument": "model._observers",
+    "model._graph": "model._tree",
     "testing._mps": "_arrays.simulator.refusals",
     "testing._simulator": "_arrays.simulator",
 }

@@ -20,12 +20,12 @@ from ..kernels.memory import check_memory, raising_memory_error
 from ..optimizers import _update_parameters
 from ..shims import Shim
 from ..types._validation import DATA_VALIDATION, validate_fwd_input_output
-from . import _diagram, _graph, _loading, _outline, _saving
+from . import _diagram, _loading, _outline, _saving, _tree
 from ._attrs import deserialize_attr, serialize_attr
 from ._collect import shims_of
-from ._graph import change_attr_values, set_dropout_rate, wrap_model_recursive
 from ._node import Node
 from ._operators import Operators, context_operators
+from ._tree import change_attr_values, set_dropout_rate, wrap_model_recursive
 
 __all__ = [
     "Model",
@@ -178,18 +178,18 @@ class Model(Node["Model"], Operators, Generic[InT, OutT]):
 
     def replace_node(self, old: "Model", new: "Model") -> bool:
         """Put `new` wherever `old` is a child or a reference. Says whether `old` was found."""
-        return _graph.replace_node(self, old, new)
+        return _tree.replace_node(self, old, new)
 
     def remove_node(self, node: "Model") -> None:
         """Take a node out wherever it is a child, and unset references to what goes with it."""
-        _graph.remove_node(self, node)
+        _tree.remove_node(self, node)
 
     def copy(self: SelfT) -> SelfT:
         """An independent model with new ids. Nodes that are shared here are shared there."""
         return self._copy()
 
     def _copy(self: SelfT, seen: dict[int, Any] | None = None) -> SelfT:
-        return _graph.copy_tree(self, {} if seen is None else seen, _next_id)
+        return _tree.copy_tree(self, {} if seen is None else seen, _next_id)
 
     def __repr__(self) -> str:
         # A model has no fields while it is being built or unpickled, and debuggers show it then.

@@ -18,7 +18,7 @@ from spacy.util import minibatch
 from ..._arrays.host import CPU
 from ...kernels.memory import raising_memory_error
 from ...kernels.modes import inference_mode
-from ...model._graph import set_dropout_rate
+from ...model._tree import set_dropout_rate
 from .. import patches
 from . import arcs, batching, checks, entities, step_models
 from .mends import HANDLER, WithErrorHandler, WithLastingLabels
