@@ -38,7 +38,7 @@ class _ConfigType(type):
 
 
 class Config(confection.Config, metaclass=_ConfigType):
-    """confection's Config, which also reads UTF-16 and UTF-32 files, and never half-writes a file."""
+    """confection's Config, which also reads UTF-16 and UTF-32, and never half-writes a file."""
 
     def from_str(self, text: str, **options: Any) -> Any:
         return self._from_text(text, None, **options)

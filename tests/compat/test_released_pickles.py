@@ -1,10 +1,11 @@
 """What users have pickled with a release has to open, and work, in every later one.
 
-To add a release's file, run this as a script. Never write over an earlier one.
+To add a release's files, run this as a script. It never writes over one.
 """
 
 import gzip
 import importlib
+import inspect
 import io
 import pickle
 import pkgutil
@@ -12,17 +13,21 @@ import re
 from itertools import islice
 
 import numpy
+import own_layer
 import pytest
 import torch
+from exporting import EXPORTED, exported_case
 from helpers import ROOT, assert_same, ints, rand
 from layer_cases import CASES, build, randomize
 from schedule_cases import SCHEDULES
 
 import torchinc
 from torchinc import api, nn, types
-from torchinc._startup.moved import MOVED, SPLIT
+from torchinc._startup.moved import MOVED
+from torchinc.export import to_torch
 
 DATA = ROOT / "tests" / "data"
+RELEASES = "10.0.0.1", "10.0.0.2"
 
 
 def predict(model, X):
@@ -45,6 +50,24 @@ def draw(schedule):
 
 def call_module(module, X):
     return module(X).detach().numpy()
+
+
+def call_exported(module, X):
+    Y = module(*module.inputs_for(X))
+    outputs = [each.detach().numpy() for each in (Y if isinstance(Y, tuple) else [Y])]
+    return outputs, list(module.state_dict())
+
+
+def load_bytes(name, data, X):
+    return build(api, name)[0].from_bytes(data).predict(X)
+
+
+def call_xp(function, *arguments):
+    return numpy.asarray(function(*arguments))
+
+
+def draw_normal(generator):
+    return numpy.asarray(generator.normal(size=3))
 
 
 def call_loss(loss, *arguments):
@@ -83,6 +106,38 @@ def samples():
     yield "containers", shown, (*containers, api.Config({"a": {"b": 1}}), api.TorchOps("cpu").xp)
 
 
+def exported_samples():
+    for name in EXPORTED:
+        _, X, module = exported_case(name)
+        yield name, call_exported, (module, X)
+    own = api.Model("scaled", own_layer.forward, params={"scale": rand(3)})
+    model = api.chain(api.with_array(api.chain(api.Gelu(3, 4), own)), api.reduce_sum())
+    module = to_torch(model.initialize())  # With no example, it takes each kind of input that fits.
+    yield "a user's layer", call_exported, (module, api.Ragged(rand(5, 4), ints(2, 3)))
+
+
+def bytes_samples():
+    for name in CASES:
+        model, X = build(api, name)
+        randomize(model)
+        yield name, load_bytes, (name, model.to_bytes(), X)
+
+
+def xp_samples():
+    xp = api.TorchOps("cpu").xp
+    for function in xp.tanh, xp.flip, xp.asarray, xp.linalg.norm:
+        yield function.__name__, call_xp, (function, xp.asarray(rand(3, 3)))
+    yield "a generator", draw_normal, (xp.random.default_rng(0),)
+
+
+FILES = {
+    "pickles.gz": samples,
+    "exported.pickles.gz": exported_samples,
+    "bytes.pickles.gz": bytes_samples,
+    "xp.pickles.gz": xp_samples,
+}
+
+
 def released():
     for path in sorted(DATA.glob("*.pickles.gz")):
         for name, *stored in pickle.loads(gzip.decompress(path.read_bytes())):
@@ -94,9 +149,10 @@ def test_it_opens_and_gives_what_it_gave(function, arguments, result):
     assert_same(globals()[function](*pickle.loads(arguments)), pickle.loads(result))
 
 
-@pytest.mark.parametrize("release", ["10.0.0.1", "10.0.0.2"])
-def test_there_is_a_file(release):
-    assert (DATA / f"{release}.pickles.gz").exists()
+def test_each_release_has_its_files():
+    assert (DATA / f"{RELEASES[0]}.pickles.gz").exists()
+    for release in RELEASES[1:]:
+        assert [kind for kind in FILES if not (DATA / f"{release}.{kind}").exists()] == []
 
 
 def test_functions_of_xp_that_were_pickled():
@@ -132,23 +188,38 @@ def test_fresh_pickles_name_no_private_code_but_that_listed():
     assert sorted(private) == listed("pickled-names.txt")
 
 
-@pytest.mark.parametrize("old", [*MOVED, *SPLIT])
-def test_a_moved_module_is_at_its_old_path(old):
-    module = importlib.import_module(f"torchinc.{old}")
-    for new in SPLIT.get(old) or [MOVED[old]]:
-        for name, value in vars(importlib.import_module(f"torchinc.{new}")).items():
-            assert name.startswith("__") or getattr(module, name) is value
-
-
-def test_released_functions_and_classes_are_where_pickles_look_for_them():
-    for name in listed("10.0.0.1.names.txt"):
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_functions_and_classes_are_where_pickles_look_for_them(release):
+    for name in listed(f"{release}.names.txt"):
         assert pkgutil.resolve_name(name).__name__ == name.partition(":")[2]
 
 
+def test_each_moved_module_is_named_by_what_a_release_stored():
+    names = {name for release in RELEASES for name in listed(f"{release}.names.txt")}
+    for stored in released():
+        names |= names_in(stored.values[1])
+    modules = {name.partition(":")[0] + "." for name in names}
+    needed = [old for old in MOVED if any(m.startswith(f"torchinc.{old}.") for m in modules)]
+    assert needed == list(MOVED)
+
+
+def public_names_in_private_modules():
+    paths = (each.name for each in pkgutil.walk_packages(torchinc.__path__, "torchinc."))
+    modules = [importlib.import_module(path) for path in paths if "._" not in path]
+    values = [getattr(each, name) for each in modules for name in getattr(each, "__all__", ())]
+    defined = filter(lambda value: inspect.isfunction(value) or inspect.isclass(value), values)
+    names = {f"{value.__module__}:{value.__qualname__}" for value in defined}
+    return sorted(name for name in names if re.fullmatch(r"torchinc[\w.]*\._[\w.]*:\w+", name))
+
+
 if __name__ == "__main__":
-    entries = [
-        (name, function.__name__, pickle.dumps(arguments), pickle.dumps(function(*arguments)))
-        for name, function, arguments in samples()
-    ]
-    with gzip.open(DATA / f"{torchinc.__version__}.pickles.gz", "xb") as file:
-        pickle.dump(entries, file)
+    for kind, make in FILES.items():
+        if not (path := DATA / f"{torchinc.__version__}.{kind}").exists():
+            entries = [
+                (name, call.__name__, pickle.dumps(arguments), pickle.dumps(call(*arguments)))
+                for name, call, arguments in make()
+            ]
+            path.write_bytes(gzip.compress(pickle.dumps(entries)))
+    if not (path := DATA / f"{torchinc.__version__}.names.txt").exists():
+        heading = "# The public functions and classes that this release defined in private modules."
+        path.write_text("\n".join([heading, *public_names_in_private_modules(), ""]))

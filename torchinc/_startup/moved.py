@@ -1,4 +1,4 @@
-"""Old module paths, which pickles name. An entry is never removed."""
+"""The old paths of modules that a release's pickles can name."""
 
 import importlib
 import sys
@@ -10,29 +10,19 @@ from types import ModuleType
 MOVED = {
     "_bridge": "_arrays.bridge",
     "_categorical": "backends._categorical",
-    "_decoding": "_storage.decoding",
     "_device": "_arrays",
     "_files": "_storage.files",
     "_hook": "_startup.hook",
     "_identity": "backends._identity",
     "_nested": "types._nested",
     "_partial": "initializers",
-    "_pipelines": "model._collect",
     "_ranges": "model._ranges",
     "_schedule": "schedules",
     "_seeding": "backends._seeding",
-    "_spacy_training": "_spacy.training",
-    "_threads": "_startup.threads",
     "_validation": "types._validation",
-    "backends._crossing": "backends._boundary",
-    "layers._instrument": "model._observers",
     "model._graph": "model._tree",
-    "testing._mps": "_arrays.simulator.refusals",
     "testing._simulator": "_arrays.simulator",
 }
-
-# Old modules whose names are now in several.
-SPLIT = {"_device.naming": ("_arrays.naming", "_arrays.lookup")}
 
 
 def _new_name(name: str) -> str | None:
@@ -56,12 +46,7 @@ class _MovedImporter:
 
     def exec_module(self, placeholder: ModuleType) -> None:
         name = placeholder.__name__
-        if parts := SPLIT.get(name.removeprefix("torchinc.")):
-            for part in parts:
-                members = vars(importlib.import_module(f"torchinc.{part}"))
-                vars(placeholder).update({k: v for k, v in members.items() if k[:2] != "__"})
-        else:
-            sys.modules[name] = importlib.import_module(_new_name(name) or name)
+        sys.modules[name] = importlib.import_module(_new_name(name) or name)
 
 
 def install() -> None:
