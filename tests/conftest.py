@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, settings
 from torchinc._startup import hook
 from torchinc.api import fix_random_seed
 
-# These need libraries of their own: see `make test-plugins`, `test-servers`, `test-transformers`.
-collect_ignore = ["plugins", "servers", "transformer_pipelines"]
+# These need libraries of their own, which .ci/environments installs.
+collect_ignore = ["other_environments", "servers", "transformer_pipelines"]
 pytest.register_assert_rewrite("helpers")
 settings.register_profile(
     "quick",
