@@ -8,6 +8,7 @@ compat_matrix.md lists those.
 import copy
 import random
 import warnings
+from functools import partial
 from types import SimpleNamespace
 
 import numpy
@@ -427,6 +428,16 @@ def odd_batch(name):
     return pick(forms if CASES[name][1] in (ragged, padded) else forms[:-2])
 
 
+def odd_words():
+    """For the one layer that takes no arrays."""
+    words = [
+        pick([list, tuple])(random.choices(["a", "", "héllo"], k=random.randint(0, 3)))
+        for _ in range(random.randint(0, 3))
+    ]
+    batch = pick([words, tuple(words), list(map("".join, words))])
+    return lambda library: copy.deepcopy(batch)
+
+
 # On such input, thinc's versions of these read raw memory or broadcast it into nonsense.
 @pytest.mark.parametrize(
     "name", [n for n in CASES if not n.startswith(("Sparse", "LSTM", "Cauchy"))]
@@ -437,7 +448,8 @@ def test_layer_on_any_batch(name):
     def predict(library, make):
         return models[id(library)].predict(make(library))
 
-    agree(lambda: (predict, odd_batch(name)), 60, at_least=0)
+    make = odd_words if name == "strings2arrays" else partial(odd_batch, name)
+    agree(lambda: (predict, make()), 200, at_least=3)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -447,7 +459,7 @@ def test_samples_that_pass_validation(name):
         X, Y = (sample, None) if as_input else (None, sample)
         library.validate_fwd_input_output(name, model._func, X, Y)
 
-    agree(lambda: (validate, pick([odd_batch(name), CASES[name][1]]), pick([True, False])), 25, 0)
+    agree(lambda: (validate, pick([odd_batch(name), CASES[name][1]]), pick([True, False])), 25, 5)
 
 
 def unset_parameter(api):
