@@ -51,7 +51,7 @@ CHECKS = [  # The longest first.
     Check(
         "Device arrays",
         "devices/test_array.py devices/test_functions.py devices/test_programs.py "
-        "devices/test_round_trip.py",
+        "devices/test_host_fallback.py",
     ),
     Check("Ops methods", "ops/test_ops.py ops/test_layouts.py", "not cblas"),
     Check("Layers and training", "devices/test_models.py devices/test_own_code.py"),

@@ -1,4 +1,4 @@
-"""The functions that have a torch form, beside numpy's: values, dtypes, effects and errors."""
+"""The functions that run in torch, beside numpy's: values, dtypes, effects and errors."""
 
 import inspect
 import os
@@ -10,7 +10,7 @@ import torch
 from backends import has_float64
 from beside_numpy import Twins, default_dtype, sample
 
-from torchinc._arrays.functions import FORMS
+from torchinc._arrays.functions import IMPLEMENTATIONS
 
 ROUNDS = int(os.environ.get("TEST_ROUNDS", "4"))
 SHAPES = [(), (0,), (1,), (5,), (3, 3), (2, 4), (4, 2), (3, 1), (0, 3), (2, 3, 2), (2, 2, 2)]
@@ -160,12 +160,12 @@ def test_call(ops, device, line):
 
 def test_parameters_have_numpys_names_order_and_defaults():
     compared = 0
-    for func, (form, _) in FORMS.items():
+    for func, (implementation, _) in IMPLEMENTATIONS.items():
         try:
             theirs = inspect.signature(func).parameters
         except ValueError:  # Older numpy doesn't say for compiled functions.
             continue
-        ours = list(inspect.signature(form).parameters.values())[1:]
+        ours = list(inspect.signature(implementation).parameters.values())[1:]
         positional = [each for each in theirs.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
         for place, parameter in enumerate(ours):
             if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:

@@ -1,4 +1,4 @@
-"""The round trip through the host is for users' calls. None of our own code takes it."""
+"""The host fallback is for users' calls. None of our own code takes it."""
 
 import numpy
 import pytest
@@ -9,20 +9,20 @@ from layer_cases import CASES, build
 from ops_cases import METHODS, arguments
 
 from torchinc import api
-from torchinc._arrays import round_trip
+from torchinc._arrays import host_fallback
 from torchinc.layers.with_cpu import moved_to
 
 pytestmark = pytest.mark.filterwarnings(f"error:{HOST_WARNING}")
 
 
 @pytest.fixture(autouse=True)
-def no_round_trips(monkeypatch):
+def no_fallbacks(monkeypatch):
     """Stricter than the warning, which some calls are spared."""
 
     def refuse(*args):
         pytest.fail(f"Took the host route with {args[1:]}")
 
-    monkeypatch.setattr(round_trip.Visit, "_downloaded", refuse)
+    monkeypatch.setattr(host_fallback.HostFallback, "_download_array", refuse)
 
 
 def test_this_would_notice(ops):

@@ -1,11 +1,11 @@
-"""The objects behind a device array's `flags` and `flat`, and iteration over its cells."""
+"""The objects behind a device array's `flags` and `flat`, and iteration over its elements."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy
 
-from .layout import StandIn, on_host
+from .layout import LayoutProxy, host_array
 
 
 class Flags:
@@ -33,7 +33,7 @@ class Flags:
         self._array.setflags(write=value)
 
     def __getattr__(self, name: str) -> bool:
-        return getattr(StandIn(self._array._layout).array.flags, name)
+        return getattr(LayoutProxy(self._array._layout).array.flags, name)
 
     def __getitem__(self, name: str) -> bool:
         return self.owndata if name in ("O", "OWNDATA") else self.__getattr__("__getitem__")(name)  # type: ignore[operator]
@@ -48,18 +48,18 @@ class Flags:
         return "".join(f"  {name} : {self[name]}\n" for name in names)
 
 
-def cells(array: Any) -> Iterator[Any]:
-    """Each value in C order, as it is when its turn comes."""
+def iterate_elements(array: Any) -> Iterator[Any]:
+    """Each element in C order. Writes to the array during the iteration are seen."""
     tensor = array._tensor
-    # One copy from a device costs what reading a single cell would. It serves until a write.
-    version, values = tensor._version, on_host(array._layout)
-    for place, value in enumerate(values.flat):
+    # Copying it all from a device costs about as much as one element. Use that until a write.
+    version, values = tensor._version, host_array(array._layout)
+    for flat_index, value in enumerate(values.flat):
         is_current = tensor.is_cpu or tensor._version == version
-        yield value if is_current else array[numpy.unravel_index(place, values.shape)]
+        yield value if is_current else array[numpy.unravel_index(flat_index, values.shape)]
 
 
 class Flat:
-    """An array's cells in C order, to read, write or iterate over."""
+    """An array's elements in C order, to read, write or iterate over."""
 
     def __init__(self, array: Any) -> None:
         self.base = array
@@ -73,7 +73,7 @@ class Flat:
 
     def __next__(self) -> Any:
         if self._values is None:
-            self._values = cells(self.base)
+            self._values = iterate_elements(self.base)
         return next(self._values)
 
     def __getitem__(self, index: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The device array: its memory, views and indexing. Its arithmetic is its namespace's."""
+"""The device array: its memory, views and indexing. Its namespace does the arithmetic."""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -8,11 +8,11 @@ import numpy
 import torch
 from torch import Tensor
 
-from . import dtypes, host, indexing, layout, swaps, ufuncs
-from .accessors import Flags, Flat, cells
+from . import dtypes, host, indexing, layout, shuffle_guard, ufuncs
+from .accessors import Flags, Flat, iterate_elements
 from .axes import normalize_axis_index, normalize_axis_tuple, order_letter
-from .dtypes import bits, cast, flipped, moved, rearranged
-from .layout import Layout, StandIn
+from .dtypes import apply_as_signed, as_signed, cast, flipped, moved
+from .layout import Layout, LayoutProxy
 from .lookup import find_device
 from .methods import Methods
 from .naming import name_of
@@ -25,7 +25,7 @@ def to_tensor(data: Any, device: torch.device, dtype: torch.dtype | None = None)
         if tensor.device == device:
             return tensor if dtype is None else cast(tensor, dtype)
         if not (tensor.is_cpu and isinstance(data, Tensor)):
-            raise mixed_devices(tensor.device, device)
+            raise mixed_devices_error(tensor.device, device)
     elif isinstance(data, numpy.ndarray) or dtype is None:
         tensor = host.readable(numpy.asarray(data))
     else:
@@ -33,7 +33,7 @@ def to_tensor(data: Any, device: torch.device, dtype: torch.dtype | None = None)
     return moved(tensor if dtype is None else cast(tensor, dtype), device)
 
 
-def mixed_devices(first: torch.device, second: torch.device) -> ValueError:
+def mixed_devices_error(first: torch.device, second: torch.device) -> ValueError:
     places = f"'{name_of(first)}' and '{name_of(second)}'"
     return ValueError(f"Cannot mix arrays on {places}. Move one with ops.asarray.")
 
@@ -42,7 +42,7 @@ def operand(value: Any, device: torch.device) -> ufuncs.Operand:
     return value if type(value) in ufuncs.NUMBERS else to_tensor(value, device)
 
 
-def deliver(result: Tensor, out: Any = None) -> Any:
+def as_result(result: Tensor, out: Any = None) -> Any:
     """A result as numpy would give it: in `out`, or as a host scalar if it has no axes."""
     if out is None:
         return DeviceArray(result) if result.ndim else host.to_host(result)[()]
@@ -78,21 +78,23 @@ class DeviceArray(Methods):
     _namespace_for: ClassVar[Callable[[torch.device], Any]]  # The package sets it.
 
     def __init__(self, tensor: Tensor, base: "DeviceArray | None" = None) -> None:
-        self._tensor: Tensor = layout.editable(tensor) if tensor.is_inference() else tensor
+        self._tensor: Tensor = (
+            layout.without_inference_mode(tensor) if tensor.is_inference() else tensor
+        )
         self._flips: tuple[int, ...] = ()
         self._writeable = True
         self._base = base
         self._range: tuple[int, int, int] | None = None
-        self._last_row: swaps.LastRow | None = None
+        self._last_row: shuffle_guard.LastRow | None = None
 
     @property
     def tensor(self) -> Tensor:
-        """On the same memory, but for a reversed view, of which it is a copy."""
+        """It shares the array's memory, unless the array is a reversed view: then it is a copy."""
         return flipped(self._tensor, self._flips) if self._flips else self._tensor
 
     @property
     def _writable_tensor(self) -> Tensor | None:
-        """The tensor, if editing it is the way to edit the array."""
+        """The tensor, or None if the array is read-only or reversed."""
         return self._tensor if self._writeable and not self._flips else None
 
     @property
@@ -130,7 +132,7 @@ class DeviceArray(Methods):
     size = property(lambda self: self._tensor.numel())
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
-    strides = property(lambda self: StandIn(self._layout).array.strides)
+    strides = property(lambda self: LayoutProxy(self._layout).array.strides)
     base = property(lambda self: self._base)
     flags = property(Flags)
     flat = property(Flat, lambda self, values: self.flat.__setitem__(slice(None), values))
@@ -148,7 +150,7 @@ class DeviceArray(Methods):
 
     @property
     def _known_range(self) -> tuple[int, int] | None:
-        """Inclusive bounds that hold without looking. A view has those of its whole base."""
+        """Inclusive bounds on the values, if they are recorded. A view has those of its base."""
         owner = self if self._base is None else self._base
         known = owner._range
         if known is None or owner._tensor.dtype != self._tensor.dtype:
@@ -156,10 +158,10 @@ class DeviceArray(Methods):
         return known[1:] if known[0] == owner._tensor._version else None
 
     def _forget_range(self) -> None:
-        """For edits that the tensor may not count: through numpy, DLPack or another dtype."""
+        """For edits that the tensor's version may miss: through numpy, DLPack or another dtype."""
         (self if self._base is None else self._base)._range = None
 
-    # Leaving the device.
+    # Transfers from the device.
 
     def get(self, stream: Any = None, order: str = "C", out: Any = None) -> numpy.ndarray:
         """A copy on the host. The copy always waits, so `stream` has no effect."""
@@ -176,7 +178,7 @@ class DeviceArray(Methods):
             self._forget_range()
         elif copy is False:
             raise ValueError("A device array can't become a numpy array without a copy.")
-        return numpy.array(layout.on_host(self._layout), dtype, copy=copy)
+        return numpy.array(layout.host_array(self._layout), dtype, copy=copy)
 
     @property
     def data(self) -> memoryview:
@@ -207,9 +209,9 @@ class DeviceArray(Methods):
         view._writeable = self._writeable
         return view
 
-    def _located(self, stand_in: StandIn, view: numpy.ndarray) -> "DeviceArray | None":
-        """The view of this array that matches one of its stand-in, or None if that is a copy."""
-        found = stand_in.locate(view)
+    def _matching_view(self, proxy: LayoutProxy, view: numpy.ndarray) -> "DeviceArray | None":
+        """The view of this array that matches a view of its proxy. None if `view` is a copy."""
+        found = proxy.find_view(view)
         if found is None:
             return None
         if view.dtype != self.dtype:
@@ -218,22 +220,22 @@ class DeviceArray(Methods):
         result._flips, result._writeable = found.flips, found.writeable
         return result
 
-    def _numpys_view(self, func: Callable[[numpy.ndarray], numpy.ndarray]) -> "DeviceArray":
-        """For a function that always gives a view. One with no cells lies nowhere."""
-        stand_in = StandIn(self._layout)
-        view = func(stand_in.array)
-        found = self._located(stand_in, view)
+    def _view_by_numpy(self, func: Callable[[numpy.ndarray], numpy.ndarray]) -> "DeviceArray":
+        """The view that `func` would give of a numpy array. An empty one is newly allocated."""
+        proxy = LayoutProxy(self._layout)
+        view = func(proxy.array)
+        found = self._matching_view(proxy, view)
         return self._view(self._xp.empty(view.shape, view.dtype).tensor) if found is None else found
 
     def _axes_in(self, order: str | None, default: str = "C") -> list[int]:
-        """The axes from slowest to fastest, when the cells are taken in this order."""
+        """The axes from slowest to fastest, when the elements are taken in this order."""
         order, axes = order_letter(order, "CFAK", default), list(range(self.ndim))
         if order == "C" or (order != "F" and self._is_contiguous):
             return axes
         if order == "F" or self.T._is_contiguous:
             return axes[::-1]
-        steps = self._tensor.stride()
-        return axes if order == "A" else sorted(axes, key=lambda axis: -steps[axis])
+        strides = self._tensor.stride()
+        return axes if order == "A" else sorted(axes, key=lambda axis: -strides[axis])
 
     def _in_order(self, order: str | None) -> "DeviceArray":
         """A view whose C order is this order."""
@@ -242,7 +244,7 @@ class DeviceArray(Methods):
     def copy(self, order: str | None = "C") -> "DeviceArray":
         if order == "C" or (order == "K" and self._is_contiguous):
             dense = torch.contiguous_format
-            return DeviceArray(rearranged(self.tensor, lambda t: t.clone(memory_format=dense)))
+            return DeviceArray(apply_as_signed(self.tensor, lambda t: t.clone(memory_format=dense)))
         axes = self._axes_in(order)
         return DeviceArray(self.transpose(axes).copy()._tensor.permute(_inverse(axes)))
 
@@ -272,7 +274,7 @@ class DeviceArray(Methods):
         if dtype is None or dtype is self._xp.ndarray:
             return self.transpose(range(self.ndim)) if self._flips else self._view(self._tensor)
         dtypes.requested(dtype, self.device)
-        return self._numpys_view(lambda array: array.view(dtype))
+        return self._view_by_numpy(lambda array: array.view(dtype))
 
     def reshape(self, *shape: Any, order: str | None = "C", copy: bool | None = None) -> Any:
         if not shape:
@@ -288,10 +290,10 @@ class DeviceArray(Methods):
             try:
                 return self._view(self._tensor.view(sizes))
             except RuntimeError:
-                pass  # numpy says what is wrong.
-        stand_in = StandIn(self._layout)
-        reshaped = stand_in.array.reshape(sizes)
-        view = self._located(stand_in, reshaped)
+                pass  # Let numpy raise its own error, below.
+        proxy = LayoutProxy(self._layout)
+        reshaped = proxy.array.reshape(sizes)
+        view = self._matching_view(proxy, reshaped)
         if not self.size:
             return self._view(self._tensor.reshape(reshaped.shape))
         if view is None and copy is False:
@@ -323,7 +325,7 @@ class DeviceArray(Methods):
         return view
 
     def squeeze(self, axis: Any = None) -> "DeviceArray":
-        return self.reshape(layout.blank(self.shape).squeeze(axis).shape)
+        return self.reshape(layout.shape_only(self.shape).squeeze(axis).shape)
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
         """In place, cut short or filled with zeros. Views keep the memory that they had."""
@@ -345,44 +347,44 @@ class DeviceArray(Methods):
         return self._tensor.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        return cells(self) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
+        return iterate_elements(self) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
 
-    def _select(self, index: Any) -> "DeviceArray | indexing.Key":
-        """The view that an index of integers and slices gives, or else its key."""
-        if not self._flips and indexing.is_forward(index) and self._tensor.ndim:
+    def _select(self, index: Any) -> "DeviceArray | indexing.ParsedIndex":
+        """The view that an index of integers and slices gives, or else the parsed index."""
+        if not self._flips and indexing.is_simple(index) and self._tensor.ndim:
             return self._view(self._tensor[index])
         given = index if isinstance(index, tuple) else (index,)
         items = tuple(map(_index_item, given))
         ranges = [item._known_range if type(item) is DeviceArray else None for item in given]
-        key = indexing.parse(items, self._tensor, ranges)
-        if key.advanced:
-            return key
-        if not (self._flips or key.flips):
-            return self._view(self._tensor[key.basic])
+        parsed = indexing.parse(items, self._tensor, ranges)
+        if parsed.advanced:
+            return parsed
+        if not (self._flips or parsed.flips):
+            return self._view(self._tensor[parsed.basic])
         ellipsis = () if any(item is ... for item in items) else (...,)  # Or it may be a scalar.
-        return self._numpys_view(lambda array: array[(*items, *ellipsis)])
+        return self._view_by_numpy(lambda array: array[(*items, *ellipsis)])
 
     def __getitem__(self, index: Any) -> Any:
         part = self._select(index)
         if not isinstance(part, DeviceArray):
-            return DeviceArray(rearranged(self.tensor, lambda t: indexing.read(t, part)))
+            return DeviceArray(apply_as_signed(self.tensor, lambda t: indexing.read(t, part)))
         if type(index) is int and part._tensor.ndim:
-            self._last_row = swaps.note_read(part, index)
+            self._last_row = shuffle_guard.record_read(part, index)
             return part
         items = index if isinstance(index, tuple) else (index,)
         if not (part._tensor.ndim or any(item is ... for item in items)):
-            return deliver(part._tensor)
-        # An array with no axes picks what an integer would, but like any array it copies.
+            return as_result(part._tensor)
+        # A 0-d array selects what an integer would, but like any index array it gives a copy.
         return part.copy("K") if any(isinstance(item, _ARRAYS) for item in items) else part
 
     def __setitem__(self, index: Any, values: Any) -> None:
         self._check_writeable()
         if type(index) is int and self._last_row is not None:
-            row = swaps.row_in_danger(self._last_row, index, values)
+            row = shuffle_guard.row_being_swapped(self._last_row, index, values)
             if row is not None:
-                row._tensor = rearranged(row._tensor, torch.clone)
+                row._tensor = apply_as_signed(row._tensor, torch.clone)
         is_number = type(values) in ufuncs.NUMBERS
-        part = None if is_number and self._takes_as_mask(index) else self._select(index)
+        part = None if is_number and self._is_device_mask(index) else self._select(index)
         if is_number:
             values = ufuncs.as_dtype(values, self._tensor.dtype, self.device)
         else:
@@ -393,13 +395,13 @@ class DeviceArray(Methods):
         self._forget_range()
         target = self.tensor
         if part is None:
-            indexing.fill(bits(target), index.tensor, bits(values))
+            indexing.fill(as_signed(target), index.tensor, as_signed(values))
         else:
-            indexing.write(bits(target), part, bits(values))
+            indexing.write(as_signed(target), part, as_signed(values))
         if self._flips:
             self._assign(target)
 
-    def _takes_as_mask(self, index: Any) -> bool:
+    def _is_device_mask(self, index: Any) -> bool:
         """Whether this is a mask of the first axes, on the same accelerator."""
         if type(index) is not DeviceArray or index._tensor.dtype != torch.bool:
             return False
@@ -407,12 +409,12 @@ class DeviceArray(Methods):
         return fits and index.device == self.device and not self._tensor.is_cpu
 
     def _assign(self, values: Tensor) -> None:
-        """Overwrite every cell with values of the same dtype and device."""
+        """Overwrite every element with values of the same dtype and device."""
         self._check_writeable()
         self._forget_range()
         # The values may overlap the target, which numpy allows and torch doesn't.
-        fitted = indexing.fitted(bits(values).clone(), self._tensor.shape)
-        bits(self._tensor).copy_(flipped(fitted, self._flips))
+        broadcast = indexing.broadcast_for_assignment(as_signed(values).clone(), self._tensor.shape)
+        as_signed(self._tensor).copy_(flipped(broadcast, self._flips))
 
     def _check_writeable(self) -> None:
         if not self._writeable:
@@ -424,12 +426,12 @@ class DeviceArray(Methods):
     # numpy's functions.
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return getattr(self._xp._counterpart(ufunc), method)(*inputs, **options)
+        return getattr(self._xp._wrap(ufunc), method)(*inputs, **options)
 
     def __array_function__(self, func: Any, types: Any, args: Any, options: Any) -> Any:
         if not all(issubclass(each, DeviceArray | numpy.ndarray) for each in types):
             return NotImplemented
-        return self._xp._counterpart(func)(*args, **options)
+        return self._xp._wrap(func)(*args, **options)
 
 
 _ARRAYS = (DeviceArray, Tensor, numpy.ndarray)

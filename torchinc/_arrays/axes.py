@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy
 
-# numpy 1 is supported for MXNet's sake, which runs on nothing later.
+# numpy 1 is supported because MXNet needs it.
 _is_numpy_1 = numpy.__version__.startswith("1.")
-_home = importlib.import_module("numpy.core.numeric" if _is_numpy_1 else "numpy.lib.array_utils")
-normalize_axis_index, normalize_axis_tuple = _home.normalize_axis_index, _home.normalize_axis_tuple
+_module = importlib.import_module("numpy.core.numeric" if _is_numpy_1 else "numpy.lib.array_utils")
+normalize_axis_index, normalize_axis_tuple = (
+    _module.normalize_axis_index,
+    _module.normalize_axis_tuple,
+)
 
 
-def on_axis(axis: int, ndim: int, item: Any) -> tuple[Any, ...]:
-    """The index that applies an item to one axis."""
+def index_on_axis(axis: int, ndim: int, item: Any) -> tuple[Any, ...]:
+    """The index that has `item` on this axis, and full slices before it."""
     return (*[slice(None)] * normalize_axis_index(axis, ndim), item)
 
 

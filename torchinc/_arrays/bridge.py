@@ -136,7 +136,7 @@ def shared_tensor(array: Any) -> Tensor | None:
     return torch.from_dlpack(array) if min(getattr(array, "strides", ()), default=0) >= 0 else None
 
 
-def hand_back(array: Any, tensor: Tensor) -> None:
+def synchronize_after_write(array: Any, tensor: Tensor) -> None:
     """After torch has edited an array's memory, have the array's own library wait for that."""
     if is_cupy_array(array):
         cupy.from_dlpack(tensor)  # cupy names its current stream, and torch makes that one wait.

@@ -1,6 +1,6 @@
 """numpy's dtypes in torch.
 
-torch can store wide unsigned integers, but do little else with them. So they are moved about as
+torch can store uint16, uint32 and uint64, but has few operators for them. So they are handled as
 the signed integers with the same bits.
 """
 
@@ -25,8 +25,8 @@ _SINGLE_PRECISION = {torch.float64: torch.float32, torch.complex128: torch.compl
 _SIGN_BIT = -(2**63)
 
 
-class RefusedDtype(TypeError):
-    """A dtype was asked for that the device can't hold, so going through the host wouldn't help."""
+class UnsupportedDtype(TypeError):
+    """The device can't hold a result of this dtype, so the host fallback wouldn't help."""
 
 
 def is_supported(dtype: numpy.dtype) -> bool:
@@ -34,49 +34,50 @@ def is_supported(dtype: numpy.dtype) -> bool:
 
 
 def implied(dtype: Any, device: torch.device) -> torch.dtype:
-    """The dtype for a result that numpy would give this one: float32 where float64 is missing."""
+    """The torch dtype for one that numpy chose. float64 becomes float32 if the device lacks it."""
     dtype = numpy.dtype(dtype)
     found = _TORCH_DTYPES.get((dtype.kind, dtype.itemsize))
     if found is None:
-        raise RefusedDtype(f"Device arrays don't support dtype {dtype}.")
+        raise UnsupportedDtype(f"Device arrays don't support dtype {dtype}.")
     if found in _SINGLE_PRECISION and not has_float64(device):
         return _SINGLE_PRECISION[found]
     return found
 
 
 def requested(dtype: Any, device: torch.device, default: Any = None) -> torch.dtype:
-    """The dtype that a caller named, which is never replaced by another."""
+    """The torch dtype for one that the caller named. It is an error if the device lacks it."""
     found = implied(default if dtype is None else dtype, device)
     if dtype is not None and found.itemsize != numpy.dtype(dtype).itemsize:
-        raise RefusedDtype(f"Device '{name_of(device)}' has no float64. Ask for float32.")
+        raise UnsupportedDtype(f"Device '{name_of(device)}' has no float64. Ask for float32.")
     return found
 
 
-def bits(tensor: Tensor) -> Tensor:
+def as_signed(tensor: Tensor) -> Tensor:
+    """A view of uint16, uint32 or uint64 as signed. Other dtypes are left as they are."""
     signed = SIGNED.get(tensor.dtype)
     return tensor if signed is None else tensor.view(signed)
 
 
-def from_bits(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+def from_signed(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor if tensor.dtype == dtype else tensor.view(dtype)
 
 
-def rearranged(tensor: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
-    """Apply a function that only moves values."""
+def apply_as_signed(tensor: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply a function to the signed view. It may copy or reorder values, but not compute."""
     signed = SIGNED.get(tensor.dtype)
     return func(tensor) if signed is None else func(tensor.view(signed)).view(tensor.dtype)
 
 
 def flipped(tensor: Tensor, axes: tuple[int, ...]) -> Tensor:
     """A copy, unless there are no axes."""
-    return rearranged(tensor, lambda signed: signed.flip(axes)) if axes else tensor
+    return apply_as_signed(tensor, lambda signed: signed.flip(axes)) if axes else tensor
 
 
-def widened(tensor: Tensor) -> Tensor:
-    """Wide unsigned integers as int64: their values, or for uint64 its bits."""
+def unsigned_to_int64(tensor: Tensor) -> Tensor:
+    """uint16 and uint32 by value, and uint64 by its bits. Other dtypes are left as they are."""
     if tensor.dtype not in SIGNED:
         return tensor
-    wide = bits(tensor).long()
+    wide = as_signed(tensor).long()
     return wide if tensor.dtype == torch.uint64 else wide & (2 ** (8 * tensor.element_size()) - 1)
 
 
@@ -84,32 +85,37 @@ def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     if tensor.dtype == dtype:
         return tensor
     if dtype in SIGNED and not (tensor.is_floating_point() or tensor.is_complex()):
-        return widened(tensor).to(SIGNED[dtype]).view(dtype)
+        return unsigned_to_int64(tensor).to(SIGNED[dtype]).view(dtype)
     if tensor.dtype == torch.uint64 and (dtype.is_floating_point or dtype.is_complex):
         return tensor.to(dtype)
-    return widened(tensor).to(dtype)
+    return unsigned_to_int64(tensor).to(dtype)
 
 
-def real_only(tensor: Tensor) -> Tensor:
+def require_real(tensor: Tensor) -> Tensor:
     if tensor.is_complex():
         raise NotImplementedError
     return tensor
 
 
-def sortable(tensor: Tensor) -> Tensor:
-    """Values in the same order, of a type that torch can compare. `unsortable` undoes it."""
+def sort_keys(tensor: Tensor) -> Tensor:
+    """Values in the same order, of a type that torch can compare. `from_sort_keys` undoes it."""
     if tensor.dtype == torch.bool:
         return tensor.to(torch.uint8)
-    return bits(tensor) ^ _SIGN_BIT if tensor.dtype == torch.uint64 else widened(real_only(tensor))
+    return (
+        as_signed(tensor) ^ _SIGN_BIT
+        if tensor.dtype == torch.uint64
+        else unsigned_to_int64(require_real(tensor))
+    )
 
 
-def unsortable(keys: Tensor, dtype: torch.dtype) -> Tensor:
+def from_sort_keys(keys: Tensor, dtype: torch.dtype) -> Tensor:
     return cast(keys ^ _SIGN_BIT if dtype == torch.uint64 else keys, dtype)
 
 
 def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """On the device, in single precision if that lacks double."""
     if tensor.device == device:
         return tensor
     if tensor.dtype in _SINGLE_PRECISION and not has_float64(device):
         tensor = tensor.to(_SINGLE_PRECISION[tensor.dtype])
-    return rearranged(tensor, lambda signed: sent(signed, device))
+    return apply_as_signed(tensor, lambda signed: sent(signed, device))

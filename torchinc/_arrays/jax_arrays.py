@@ -1,4 +1,4 @@
-"""JAX's arrays, which are immutable, and by default hold no more than 32 bits to a number."""
+"""JAX's arrays, which are immutable, and by default have no 64-bit dtypes."""
 
 import sys
 from abc import ABC
@@ -16,7 +16,7 @@ _SINGLE_PRECISION = {torch.float64: torch.float32, torch.complex128: torch.compl
 
 
 class JaxArray(ABC):  # noqa: B024
-    """Stands for `jax.Array` in tests of type, without importing JAX."""
+    """Acts as `jax.Array` in `isinstance` and `issubclass`, without importing JAX."""
 
     @classmethod
     def __subclasshook__(cls, kind: type) -> bool:
@@ -35,7 +35,7 @@ def has_x64() -> bool:
     return require_jax().config.jax_enable_x64
 
 
-def adopted(tensor: Tensor) -> Any:
+def from_tensor(tensor: Tensor) -> Any:
     """A JAX array that takes over the tensor's memory, which nothing else may write to again."""
     if not has_x64():
         if tensor.dtype in _NARROWER:
@@ -46,13 +46,13 @@ def adopted(tensor: Tensor) -> Any:
 
 def readable(array: Any) -> Tensor:
     """A tensor that may share the array's memory: never write to it."""
-    if len(array.devices()) > 1:  # DLPack has no form for a sharded or replicated array.
+    if len(array.devices()) > 1:  # DLPack can't describe a sharded or replicated array.
         array = require_jax().device_put(array, array.addressable_shards[0].device)
     return torch.from_dlpack(array)
 
 
 def _narrowed(tensor: Tensor) -> Tensor:
-    """Left to itself, JAX would drop the upper bits without a word."""
+    """As 32-bit integers, or an OverflowError. JAX would silently drop the upper bits."""
     wide = host.to_host(tensor)
     narrow = wide.astype(_NARROWER[tensor.dtype])
     if (lost := wide[narrow != wide]).size:
@@ -66,7 +66,7 @@ def _narrowed(tensor: Tensor) -> Tensor:
 
 def from_host(data: Any) -> Any:
     """A copy of a numpy array, as a JAX array."""
-    return adopted(host.copied(data))
+    return from_tensor(host.copied(data))
 
 
 def picked(array: Any, index: Any) -> Any:

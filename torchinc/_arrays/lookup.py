@@ -13,8 +13,8 @@ def available_devices() -> list[str]:
     return ["cpu", *gpus, *["mps"] * torch.backends.mps.is_available()]
 
 
-def why_mps_is_unfit() -> str | None:
-    """Why MPS can't be chosen for any model. A user may still name it, as for a wrapped module."""
+def reason_not_to_use_mps() -> str | None:
+    """Why MPS isn't picked by default. A user may still ask for it, as for a wrapped module."""
     if compat.torch_version.release >= (2, 10):
         return None
     return (
@@ -25,11 +25,13 @@ def why_mps_is_unfit() -> str | None:
 
 def default_device() -> str:
     """The first GPU that can run any model, or else the CPU."""
-    gpus = [name for name in available_devices()[1:] if name != "mps" or not why_mps_is_unfit()]
+    gpus = [
+        name for name in available_devices()[1:] if name != "mps" or not reason_not_to_use_mps()
+    ]
     return gpus[0] if gpus else "cpu"
 
 
-def missing_device(wanted: str) -> ValueError:
+def missing_device_error(wanted: str) -> ValueError:
     if wanted.startswith("mps"):
         advice = "MPS needs macOS on Apple silicon, and an arm64 build of Python and torch."
     elif torch.version.cuda or torch.version.hip:
@@ -56,4 +58,4 @@ def find_device(name: str | torch.device) -> torch.device:
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:  # Each backend has its own.
-        raise missing_device(name) from error
+        raise missing_device_error(name) from error

@@ -1,4 +1,4 @@
-"""The device array's operators and methods that its namespace, or a host copy, can answer."""
+"""The device array's operators, and methods that delegate to its namespace or a host copy."""
 
 import operator
 from collections.abc import Callable
@@ -10,10 +10,10 @@ Method = Callable[..., Any]
 
 
 def _operators(name: str) -> tuple[Method, Method, Method]:
-    """The plain, reflected and in-place forms."""
+    """The plain, reflected and in-place methods."""
 
     def plain(self: Any, other: Any) -> Any:
-        if getattr(type(other), "__array_ufunc__", True) is None:  # It wants to be asked itself.
+        if getattr(type(other), "__array_ufunc__", True) is None:  # Defer to its reflected method.
             return NotImplemented
         return getattr(self._xp, name)(self, other)
 
@@ -24,28 +24,28 @@ def _operators(name: str) -> tuple[Method, Method, Method]:
     )
 
 
-def _function(name: str) -> Method:
-    """A method that is the function of that name, with the array as its first argument."""
+def _xp_method(name: str) -> Method:
+    """A method that calls the namespace's function, with the array as its first argument."""
     return lambda self, *args, **options: getattr(self._xp, name)(self, *args, **options)
 
 
-def _on_host(name: str) -> Method:
+def _fallback_method(name: str) -> Method:
     func = getattr(numpy.ndarray, name)
-    return lambda self, *args, **options: self._xp._counterpart(func)(self, *args, **options)
+    return lambda self, *args, **options: self._xp._wrap(func)(self, *args, **options)
 
 
-def _of_copy(name: str) -> Method:
-    """A method whose purpose is to take the values off the device."""
+def _host_method(name: str) -> Method:
+    """A method that gives host data, so it runs on a host copy without a warning."""
     return lambda self, *args, **options: getattr(self.get(), name)(*args, **options)
 
 
-def _part(name: str) -> property:
+def _complex_part(name: str) -> property:
     def assign(self: Any, values: Any) -> None:
         if name == "imag" and self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
         getattr(self, name)[...] = values
 
-    return property(_function(name), assign)
+    return property(_xp_method(name), assign)
 
 
 class Methods:
@@ -67,8 +67,8 @@ class Methods:
     __divmod__, __rdivmod__ = _operators("divmod")[:2]
     __lt__, __le__ = _operators("less")[0], _operators("less_equal")[0]
     __gt__, __ge__ = _operators("greater")[0], _operators("greater_equal")[0]
-    __neg__, __pos__ = _function("negative"), _function("positive")
-    __abs__, __invert__ = _function("absolute"), _function("invert")
+    __neg__, __pos__ = _xp_method("negative"), _xp_method("positive")
+    __abs__, __invert__ = _xp_method("absolute"), _xp_method("invert")
 
     def __eq__(self: Any, other: Any) -> Any:
         if other is None or isinstance(other, str | bytes):
@@ -81,25 +81,38 @@ class Methods:
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
-    all, any, nonzero = _function("all"), _function("any"), _function("nonzero")
-    max, min, mean = _function("max"), _function("min"), _function("mean")
-    argmax, argmin = _function("argmax"), _function("argmin")
-    sum, prod, var, std = _function("sum"), _function("prod"), _function("var"), _function("std")
-    cumsum, cumprod, trace = _function("cumsum"), _function("cumprod"), _function("trace")
-    argsort, argpartition = _function("argsort"), _function("argpartition")
-    take, repeat, searchsorted = _function("take"), _function("repeat"), _function("searchsorted")
-    dot, round, diagonal = _function("dot"), _function("round"), _function("diagonal")
-    real, imag, mT = _part("real"), _part("imag"), property(_function("matrix_transpose"))
+    all, any, nonzero = _xp_method("all"), _xp_method("any"), _xp_method("nonzero")
+    max, min, mean = _xp_method("max"), _xp_method("min"), _xp_method("mean")
+    argmax, argmin = _xp_method("argmax"), _xp_method("argmin")
+    sum, prod, var, std = (
+        _xp_method("sum"),
+        _xp_method("prod"),
+        _xp_method("var"),
+        _xp_method("std"),
+    )
+    cumsum, cumprod, trace = _xp_method("cumsum"), _xp_method("cumprod"), _xp_method("trace")
+    argsort, argpartition = _xp_method("argsort"), _xp_method("argpartition")
+    take, repeat, searchsorted = (
+        _xp_method("take"),
+        _xp_method("repeat"),
+        _xp_method("searchsorted"),
+    )
+    dot, round, diagonal = _xp_method("dot"), _xp_method("round"), _xp_method("diagonal")
+    real, imag, mT = (
+        _complex_part("real"),
+        _complex_part("imag"),
+        property(_xp_method("matrix_transpose")),
+    )
 
-    choose, byteswap = _on_host("choose"), _on_host("byteswap")
-    getfield, setfield = _on_host("getfield"), _on_host("setfield")
+    choose, byteswap = _fallback_method("choose"), _fallback_method("byteswap")
+    getfield, setfield = _fallback_method("getfield"), _fallback_method("setfield")
 
-    item, tolist, tofile = _of_copy("item"), _of_copy("tolist"), _of_copy("tofile")
-    dump, dumps = _of_copy("dump"), _of_copy("dumps")
+    item, tolist, tofile = _host_method("item"), _host_method("tolist"), _host_method("tofile")
+    dump, dumps = _host_method("dump"), _host_method("dumps")
     __bool__, __str__, __format__ = (
-        _of_copy("__bool__"),
-        _of_copy("__str__"),
-        _of_copy("__format__"),
+        _host_method("__bool__"),
+        _host_method("__str__"),
+        _host_method("__format__"),
     )
 
     def tobytes(self: Any, order: str = "C") -> bytes:

@@ -10,22 +10,22 @@ import srsly
 import torch
 
 from .array import DeviceArray
-from .functions import FORMS, creation
+from .functions import IMPLEMENTATIONS, creation
+from .host_fallback import run_on_host, with_host_fallback
 from .lookup import find_device
 from .naming import name_of
 from .random import Random
-from .round_trip import on_host, routed
 from .ufunc_objects import Ufunc
 
-# Functions that take an array of any kind as it is, or none.
-_AS_THEY_ARE = {"isscalar", "iterable", "issubdtype", "isfortran", "info"}
-# Those whose very purpose needs the host, so that there is nothing to warn of.
-_QUIET = {
+# Functions that take no array, or that work on a device array as they are.
+_NOT_WRAPPED = {"isscalar", "iterable", "issubdtype", "isfortran", "info"}
+# Functions that are meant to run on the host, and so don't warn.
+_HOST_FUNCTIONS = {
     *("save", "savez", "savez_compressed", "savetxt", "frombuffer", "fromiter"),
     *("array2string", "array_repr", "array_str", "arange", "linspace", "eye", "identity"),
 }
 _MODULES_OF_FUNCTIONS = {"linalg", "fft", "emath", "lib", "stride_tricks", "scimath"}
-_INDEXED = {"r_", "c_", "mgrid", "ogrid"}
+_INDEX_TRICKS = {"r_", "c_", "mgrid", "ogrid"}
 
 
 @functools.cache
@@ -60,7 +60,7 @@ class _ArrayType(type):
         return cls.xp.empty(shape, dtype, order)
 
 
-class _Indexed:
+class _IndexTrick:
     """One of numpy's objects that make arrays by indexing, such as `r_`."""
 
     def __init__(self, build: Callable[[Any], Any]) -> None:
@@ -80,7 +80,7 @@ class _Function(functools.partial):
 
 
 class _Module:
-    """One of numpy's modules. Each of its names is adapted when it is first used."""
+    """One of numpy's modules. Each of its names is wrapped when it is first used."""
 
     def __init__(self, xp: "Namespace", module: ModuleType, lookup: tuple[Any, ...] = ()) -> None:
         self._xp, self._module, self._lookup = xp, module, lookup
@@ -92,10 +92,12 @@ class _Module:
         if isinstance(value, ModuleType):
             if name in _MODULES_OF_FUNCTIONS:
                 value = _Module(self._xp, value, (self, name))
-        elif name in _INDEXED:
-            value = _Indexed(routed(self._xp, f"numpy.{name}", value.__getitem__, None))
-        elif callable(value) and not isinstance(value, type) and name not in _AS_THEY_ARE:
-            value = self._xp._counterpart(value)
+        elif name in _INDEX_TRICKS:
+            value = _IndexTrick(
+                with_host_fallback(self._xp, f"numpy.{name}", value.__getitem__, None)
+            )
+        elif callable(value) and not isinstance(value, type) and name not in _NOT_WRAPPED:
+            value = self._xp._wrap(value)
             if not isinstance(value, Ufunc):
                 value = _Function(value)
                 functools.update_wrapper(value, getattr(self._module, name))
@@ -117,7 +119,7 @@ class Namespace(_Module):
         super().__init__(self, numpy)
         self.device = device
         self.__name__ = f"torchinc.xp[{name_of(device)}]"
-        self._counterparts: dict[Any, Callable[..., Any]] = {}
+        self._wrappers: dict[Any, Callable[..., Any]] = {}
         self.ndarray = _ArrayType("ndarray", (), {"xp": self})
         self.random = Random(self, numpy.random)
 
@@ -133,24 +135,24 @@ class Namespace(_Module):
 
     _ufunc = _method
 
-    def _counterpart(self, func: Any) -> Callable[..., Any]:
-        """One of numpy's functions, or anyone's ufunc, for this device."""
-        found = self._counterparts.get(func)
-        return self._counterparts.setdefault(func, self._adapted(func)) if found is None else found
+    def _wrap(self, func: Any) -> Callable[..., Any]:
+        """A numpy function, or any library's ufunc, wrapped for this device."""
+        found = self._wrappers.get(func)
+        return self._wrappers.setdefault(func, self._make_wrapper(func)) if found is None else found
 
-    def _adapted(self, func: Any) -> Callable[..., Any]:
+    def _make_wrapper(self, func: Any) -> Callable[..., Any]:
         if isinstance(func, numpy.ufunc):
             return Ufunc(self, func)
         name = getattr(func, "__name__", type(func).__name__)
-        if name in _QUIET:
-            return lambda *args, **options: on_host(self, func, args, options)
-        form, takes_complex = FORMS.get(func, (None, False))
-        if form is not None and name in creation.CONVERSIONS:  # Data that doesn't fit is an error.
-            return functools.partial(form, self)
+        if name in _HOST_FUNCTIONS:
+            return lambda *args, **options: run_on_host(self, func, args, options)
+        implementation, takes_complex = IMPLEMENTATIONS.get(func, (None, False))
+        if implementation is not None and name in creation.CONVERSIONS:  # These have no fallback.
+            return functools.partial(implementation, self)
         module = getattr(func, "__module__", None) or "numpy.ndarray"
-        return routed(self, f"{module}.{name}", func, form, takes_complex)
+        return with_host_fallback(self, f"{module}.{name}", func, implementation, takes_complex)
 
     def vectorize(self, pyfunc: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """A Python function can only run on the host, so the arrays go there and back."""
         vectorized = numpy.vectorize(pyfunc, *args, **options)
-        return lambda *arrays, **named: on_host(self, vectorized, arrays, named)
+        return lambda *arrays, **named: run_on_host(self, vectorized, arrays, named)

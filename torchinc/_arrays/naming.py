@@ -1,4 +1,4 @@
-"""Devices' names, and what each can hold."""
+"""Devices' names, and whether each has float64."""
 
 import torch
 

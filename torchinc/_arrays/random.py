@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from .round_trip import on_host
+from .host_fallback import run_on_host
 
-_MAKE_GENERATORS = {"default_rng", "RandomState", "Generator"}
+_GENERATOR_FACTORIES = {"default_rng", "RandomState", "Generator"}
 # Their arrays are the generator's state, which has to stay on the host.
-_AS_THEY_ARE = {"seed", "get_state", "set_state", "get_bit_generator", "set_bit_generator"}
+_NOT_WRAPPED = {"seed", "get_state", "set_state", "get_bit_generator", "set_bit_generator"}
 
 
 class Random:
@@ -19,17 +19,17 @@ class Random:
         if name.startswith("_"):
             raise AttributeError(f"ops.xp.random has no attribute '{name}'")
         value = getattr(self._source, name)
-        if name in _MAKE_GENERATORS:
+        if name in _GENERATOR_FACTORIES:
             return _generator_type(self._xp, value)
         if name == "spawn":
             return lambda n_children: [Random(self._xp, each) for each in value(n_children)]
-        if name in _AS_THEY_ARE or isinstance(value, type) or not callable(value):
+        if name in _NOT_WRAPPED or isinstance(value, type) or not callable(value):
             return value
 
         def draw(*args: Any, **options: Any) -> Any:
             if name == "shuffle" and args and isinstance(args[0], list):  # Only the list changes.
                 return value(*args, **options)
-            return on_host(self._xp, value, args, options)
+            return run_on_host(self._xp, value, args, options)
 
         return draw
 

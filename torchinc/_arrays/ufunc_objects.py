@@ -9,11 +9,11 @@ from torch import Tensor
 
 from ..kernels.linear import gemm
 from . import indexing, ufuncs
-from .array import DeviceArray, deliver, operand, store, to_tensor
+from .array import DeviceArray, as_result, operand, store, to_tensor
 from .axes import normalize_axis_index
-from .dtypes import NUMPY_DTYPES, SIGNED, bits, cast, from_bits, sortable, unsortable
+from .dtypes import NUMPY_DTYPES, SIGNED, as_signed, cast, from_signed, from_sort_keys, sort_keys
 from .functions.products import product
-from .round_trip import Function, routed
+from .host_fallback import Function, with_host_fallback
 
 UFUNC_NAMES = {*ufuncs.FUNCTIONS, "matmul"}
 _REDUCTIONS = {
@@ -24,7 +24,7 @@ _REDUCTIONS = {
     "logical_and": "all",
     "logical_or": "any",
 }
-_SCATTERS = {
+_SCATTER_REDUCTIONS = {
     "add": "sum",
     "subtract": "sum",
     "multiply": "prod",
@@ -36,13 +36,17 @@ _SCATTERS = {
 class Ufunc:
     def __init__(self, xp: Any, ufunc: numpy.ufunc) -> None:
         self._xp, self._ufunc, name = xp, ufunc, ufunc.__name__
-        is_ours = name in UFUNC_NAMES and getattr(numpy, name) is ufunc
+        is_implemented = name in UFUNC_NAMES and getattr(numpy, name) is ufunc
         label = f"numpy.{name}" if getattr(numpy, name, None) is ufunc else name
-        call = functools.partial(_call, name, ufunc.nin) if is_ours else None
-        self._call = routed(xp, label, ufunc, call, takes_complex=True)
-        for method, general in _METHODS.items():
-            form = functools.partial(general, name) if is_ours and general else None
-            setattr(self, method, routed(xp, f"{label}.{method}", getattr(ufunc, method), form))
+        call = functools.partial(_call, name, ufunc.nin) if is_implemented else None
+        self._call = with_host_fallback(xp, label, ufunc, call, takes_complex=True)
+        for method, shared in _METHODS.items():
+            implementation = functools.partial(shared, name) if is_implemented and shared else None
+            setattr(
+                self,
+                method,
+                with_host_fallback(xp, f"{label}.{method}", getattr(ufunc, method), implementation),
+            )
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         return self._call(*args, **options)
@@ -86,9 +90,9 @@ def _call(
         result = ufuncs.apply(name, device, *[operand(x, device) for x in values], dtype=dtype)
     if out is not None:
         return _write_out(result, out, where, casting)
-    if where is not True:  # The cells that it leaves out may hold anything.
+    if where is not True:  # As in numpy, the elements that it leaves out are unspecified.
         result = torch.broadcast_tensors(result, _mask(where, device))[0].contiguous()
-    return deliver(result)
+    return as_result(result)
 
 
 def _mask(where: Any, device: torch.device) -> Tensor:
@@ -99,7 +103,7 @@ def _mask(where: Any, device: torch.device) -> Tensor:
 
 
 def _write_out(result: Tensor, out: Any, where: Any = True, casting: Any = "same_kind") -> Any:
-    """Broadcast a result into `out`, in the cells that `where` picks."""
+    """Broadcast a result into `out`, in the elements that `where` selects."""
     if not isinstance(out, (DeviceArray, numpy.ndarray)):
         raise TypeError(f"Can only write into an array, got {type(out).__name__}.")
     if isinstance(out, DeviceArray):
@@ -115,11 +119,11 @@ def _write_out(result: Tensor, out: Any, where: Any = True, casting: Any = "same
         raise NotImplementedError
     old = out.tensor
     mask = _mask(where, out.device).expand(old.shape)
-    new = bits(cast(result, old.dtype)).expand(old.shape)
-    return store(from_bits(torch.where(mask, new, bits(old)), old.dtype), out)
+    new = as_signed(cast(result, old.dtype)).expand(old.shape)
+    return store(from_signed(torch.where(mask, new, as_signed(old)), old.dtype), out)
 
 
-def _only(out: Any) -> Any:
+def _single_out(out: Any) -> Any:
     return out[0] if isinstance(out, tuple) and len(out) == 1 else out
 
 
@@ -135,7 +139,9 @@ def _reduce(
     if name not in _REDUCTIONS or (dtype is not None and name not in ("add", "multiply")):
         raise NotImplementedError
     typed = {} if dtype is None else {"dtype": dtype}
-    return getattr(xp, _REDUCTIONS[name])(array, axis, out=_only(out), keepdims=keepdims, **typed)
+    return getattr(xp, _REDUCTIONS[name])(
+        array, axis, out=_single_out(out), keepdims=keepdims, **typed
+    )
 
 
 def _accumulate(
@@ -145,12 +151,12 @@ def _accumulate(
     if X.ndim == 0 or not isinstance(axis, int):
         raise NotImplementedError
     if name in ("add", "multiply"):
-        return (xp.cumsum if name == "add" else xp.cumprod)(array, axis, dtype, _only(out))
+        return (xp.cumsum if name == "add" else xp.cumprod)(array, axis, dtype, _single_out(out))
     if name not in ("maximum", "minimum") or dtype is not None:
         raise NotImplementedError
     running = torch.cummax if name == "maximum" else torch.cummin
-    values = running(sortable(X), normalize_axis_index(axis, X.ndim)).values
-    return deliver(unsortable(values, X.dtype), _only(out))
+    values = running(sort_keys(X), normalize_axis_index(axis, X.ndim)).values
+    return as_result(from_sort_keys(values, X.dtype), _single_out(out))
 
 
 def _outer(name: str, xp: Any, A: Any, B: Any, /, **options: Any) -> Any:
@@ -161,21 +167,25 @@ def _outer(name: str, xp: Any, A: Any, B: Any, /, **options: Any) -> Any:
 
 
 def _at(name: str, xp: Any, a: Any, indices: Any, b: Any, /) -> None:
-    if name not in _SCATTERS or not isinstance(a, DeviceArray):
+    if name not in _SCATTER_REDUCTIONS or not isinstance(a, DeviceArray):
         raise NotImplementedError
     X, values = a.tensor, xp.asarray(b)
-    # numpy casts after every step, which only these can't tell from casting once.
+    # numpy casts after each update, and we cast once. Decline where that could differ.
     if values.dtype != a.dtype and a.dtype.kind != "f":
         is_integral = a.dtype.kind in "iu" and values.dtype.kind in "bi" and X.dtype != torch.uint64
         if not is_integral or name in ("maximum", "minimum"):
             raise NotImplementedError
     if X.dtype in SIGNED and name in ("maximum", "minimum"):
         raise NotImplementedError
-    cells = to_tensor(DeviceArray(indexing.cell_numbers(X))[indices], xp.device)
-    updates = bits(cast(values.tensor, X.dtype)).expand(cells.shape).reshape(-1)
+    targets = to_tensor(DeviceArray(indexing.flat_indices(X))[indices], xp.device)
+    updates = as_signed(cast(values.tensor, X.dtype)).expand(targets.shape).reshape(-1)
     updates = -updates if name == "subtract" else updates
-    result = bits(X).reshape(-1).scatter_reduce(0, cells.reshape(-1), updates, _SCATTERS[name])
-    store(from_bits(result.view(X.shape), X.dtype), a)
+    result = (
+        as_signed(X)
+        .reshape(-1)
+        .scatter_reduce(0, targets.reshape(-1), updates, _SCATTER_REDUCTIONS[name])
+    )
+    store(from_signed(result.view(X.shape), X.dtype), a)
 
 
 _METHODS: dict[str, Function | None] = {

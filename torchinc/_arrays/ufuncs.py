@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from . import dtypes
-from .dtypes import NUMPY_DTYPES, cast, sortable, widened
+from .dtypes import NUMPY_DTYPES, cast, sort_keys, unsigned_to_int64
 
 Operand = Tensor | int | float | complex
 NUMBERS = (bool, int, float, complex)
 
 
-def _guarding_zero(divide: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+def _zero_on_division_by_zero(divide: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     """numpy gives 0 for an integer divided by zero, where devices raise or give anything."""
 
     def guarded(x: Tensor, y: Tensor) -> Tensor:
@@ -28,10 +28,10 @@ def _guarding_zero(divide: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., 
 
 def _remainder(func: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     def guarded(x: Tensor, y: Tensor) -> Tensor:
-        # The lowest integer divided by -1 can crash the process, and 1 leaves the same.
+        # The lowest integer divided by -1 can crash the process, and 1 gives the same remainder.
         return func(x, y if x.is_floating_point() else y.masked_fill(y.abs() == 1, 1))
 
-    return _guarding_zero(guarded)
+    return _zero_on_division_by_zero(guarded)
 
 
 def _power(x: Tensor, y: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ def _power(x: Tensor, y: Tensor) -> Tensor:
     return torch.pow(x, y)
 
 
-def _for_floats(func: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _floats_only(func: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def guarded(x: Tensor, *others: Tensor) -> Tensor:
         if not x.is_floating_point():
             raise NotImplementedError
@@ -57,7 +57,7 @@ def _unsigned_shift(x: Tensor, by: Tensor) -> Tensor:
 def _unsigned_divide(x: Tensor, y: Tensor) -> Tensor:
     # Half of x is a valid int64. Dividing that and doubling leaves the quotient at most one short.
     quotient = torch.where(y < 0, 0, ((x >> 1) & (2**63 - 1)) // y * 2)
-    rest, divisor = (sortable(value.view(torch.uint64)) for value in (x - quotient * y, y))
+    rest, divisor = (sort_keys(value.view(torch.uint64)) for value in (x - quotient * y, y))
     return quotient + (rest >= divisor)
 
 
@@ -70,11 +70,11 @@ _SAME_NAME = (
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     **{name: getattr(torch, name) for name in _SAME_NAME.split()},
     "divide": torch.true_divide,
-    "floor_divide": _guarding_zero(torch.floor_divide),
+    "floor_divide": _zero_on_division_by_zero(torch.floor_divide),
     "remainder": _remainder(torch.remainder),
     "fmod": _remainder(torch.fmod),
     "float_power": torch.pow,
-    "reciprocal": _for_floats(torch.reciprocal),
+    "reciprocal": _floats_only(torch.reciprocal),
     "conjugate": lambda x: torch.conj_physical(x) if x.is_complex() else x.clone(),
     "fabs": torch.abs,
     "radians": torch.deg2rad,
@@ -100,13 +100,13 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "greater_equal": torch.ge,
 }
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-# Those whose result on uint64 is not that on the int64 with the same bits.
+# The functions for which uint64 can't be treated as the int64 with the same bits.
 _ON_UINT64: dict[str, Callable[..., Tensor]] = {
     "absolute": torch.clone,
     "sign": lambda x: (x != 0).long(),
     "right_shift": _unsigned_shift,
-    "floor_divide": _guarding_zero(_unsigned_divide),
-    "remainder": _guarding_zero(lambda x, y: x - _unsigned_divide(x, y) * y),
+    "floor_divide": _zero_on_division_by_zero(_unsigned_divide),
+    "remainder": _zero_on_division_by_zero(lambda x, y: x - _unsigned_divide(x, y) * y),
 }
 _ON_UINT64["fmod"] = _ON_UINT64["remainder"]
 _ON_COMPLEX = {
@@ -115,8 +115,8 @@ _ON_COMPLEX = {
 }
 
 
-def kind_of(operand: Operand) -> Any:
-    """What numpy promotes by. A Python number counts by its type alone."""
+def promotion_type(operand: Operand) -> Any:
+    """The operand's dtype for promotion. For a Python number that is its type."""
     if isinstance(operand, Tensor):
         return NUMPY_DTYPES[operand.dtype]
     return numpy.dtype(bool) if isinstance(operand, bool) else type(operand)
@@ -128,17 +128,19 @@ def as_dtype(operand: Operand, dtype: torch.dtype, device: torch.device) -> Tens
     value = numpy.array(operand, NUMPY_DTYPES[dtype])  # Raises if an integer doesn't fit.
     signed = dtypes.SIGNED.get(dtype, dtype)
     number = value.view(NUMPY_DTYPES[signed]).item()
-    return dtypes.from_bits(torch.full((), number, dtype=signed, device=device), dtype)
+    return dtypes.from_signed(torch.full((), number, dtype=signed, device=device), dtype)
 
 
 def promoted(device: torch.device, *operands: Operand) -> list[Tensor]:
     """The operands in their common dtype."""
-    common = numpy.result_type(*(kind_of(x) if isinstance(x, Tensor) else x for x in operands))
+    common = numpy.result_type(
+        *(promotion_type(x) if isinstance(x, Tensor) else x for x in operands)
+    )
     return [as_dtype(x, dtypes.implied(common, device), device) for x in operands]
 
 
 @functools.cache
-def _signature(
+def _resolve_dtypes(
     name: str, device: torch.device, dtype: Any, *kinds: torch.dtype | type
 ) -> list[torch.dtype]:
     """The dtypes in which numpy computes, and last the result's."""
@@ -160,20 +162,24 @@ def apply(name: str, device: torch.device, *operands: Operand, dtype: Any = None
     if name in _COMPARISONS:
         operands = _comparable(device, *operands)
     kinds: list[Any] = [x.dtype if isinstance(x, Tensor) else type(x) for x in operands]
-    *inputs, output = _signature(name, device, dtype, *kinds)
+    *inputs, output = _resolve_dtypes(name, device, dtype, *kinds)
     tensors = [as_dtype(x, each, device) for x, each in zip(operands, inputs)]
     if len(tensors) == 2 and tensors[0].shape != tensors[1].shape and tensors[1].ndim:
         numpy.broadcast_shapes(*(tensor.shape for tensor in tensors))  # For numpy's ValueError.
     if torch.uint64 not in inputs:
-        return cast(FUNCTIONS[name](*map(widened, tensors)), output)
+        return cast(FUNCTIONS[name](*map(unsigned_to_int64, tensors)), output)
     return _apply_unsigned(name, tensors, output)
 
 
 def _comparable(device: torch.device, *operands: Operand) -> tuple[Operand, ...]:
     """numpy compares integer arrays with any Python integer, even one outside their range."""
     for tensor, number in operands, operands[::-1]:
-        if isinstance(tensor, Tensor) and type(number) is int and kind_of(tensor).kind in "iu":
-            limits = numpy.iinfo(kind_of(tensor))
+        if (
+            isinstance(tensor, Tensor)
+            and type(number) is int
+            and promotion_type(tensor).kind in "iu"
+        ):
+            limits = numpy.iinfo(promotion_type(tensor))
             if not limits.min <= number <= limits.max:
                 zeros = torch.zeros(tensor.shape, dtype=torch.int8, device=device)
                 side = 1 if number > 0 else -1
@@ -184,12 +190,14 @@ def _comparable(device: torch.device, *operands: Operand) -> tuple[Operand, ...]
 def _apply_unsigned(name: str, tensors: list[Tensor], output: torch.dtype) -> Tensor:
     function = FUNCTIONS[name]
     if name in ("maximum", "minimum", "fmax", "fmin"):
-        return dtypes.unsortable(function(*map(sortable, tensors)), output)
+        return dtypes.from_sort_keys(function(*map(sort_keys, tensors)), output)
     if name not in _COMPARISONS:
-        return cast(_ON_UINT64.get(name, function)(*map(widened, tensors)), output)
-    by_bits = function(*(sortable(cast(x, torch.uint64)) for x in tensors))
+        return cast(_ON_UINT64.get(name, function)(*map(unsigned_to_int64, tensors)), output)
+    by_bits = function(*(sort_keys(cast(x, torch.uint64)) for x in tensors))
     if tensors[0].dtype == tensors[1].dtype:
         return by_bits
     # A negative int64 is below every uint64.
-    signs = [x.clamp(-1, 0) if x.dtype == torch.int64 else widened(x) * 0 for x in tensors]
+    signs = [
+        x.clamp(-1, 0) if x.dtype == torch.int64 else unsigned_to_int64(x) * 0 for x in tensors
+    ]
     return torch.where(signs[0] == signs[1], by_bits, function(*signs))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array
-from .._arrays.dtypes import cast, rearranged
+from .._arrays.dtypes import apply_as_signed, cast
 from ..kernels import activations as kernels
 from ..kernels.activations import HARD_SIGMOID_SLOPE, MOBILENET_SLOPE
 from ..types import ArrayT
@@ -58,7 +58,7 @@ class ActivationOps(BaseOps):
     def relu(self, X: ArrayT, inplace: bool = False) -> ArrayT:
         values = self._boundary.tensor(X)
         is_signed = values.dtype.is_signed
-        result = kernels.relu(values) if is_signed else rearranged(values, torch.clone)
+        result = kernels.relu(values) if is_signed else apply_as_signed(values, torch.clone)
         Y = self._boundary.deliver(result, X if inplace else None)
         return Y if inplace or result.is_floating_point() else scalar_if_no_axes(Y)
 

@@ -15,15 +15,15 @@ from .._arrays.bridge import (
     as_tensor,
     copied_tensor,
     copy_array,
-    hand_back,
     is_array,
     is_read_only,
     shared_tensor,
+    synchronize_after_write,
     to_numpy,
 )
 from .._arrays.dtypes import NUMPY_DTYPES, cast, implied, moved
 from .._arrays.host import CPU, readable
-from .._arrays.jax_arrays import adopted, is_jax_array
+from .._arrays.jax_arrays import from_tensor, is_jax_array
 from .._startup.threads.count import before_computing
 from ..compat import cupy
 from ..kernels.cores import on_enough_cores
@@ -236,18 +236,18 @@ class _Editing:
     def __exit__(self, error: type[BaseException] | None, *details: Any) -> None:
         if cupy is not None:
             for array, tensor in zip(self._arrays, self._tensors):
-                hand_back(array, tensor)
+                synchronize_after_write(array, tensor)
         if self._copies and error is None:
             for array, tensor in self._copies:
                 if not is_jax_array(array):
                     copy_array(array, tensor)
             pairs = zip(self._arrays, self._tensors)
-            self.kept = tuple(adopted(new) if is_jax_array(old) else old for old, new in pairs)
+            self.kept = tuple(from_tensor(new) if is_jax_array(old) else old for old, new in pairs)
 
 
 HOST = Boundary(CPU, Tensor.numpy)
 # Results are copied, as one may be a view of an argument that its owner goes on to change.
-JAX = _JaxBoundary(CPU, lambda tensor: adopted(tensor.clone()))
+JAX = _JaxBoundary(CPU, lambda tensor: from_tensor(tensor.clone()))
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .. import compat
-from .._arrays.lookup import why_mps_is_unfit
+from .._arrays.lookup import reason_not_to_use_mps
 from .._arrays.naming import SIMULATED
 from ._cupy_allocators import cupy_pytorch_allocator, cupy_tensorflow_allocator
 from ._current import get_current_ops, get_ops, set_current_ops
@@ -32,7 +32,7 @@ def _gpu_kind() -> str | None:
 
 def gpu_is_available() -> bool:
     kind = _gpu_kind()
-    return not why_mps_is_unfit() if kind == "mps" else kind is not None
+    return not reason_not_to_use_mps() if kind == "mps" else kind is not None
 
 
 def gpu_ops(gpu_id: int) -> TorchOps:
@@ -40,7 +40,7 @@ def gpu_ops(gpu_id: int) -> TorchOps:
     kind = _gpu_kind() or ("mps" if sys.platform == "darwin" else "cuda")
     if kind == "cuda":
         return TorchOps(f"cuda:{gpu_id}")
-    if _gpu_kind() == "mps" and (reason := why_mps_is_unfit()):
+    if _gpu_kind() == "mps" and (reason := reason_not_to_use_mps()):
         raise ValueError(f"Cannot use the GPU: {reason}")
     if gpu_id != 0:
         raise ValueError(f"Cannot use GPU {gpu_id}: '{kind}' has only GPU 0.")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .. import compat
-from .._arrays.lookup import why_mps_is_unfit
+from .._arrays.lookup import reason_not_to_use_mps
 from ..config import registry
 from ..types import DeviceTypes
 from .torch_ops import TorchOps
@@ -21,4 +21,6 @@ class MPSOps(TorchOps):
 
     def __setstate__(self, state: Any) -> None:
         """For stock thinc's pickles. Their arrays are numpy's, which any device can read."""
-        super().__init__("mps" if compat.has_torch_mps_gpu and not why_mps_is_unfit() else "cpu")
+        super().__init__(
+            "mps" if compat.has_torch_mps_gpu and not reason_not_to_use_mps() else "cpu"
+        )

@@ -1,8 +1,8 @@
-"""The torch forms of numpy's functions.
+"""The torch implementations of numpy's functions.
 
 Each takes the namespace `xp`, and then numpy's parameters under numpy's names and in its order. It
-may leave out the last ones, or raise NotImplementedError: the call then goes through the host. To
-add one, write it in the module of its family and name it in that module's `FORMS`.
+may leave out the last ones, or raise NotImplementedError: the call then falls back to the host. To
+add one, write it in the module of its family and decorate it with `@REGISTRY.add`.
 """
 
 from collections.abc import Callable
@@ -10,25 +10,36 @@ from typing import Any
 
 import numpy
 
-from . import creation, editing, fft, joining, linalg, ordering, products, selection, totals, views
+from . import (
+    creation,
+    editing,
+    fft,
+    joining,
+    linalg,
+    ordering,
+    products,
+    reducing,
+    selection,
+    views,
+)
 
-# The families, by the module of numpy's that has their names, and whether they take complex values.
+# Each family, the numpy module that has its functions, and whether it takes complex values.
 _FAMILIES = (
     *((family, numpy, True) for family in (creation, views, joining, editing, products)),
-    *((family, numpy, False) for family in (selection, ordering, totals)),
+    *((family, numpy, False) for family in (selection, ordering, reducing)),
     (linalg, numpy.linalg, False),
     (fft, numpy.fft, True),
 )
 
 
-def _find(home: Any, path: str) -> Any:
+def _find(module: Any, path: str) -> Any:
     for name in path.split("."):
-        home = getattr(home, name, None)  # numpy 1 lacks some, and only needs this to import.
-    return home
+        module = getattr(module, name, None)  # numpy 1 lacks some, and only needs this to import.
+    return module
 
 
-FORMS: dict[Any, tuple[Callable[..., Any], bool]] = {
-    _find(home, name): (form, takes_complex)
-    for family, home, takes_complex in _FAMILIES
-    for name, form in family.FORMS.items()
+IMPLEMENTATIONS: dict[Any, tuple[Callable[..., Any], bool]] = {
+    _find(module, name): (implementation, takes_complex)
+    for family, module, takes_complex in _FAMILIES
+    for name, implementation in family.REGISTRY.items()
 }

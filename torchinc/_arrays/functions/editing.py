@@ -7,26 +7,26 @@ import torch
 
 from .. import indexing, ufuncs
 from ..array import DeviceArray, to_tensor
-from ..dtypes import NUMPY_DTYPES, bits, from_bits
-from ._table import Forms
-from .joining import along_axis, as_positions
+from ..dtypes import NUMPY_DTYPES, as_signed, from_signed
+from ._registry import Registry
+from .joining import as_indices, index_along_axis
 
-FORMS = Forms()
+REGISTRY = Registry()
 
 
-def _target(array: Any) -> DeviceArray:
+def _writable_target(array: Any) -> DeviceArray:
     if not isinstance(array, DeviceArray):
-        raise NotImplementedError  # A numpy array has to be edited where it is.
+        raise NotImplementedError  # A numpy array has to be edited on the host.
     array._check_writeable()
     return array
 
 
 def _values(xp: Any, values: Any, target: DeviceArray, casting: Any = "unsafe") -> torch.Tensor:
-    """A vector of the target's dtype, as bits."""
+    """A vector of the target's dtype, viewed as signed."""
     is_array = isinstance(values, DeviceArray | numpy.ndarray)
     if is_array and not numpy.can_cast(values.dtype, target.dtype, casting):
         raise TypeError(f"Cannot cast {values.dtype} to {target.dtype} by the rule '{casting}'.")
-    return bits(to_tensor(values, xp.device, target._tensor.dtype)).reshape(-1)
+    return as_signed(to_tensor(values, xp.device, target._tensor.dtype)).reshape(-1)
 
 
 def _flat_mask(xp: Any, mask: Any, target: DeviceArray) -> torch.Tensor:
@@ -37,19 +37,19 @@ def _flat_mask(xp: Any, mask: Any, target: DeviceArray) -> torch.Tensor:
 
 
 def _write_where(target: DeviceArray, mask: torch.Tensor, values: torch.Tensor) -> None:
-    """The mask and the values have an item for each cell, in C order."""
+    """The mask and the values have an item for each element, in C order."""
     old = target.tensor
-    new = torch.where(mask, values, bits(old).reshape(-1))
-    target._assign(from_bits(new.view(old.shape), old.dtype))
+    new = torch.where(mask, values, as_signed(old).reshape(-1))
+    target._assign(from_signed(new.view(old.shape), old.dtype))
 
 
 def _cycled(values: torch.Tensor, count: int) -> torch.Tensor:
     return values[torch.arange(count, device=values.device) % len(values)]
 
 
-@FORMS
+@REGISTRY.add
 def place(xp: Any, arr: Any, mask: Any, vals: Any) -> None:
-    target = _target(arr)
+    target = _writable_target(arr)
     chosen, values = _flat_mask(xp, mask, target), _values(xp, vals, target, "safe")
     if len(values):
         _write_where(target, chosen, values[(chosen.cumsum(0) - 1) % len(values)])
@@ -57,36 +57,36 @@ def place(xp: Any, arr: Any, mask: Any, vals: Any) -> None:
         raise ValueError("Cannot insert from an empty array.")
 
 
-@FORMS
+@REGISTRY.add
 def putmask(xp: Any, a: Any, /, mask: Any, values: Any) -> None:
-    target = _target(a)
+    target = _writable_target(a)
     chosen, source = _flat_mask(xp, mask, target), _values(xp, values, target, "safe")
     if len(source):
         _write_where(target, chosen, _cycled(source, target.size))
 
 
-@FORMS
+@REGISTRY.add
 def put(xp: Any, a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
-    target = _target(a)
-    positions, values = as_positions(xp, ind, target.size, mode).ravel(), _values(xp, v, target)
+    target = _writable_target(a)
+    flat_indices, values = as_indices(xp, ind, target.size, mode).ravel(), _values(xp, v, target)
     if not target.size:
         raise NotImplementedError
     if len(values):
         flat = target.flatten()
-        flat[positions] = from_bits(_cycled(values, positions.size), flat.tensor.dtype)
+        flat[flat_indices] = from_signed(_cycled(values, flat_indices.size), flat.tensor.dtype)
         target[...] = flat.reshape(target.shape)
 
 
-@FORMS
+@REGISTRY.add
 def put_along_axis(xp: Any, arr: Any, indices: Any, values: Any, axis: int | None) -> None:
     if axis is None:
         raise NotImplementedError
-    _target(arr)[along_axis(xp, arr, indices, axis)] = values
+    _writable_target(arr)[index_along_axis(xp, arr, indices, axis)] = values
 
 
-@FORMS
+@REGISTRY.add
 def fill_diagonal(xp: Any, a: Any, val: Any, wrap: bool = False) -> None:
-    target = _target(a)
+    target = _writable_target(a)
     if target.ndim < 2 or (target.ndim > 2 and len(set(target.shape)) > 1):
         raise ValueError(f"Expected a matrix, or axes of one length, got shape {target.shape}.")
     if wrap and target.shape[0] > target.shape[1]:
@@ -95,20 +95,20 @@ def fill_diagonal(xp: Any, a: Any, val: Any, wrap: bool = False) -> None:
     values, count = _values(xp, val, target), min(target.shape)
     if len(values) and count:
         step = (sum(target.strides),)
-        diagonal = target._numpys_view(
+        diagonal = target._view_by_numpy(
             lambda x: numpy.lib.stride_tricks.as_strided(x, [count], step)
         )
-        diagonal._assign(from_bits(_cycled(values, count), target._tensor.dtype))
+        diagonal._assign(from_signed(_cycled(values, count), target._tensor.dtype))
 
 
-@FORMS
+@REGISTRY.add
 def copyto(xp: Any, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     if not isinstance(dst, DeviceArray | numpy.ndarray):
         raise TypeError(f"Can only copy into an array, got {type(dst).__name__}.")
     if isinstance(dst, numpy.ndarray):
         numpy.copyto(dst, numpy.asarray(src), casting, numpy.asarray(where))
         return
-    if type(src) in ufuncs.NUMBERS:  # A Python number has no dtype yet, so numpy has to judge.
+    if type(src) in ufuncs.NUMBERS:  # A Python number has no dtype, so let numpy check the cast.
         number = numpy.empty((), dst.dtype)
         numpy.copyto(number, src, casting)
         src = number
@@ -122,5 +122,5 @@ def copyto(xp: Any, dst: Any, src: Any, casting: Any = "same_kind", where: Any =
     mask = to_tensor(where, xp.device)
     if mask.dtype != torch.bool:
         raise NotImplementedError
-    values = _values(xp, indexing.fitted(source, dst._tensor.shape), dst)
+    values = _values(xp, indexing.broadcast_for_assignment(source, dst._tensor.shape), dst)
     _write_where(dst, mask.expand(dst.shape).reshape(-1), values)

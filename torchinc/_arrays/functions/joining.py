@@ -1,4 +1,4 @@
-"""New arrays from the cells of others: joining, repeating, picking and padding."""
+"""New arrays from the elements of others: joining, repeating, selecting and padding."""
 
 import operator
 from typing import Any
@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from .. import dtypes, reductions, ufuncs
-from ..array import DeviceArray, deliver, operand, to_tensor
-from ..axes import normalize_axis_index, normalize_axis_tuple, on_axis
-from ..dtypes import bits, cast, from_bits, rearranged
-from ._table import Forms
+from ..array import DeviceArray, as_result, operand, to_tensor
+from ..axes import index_on_axis, normalize_axis_index, normalize_axis_tuple
+from ..dtypes import apply_as_signed, as_signed, cast, from_signed
+from ._registry import Registry
 
-FORMS = Forms()
+REGISTRY = Registry()
 
 
 def _tensors(xp: Any, arrays: Any) -> list[Tensor]:
@@ -23,45 +23,45 @@ def _tensors(xp: Any, arrays: Any) -> list[Tensor]:
     return tensors
 
 
-def _joined(xp: Any, tensors: list[Tensor], axis: int | None, out: Any, dtype: Any) -> Any:
+def _concatenate(xp: Any, tensors: list[Tensor], axis: int | None, out: Any, dtype: Any) -> Any:
     if dtype is not None:
         wanted = dtypes.requested(dtype, xp.device)
-        kinds = {ufuncs.kind_of(tensor) for tensor in tensors}
+        kinds = {ufuncs.promotion_type(tensor) for tensor in tensors}
         if out is not None or not all(numpy.can_cast(x, dtype, "same_kind") for x in kinds):
             raise NotImplementedError
         tensors = [cast(tensor, wanted) for tensor in tensors]
     elif len({tensor.dtype for tensor in tensors}) > 1:
         tensors = ufuncs.promoted(xp.device, *tensors)
-    parts = [bits(x).reshape(-1) if axis is None else bits(x) for x in tensors]
+    parts = [as_signed(x).reshape(-1) if axis is None else as_signed(x) for x in tensors]
     at = normalize_axis_index(axis or 0, parts[0].ndim)
     shapes = {tuple(part.shape) for part in parts}
     if len({(len(shape), shape[:at], shape[at + 1 :]) for shape in shapes}) > 1:
         raise ValueError(f"Cannot concatenate along axis {axis} arrays of shapes {sorted(shapes)}.")
-    return deliver(from_bits(torch.cat(parts, at), tensors[0].dtype), out)
+    return as_result(from_signed(torch.cat(parts, at), tensors[0].dtype), out)
 
 
-@FORMS
+@REGISTRY.add
 def concatenate(
     xp: Any, arrays: Any, axis: int | None = 0, out: Any = None, *, dtype: Any = None
 ) -> Any:
     if axis is None and any(type(item) in ufuncs.NUMBERS for item in arrays):
         # Here a Python number takes the arrays' dtype, as it does in arithmetic.
         arrays = ufuncs.promoted(xp.device, *(operand(item, xp.device) for item in arrays))
-    return _joined(xp, _tensors(xp, arrays), axis, out, dtype)
+    return _concatenate(xp, _tensors(xp, arrays), axis, out, dtype)
 
 
-@FORMS
+@REGISTRY.add
 def stack(xp: Any, arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None) -> Any:
     tensors = _tensors(xp, arrays)
     if len(shapes := {tuple(tensor.shape) for tensor in tensors}) > 1:
         raise ValueError(f"Cannot stack arrays of different shapes: {sorted(shapes)}.")
     axis = normalize_axis_index(axis, tensors[0].ndim + 1)
-    return _joined(xp, [tensor.unsqueeze(axis) for tensor in tensors], axis, out, dtype)
+    return _concatenate(xp, [tensor.unsqueeze(axis) for tensor in tensors], axis, out, dtype)
 
 
-@FORMS
+@REGISTRY.add
 def vstack(xp: Any, tup: Any, *, dtype: Any = None) -> Any:
-    return _joined(
+    return _concatenate(
         xp,
         [x if x.ndim > 1 else x.reshape(1, x.numel()) for x in _tensors(xp, tup)],
         0,
@@ -70,35 +70,35 @@ def vstack(xp: Any, tup: Any, *, dtype: Any = None) -> Any:
     )
 
 
-@FORMS
+@REGISTRY.add
 def hstack(xp: Any, tup: Any, *, dtype: Any = None) -> Any:
     parts = list(map(torch.atleast_1d, _tensors(xp, tup)))
-    return _joined(xp, parts, min(parts[0].ndim - 1, 1), None, dtype)
+    return _concatenate(xp, parts, min(parts[0].ndim - 1, 1), None, dtype)
 
 
-@FORMS
+@REGISTRY.add
 def dstack(xp: Any, tup: Any) -> Any:
-    return _joined(xp, list(map(torch.atleast_3d, _tensors(xp, tup))), 2, None, None)
+    return _concatenate(xp, list(map(torch.atleast_3d, _tensors(xp, tup))), 2, None, None)
 
 
-@FORMS
+@REGISTRY.add
 def column_stack(xp: Any, tup: Any) -> Any:
     parts = [x.reshape(x.numel(), 1) if x.ndim < 2 else x for x in _tensors(xp, tup)]
-    return _joined(xp, parts, 1, None, None)
+    return _concatenate(xp, parts, 1, None, None)
 
 
-@FORMS
+@REGISTRY.add
 def append(xp: Any, arr: Any, values: Any, axis: int | None = None) -> Any:
-    return _joined(xp, _tensors(xp, (arr, values)), axis, None, None)
+    return _concatenate(xp, _tensors(xp, (arr, values)), axis, None, None)
 
 
-@FORMS
+@REGISTRY.add
 def tile(xp: Any, A: Any, reps: Any) -> DeviceArray:
     counts = tuple(numpy.atleast_1d(numpy.asarray(reps)).tolist())
-    return DeviceArray(rearranged(to_tensor(A, xp.device), lambda t: t.tile(counts).clone()))
+    return DeviceArray(apply_as_signed(to_tensor(A, xp.device), lambda t: t.tile(counts).clone()))
 
 
-@FORMS
+@REGISTRY.add
 def meshgrid(
     xp: Any, *xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> Any:
@@ -113,74 +113,76 @@ def meshgrid(
     return tuple(grid.copy() for grid in grids) if copy else grids
 
 
-def as_positions(xp: Any, indices: Any, size: int, mode: str) -> DeviceArray:
+def as_indices(xp: Any, indices: Any, size: int, mode: str) -> DeviceArray:
     """Indices as `take` and `put` read them: booleans are 0 and 1, and the mode applies."""
     if isinstance(indices, DeviceArray | Tensor | numpy.ndarray):
-        positions = xp.asarray(indices)
-        if positions.dtype.kind not in "biu":
-            raise TypeError(f"Indices must be integers, got dtype {positions.dtype}.")
-        positions = positions.astype("int64", copy=False)
+        index_array = xp.asarray(indices)
+        if index_array.dtype.kind not in "biu":
+            raise TypeError(f"Indices must be integers, got dtype {index_array.dtype}.")
+        index_array = index_array.astype("int64", copy=False)
     else:
-        positions = xp.asarray(indices, "int64")
+        index_array = xp.asarray(indices, "int64")
     if mode == "raise":
-        return positions
+        return index_array
     if size == 0 or mode not in ("wrap", "clip"):
         raise NotImplementedError
-    tensor = positions.tensor
+    tensor = index_array.tensor
     return DeviceArray(tensor % size if mode == "wrap" else tensor.clamp(0, size - 1))
 
 
-@FORMS
+@REGISTRY.add
 def take(
     xp: Any, a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> Any:
-    source, axis = reductions.along(to_tensor(a, xp.device), axis)
-    # Positions from the host are checked there, which doesn't wait for the device.
-    on_host = mode == "raise" and isinstance(indices, numpy.ndarray) and indices.dtype.kind in "iu"
-    positions = indices if on_host else as_positions(xp, indices, source.shape[axis], mode)
-    picked = DeviceArray(source)[on_axis(axis, source.ndim, positions)]
-    return picked if out is None else deliver(to_tensor(picked, xp.device), out)
+    source, axis = reductions.resolve_axis(to_tensor(a, xp.device), axis)
+    # Indices from the host are checked there, which doesn't wait for the device.
+    is_on_host = (
+        mode == "raise" and isinstance(indices, numpy.ndarray) and indices.dtype.kind in "iu"
+    )
+    index_array = indices if is_on_host else as_indices(xp, indices, source.shape[axis], mode)
+    taken = DeviceArray(source)[index_on_axis(axis, source.ndim, index_array)]
+    return taken if out is None else as_result(to_tensor(taken, xp.device), out)
 
 
-@FORMS
+@REGISTRY.add
 def take_along_axis(xp: Any, arr: Any, indices: Any, axis: int | None = -1) -> DeviceArray:
     array = xp.asarray(arr)
     array = array.reshape(-1) if axis is None else array
-    return array[along_axis(xp, array, indices, axis or 0)]
+    return array[index_along_axis(xp, array, indices, axis or 0)]
 
 
-def along_axis(xp: Any, array: DeviceArray, indices: Any, axis: int) -> tuple[Any, ...]:
+def index_along_axis(xp: Any, array: DeviceArray, indices: Any, axis: int) -> tuple[Any, ...]:
     """The index that applies `indices` to one axis, and matches their other axes to the array's."""
     axis = normalize_axis_index(axis, array.ndim)
-    positions = indices if isinstance(indices, numpy.ndarray) else xp.asarray(indices)
-    if positions.dtype.kind not in "iu":
-        raise IndexError(f"`indices` must be integers, got dtype {positions.dtype}.")
-    if positions.ndim != array.ndim:
-        raise ValueError(f"`indices` needs the array's {array.ndim} axes, not {positions.ndim}.")
+    index_array = indices if isinstance(indices, numpy.ndarray) else xp.asarray(indices)
+    if index_array.dtype.kind not in "iu":
+        raise IndexError(f"`indices` must be integers, got dtype {index_array.dtype}.")
+    if index_array.ndim != array.ndim:
+        raise ValueError(f"`indices` needs the array's {array.ndim} axes, not {index_array.ndim}.")
     index: list[Any] = list(numpy.indices(array.shape, sparse=True))
-    index[axis] = positions
+    index[axis] = index_array
     return tuple(index)
 
 
-def _reordered(xp: Any, a: Any, axis: int | None, func: Any, *args: Any) -> DeviceArray:
-    """Do along an axis what a numpy function does to that axis's positions."""
-    source, axis = reductions.along(to_tensor(a, xp.device), axis)
-    on_host = [numpy.asarray(x) if isinstance(x, DeviceArray | Tensor) else x for x in args]
-    return take(xp, source, func(numpy.arange(source.shape[axis]), *on_host), axis)
+def _take_by_numpy(xp: Any, a: Any, axis: int | None, func: Any, *args: Any) -> DeviceArray:
+    """Apply a numpy function to the indices of an axis, and take the array at the result."""
+    source, axis = reductions.resolve_axis(to_tensor(a, xp.device), axis)
+    host_args = [numpy.asarray(x) if isinstance(x, DeviceArray | Tensor) else x for x in args]
+    return take(xp, source, func(numpy.arange(source.shape[axis]), *host_args), axis)
 
 
-@FORMS
+@REGISTRY.add
 def repeat(xp: Any, a: Any, repeats: Any, axis: int | None = None) -> DeviceArray:
-    return _reordered(xp, a, axis, numpy.repeat, repeats)
+    return _take_by_numpy(xp, a, axis, numpy.repeat, repeats)
 
 
-@FORMS
+@REGISTRY.add
 def delete(xp: Any, arr: Any, obj: Any, axis: int | None = None) -> DeviceArray:
     axis = None if axis is None else normalize_axis_index(axis, numpy.ndim(arr))
-    return _reordered(xp, arr, axis, numpy.delete, obj)
+    return _take_by_numpy(xp, arr, axis, numpy.delete, obj)
 
 
-@FORMS
+@REGISTRY.add
 def compress(xp: Any, condition: Any, a: Any, axis: int | None = None, out: Any = None) -> Any:
     mask = xp.asarray(condition)
     if mask.ndim != 1:
@@ -188,12 +190,12 @@ def compress(xp: Any, condition: Any, a: Any, axis: int | None = None, out: Any 
     return take(xp, a, mask.astype(bool).nonzero()[0], axis, out)
 
 
-@FORMS
+@REGISTRY.add
 def extract(xp: Any, condition: Any, arr: Any) -> DeviceArray:
     return compress(xp, xp.ravel(condition), arr)
 
 
-@FORMS
+@REGISTRY.add
 def roll(xp: Any, a: Any, shift: Any, axis: Any = None) -> DeviceArray:
     X = to_tensor(a, xp.device)
     source = X.reshape(-1) if axis is None else X
@@ -202,10 +204,10 @@ def roll(xp: Any, a: Any, shift: Any, axis: Any = None) -> DeviceArray:
     if pairs.ndim > 1 or not pairs.size:
         raise NotImplementedError
     shifts, dims = zip(*((int(count), int(dim)) for count, dim in pairs))
-    return DeviceArray(rearranged(source, lambda t: t.roll(shifts, dims).reshape(X.shape)))
+    return DeviceArray(apply_as_signed(source, lambda t: t.roll(shifts, dims).reshape(X.shape)))
 
 
-@FORMS
+@REGISTRY.add
 def pad(
     xp: Any, array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
 ) -> Any:
@@ -217,7 +219,7 @@ def pad(
         raise ValueError(f"pad_width can't be negative, got {pad_width}")
     if mode in ("edge", "wrap", "reflect", "symmetric") and constant_values == 0:
         for axis, width in enumerate(widths):
-            source = _reordered(xp, source, axis, numpy.pad, width, mode)
+            source = _take_by_numpy(xp, source, axis, numpy.pad, width, mode)
         return source
     if mode != "constant":
         raise NotImplementedError
@@ -226,7 +228,7 @@ def pad(
     return result
 
 
-@FORMS
+@REGISTRY.add
 def where(xp: Any, condition: Any, /, *choices: Any) -> Any:
     if not choices:
         return xp.nonzero(condition)
@@ -237,10 +239,10 @@ def where(xp: Any, condition: Any, /, *choices: Any) -> Any:
     except OverflowError:  # Where numpy's versions differ.
         raise NotImplementedError from None
     mask = to_tensor(condition, xp.device, torch.bool)
-    return DeviceArray(from_bits(torch.where(mask, bits(x), bits(y)), x.dtype))
+    return DeviceArray(from_signed(torch.where(mask, as_signed(x), as_signed(y)), x.dtype))
 
 
-@FORMS
+@REGISTRY.add
 def diag(xp: Any, v: Any, k: int = 0) -> DeviceArray:
     v = xp.asarray(v)
     if v.ndim not in (1, 2):
@@ -248,23 +250,23 @@ def diag(xp: Any, v: Any, k: int = 0) -> DeviceArray:
     return v.diagonal(k) if v.ndim == 2 else diagflat(xp, v, k)
 
 
-@FORMS
+@REGISTRY.add
 def diagflat(xp: Any, v: Any, k: int = 0) -> DeviceArray:
     offset = operator.index(k)
-    return DeviceArray(rearranged(xp.ravel(v).tensor, lambda t: t.diag_embed(offset)))
+    return DeviceArray(apply_as_signed(xp.ravel(v).tensor, lambda t: t.diag_embed(offset)))
 
 
 def _triangle(xp: Any, m: Any, k: int, func: Any) -> DeviceArray:
     X = to_tensor(m, xp.device)
     X = X.expand(len(X), -1) if X.ndim == 1 else X
-    return DeviceArray(rearranged(X, lambda t: func(t.contiguous(), operator.index(k))))
+    return DeviceArray(apply_as_signed(X, lambda t: func(t.contiguous(), operator.index(k))))
 
 
-@FORMS
+@REGISTRY.add
 def tril(xp: Any, m: Any, k: int = 0) -> DeviceArray:
     return _triangle(xp, m, k, torch.tril)
 
 
-@FORMS
+@REGISTRY.add
 def triu(xp: Any, m: Any, k: int = 0) -> DeviceArray:
     return _triangle(xp, m, k, torch.triu)

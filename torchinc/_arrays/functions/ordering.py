@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from .. import dtypes, reductions, ufuncs
-from ..array import DeviceArray, deliver, to_tensor
+from ..array import DeviceArray, as_result, to_tensor
 from ..axes import normalize_axis_index
-from ..dtypes import cast, rearranged
-from ._table import Forms
+from ..dtypes import apply_as_signed, cast
+from ._registry import Registry
 
-FORMS = Forms()
+REGISTRY = Registry()
 
 
 def _sorted(xp: Any, a: Any, axis: int | None, kind: Any, order: Any) -> tuple[Tensor, Tensor]:
@@ -22,7 +22,7 @@ def _sorted(xp: Any, a: Any, axis: int | None, kind: Any, order: Any) -> tuple[T
     return reductions.sort(to_tensor(a, xp.device), axis)
 
 
-@FORMS
+@REGISTRY.add
 def sort(
     xp: Any, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> DeviceArray:
@@ -31,7 +31,7 @@ def sort(
     return DeviceArray(_sorted(xp, a, axis, kind, order)[0])
 
 
-@FORMS
+@REGISTRY.add
 def argsort(
     xp: Any, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> DeviceArray:
@@ -40,14 +40,14 @@ def argsort(
 
 def _check_kth(a: DeviceArray, kth: Any, axis: int | None, kind: str, order: Any) -> None:
     size = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)]
-    places = numpy.asarray(kth)
-    if kind != "introselect" or order is not None or places.dtype.kind not in "iu":
+    kths = numpy.asarray(kth)
+    if kind != "introselect" or order is not None or kths.dtype.kind not in "iu":
         raise NotImplementedError
-    if a.size and ((places < -size) | (places >= size)).any():
+    if a.size and ((kths < -size) | (kths >= size)).any():
         raise ValueError(f"kth(={kth}) out of bounds ({size})")
 
 
-@FORMS
+@REGISTRY.add
 def partition(
     xp: Any, a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None
 ) -> DeviceArray:
@@ -55,7 +55,7 @@ def partition(
     return sort(xp, a, axis)
 
 
-@FORMS
+@REGISTRY.add
 def argpartition(
     xp: Any, a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None
 ) -> DeviceArray:
@@ -63,7 +63,7 @@ def argpartition(
     return argsort(xp, a, axis)
 
 
-@FORMS
+@REGISTRY.add
 def lexsort(xp: Any, keys: Any, axis: int = -1) -> DeviceArray:
     rows = [to_tensor(key, xp.device) for key in keys]
     if {row.ndim for row in rows} != {1} or len(set(map(len, rows))) > 1 or axis not in (0, -1):
@@ -71,17 +71,17 @@ def lexsort(xp: Any, keys: Any, axis: int = -1) -> DeviceArray:
     return DeviceArray(reductions.lexsort(rows))
 
 
-@FORMS
+@REGISTRY.add
 def searchsorted(xp: Any, a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     ordered = xp.asarray(a)
     if ordered.ndim != 1 or side not in ("left", "right"):
         raise NotImplementedError
     ordered = ordered if sorter is None else ordered.take(sorter)
     tensors = ufuncs.promoted(xp.device, ordered.tensor, to_tensor(v, xp.device))
-    return deliver(reductions.search_sorted(tensors[0], tensors[1], side == "right"))
+    return as_result(reductions.search_sorted(tensors[0], tensors[1], side == "right"))
 
 
-@FORMS
+@REGISTRY.add
 def unique(
     xp: Any,
     ar: Any,
@@ -98,36 +98,36 @@ def unique(
     if axis is not None and X.ndim > 1:
         if not X.numel():
             raise NotImplementedError
-        rows = rearranged(X, lambda t: t.movedim(axis, 0).flatten(1))
-        first, places, counts = reductions.distinct(rows, equal_nan=False)
-        values = rearranged(X, lambda t: t.index_select(axis, first))
+        rows = apply_as_signed(X, lambda t: t.movedim(axis, 0).flatten(1))
+        first, inverse, counts = reductions.unique(rows, equal_nan=False)
+        values = apply_as_signed(X, lambda t: t.index_select(axis, first))
     else:
-        flat = rearranged(X, torch.flatten)
-        first, places, counts = reductions.distinct(flat, equal_nan)
-        values, places = rearranged(flat, lambda t: t[first]), places.reshape(X.shape)
-    extras = zip((first, places, counts), (return_index, return_inverse, return_counts))
+        flat = apply_as_signed(X, torch.flatten)
+        first, inverse, counts = reductions.unique(flat, equal_nan)
+        values, inverse = apply_as_signed(flat, lambda t: t[first]), inverse.reshape(X.shape)
+    extras = zip((first, inverse, counts), (return_index, return_inverse, return_counts))
     wanted = [DeviceArray(extra) for extra, is_wanted in extras if is_wanted]
     return (DeviceArray(values), *wanted) if wanted else DeviceArray(values)
 
 
-@FORMS
+@REGISTRY.add
 def union1d(xp: Any, ar1: Any, ar2: Any) -> DeviceArray:
     return unique(xp, xp.concatenate((ar1, ar2), None))
 
 
-@FORMS
+@REGISTRY.add
 def setdiff1d(xp: Any, ar1: Any, ar2: Any, assume_unique: bool = False) -> DeviceArray:
     values = xp.ravel(ar1) if assume_unique else unique(xp, ar1)
     return values[xp.isin(values, ar2, invert=True)]
 
 
-@FORMS
+@REGISTRY.add
 def intersect1d(xp: Any, ar1: Any, ar2: Any, assume_unique: bool = False) -> DeviceArray:
     both = sort(xp, xp.concatenate((unique(xp, ar1), unique(xp, ar2))))
     return both[1:][both[1:] == both[:-1]]
 
 
-@FORMS
+@REGISTRY.add
 def bincount(xp: Any, x: Any, /, weights: Any = None, minlength: int = 0) -> DeviceArray:
     bins = to_tensor(x, xp.device)
     if bins.is_floating_point() or bins.ndim != 1:

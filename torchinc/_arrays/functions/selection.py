@@ -7,40 +7,40 @@ import numpy
 import torch
 
 from .. import reductions, ufuncs
-from ..array import DeviceArray, deliver, operand, to_tensor
-from ..axes import on_axis
-from ..dtypes import bits, cast, rearranged, sortable
-from ._table import Forms
+from ..array import DeviceArray, as_result, operand, to_tensor
+from ..axes import index_on_axis
+from ..dtypes import apply_as_signed, as_signed, cast, sort_keys
+from ._registry import Registry
 
-FORMS = Forms()
+REGISTRY = Registry()
 
 
-@FORMS
+@REGISTRY.add
 def argwhere(xp: Any, a: Any) -> DeviceArray:
-    return DeviceArray(bits(to_tensor(a, xp.device)).nonzero())
+    return DeviceArray(as_signed(to_tensor(a, xp.device)).nonzero())
 
 
-@FORMS
+@REGISTRY.add
 def nonzero(xp: Any, a: Any) -> tuple[DeviceArray, ...]:
-    positions = argwhere(xp, a).tensor
-    if positions.shape[1] == 0:
-        raise ValueError("An array with no axes has no positions. Use atleast_1d first.")
-    return tuple(map(DeviceArray, positions.unbind(1)))
+    indices = argwhere(xp, a).tensor
+    if indices.shape[1] == 0:
+        raise ValueError("A 0-d array has no indices. Use atleast_1d first.")
+    return tuple(map(DeviceArray, indices.unbind(1)))
 
 
-@FORMS
+@REGISTRY.add
 def flatnonzero(xp: Any, a: Any) -> DeviceArray:
     return nonzero(xp, xp.ravel(a))[0]
 
 
-@FORMS
+@REGISTRY.add
 def count_nonzero(xp: Any, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return deliver(
-        reductions.total(to_tensor(a, xp.device, torch.bool), axis, None, keepdims, "sum")
+    return as_result(
+        reductions.sum_or_prod(to_tensor(a, xp.device, torch.bool), axis, None, keepdims, "sum")
     )
 
 
-@FORMS
+@REGISTRY.add
 def isin(
     xp: Any, element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
 ) -> DeviceArray:
@@ -50,27 +50,27 @@ def isin(
         # uint64 and a signed type, whose negative values match nothing.
         values, known = (cast(x, torch.int64) for x in given)
         known = known[known >= 0]
-    return DeviceArray(torch.isin(sortable(values), sortable(known), invert=bool(invert)))
+    return DeviceArray(torch.isin(sort_keys(values), sort_keys(known), invert=bool(invert)))
 
 
-@FORMS
+@REGISTRY.add
 def isclose(
     xp: Any, a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Any:
     if numpy.ndim(rtol) or numpy.ndim(atol):
         raise NotImplementedError
     x, y, _ = ufuncs.promoted(xp.device, operand(a, xp.device), operand(b, xp.device), 1.0)
-    return deliver(torch.isclose(x, y, float(rtol), float(atol), bool(equal_nan)))
+    return as_result(torch.isclose(x, y, float(rtol), float(atol), bool(equal_nan)))
 
 
-@FORMS
+@REGISTRY.add
 def allclose(
     xp: Any, a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     return bool(isclose(xp, a, b, rtol, atol, equal_nan).all())
 
 
-@FORMS
+@REGISTRY.add
 def array_equal(xp: Any, a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     try:
         x, y = xp.asarray(a1), xp.asarray(a2)
@@ -81,17 +81,17 @@ def array_equal(xp: Any, a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     return bool(((x == y) | (xp.isnan(x) & xp.isnan(y)) if equal_nan else x == y).all())
 
 
-@FORMS
+@REGISTRY.add
 def isposinf(xp: Any, x: Any, out: Any = None) -> Any:
-    return deliver(bits(to_tensor(x, xp.device)).isposinf(), out)
+    return as_result(as_signed(to_tensor(x, xp.device)).isposinf(), out)
 
 
-@FORMS
+@REGISTRY.add
 def isneginf(xp: Any, x: Any, out: Any = None) -> Any:
-    return deliver(bits(to_tensor(x, xp.device)).isneginf(), out)
+    return as_result(as_signed(to_tensor(x, xp.device)).isneginf(), out)
 
 
-@FORMS
+@REGISTRY.add
 def nan_to_num(
     xp: Any, x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
@@ -99,14 +99,14 @@ def nan_to_num(
         raise NotImplementedError
     if not (copy or isinstance(x, DeviceArray)):
         raise NotImplementedError
-    result = rearranged(to_tensor(x, xp.device), lambda t: t.nan_to_num(nan, posinf, neginf))
+    result = apply_as_signed(to_tensor(x, xp.device), lambda t: t.nan_to_num(nan, posinf, neginf))
     if copy:
-        return deliver(result)
-    deliver(result, x)
+        return as_result(result)
+    as_result(result, x)
     return x if x.ndim else x[()]
 
 
-@FORMS
+@REGISTRY.add
 def clip(
     xp: Any,
     a: Any,
@@ -123,8 +123,8 @@ def clip(
         a_min, a_max = min, max
     a = xp.asarray(a)
     if a.dtype.kind == "f" and out is None and {type(a_min), type(a_max)} <= {int, float}:
-        return deliver(a.tensor.clamp(a_min, a_max))
-    if a.dtype.kind in "iu":  # A bound that the dtype can't reach is no bound.
+        return as_result(a.tensor.clamp(a_min, a_max))
+    if a.dtype.kind in "iu":  # Ignore a bound outside the dtype's range.
         limits = numpy.iinfo(a.dtype)
         a_min = None if type(a_min) is int and a_min <= limits.min else a_min
         a_max = None if type(a_max) is int and a_max >= limits.max else a_max
@@ -138,15 +138,15 @@ def clip(
     return getattr(xp, steps[-1][0])(result, tensors[-1], out=out)
 
 
-@FORMS
+@REGISTRY.add
 def round(xp: Any, a: Any, decimals: int = 0, out: Any = None) -> Any:
-    return deliver(reductions.around(to_tensor(a, xp.device), operator.index(decimals)), out)
+    return as_result(reductions.around(to_tensor(a, xp.device), operator.index(decimals)), out)
 
 
-FORMS["around"] = round
+REGISTRY["around"] = round
 
 
-@FORMS
+@REGISTRY.add
 def diff(
     xp: Any, a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None
 ) -> Any:
@@ -155,7 +155,7 @@ def diff(
         return a
     if n < 0 or a.ndim == 0:
         raise ValueError(f"Cannot take difference {n} of an array of shape {a.shape}.")
-    later, earlier = (on_axis(axis, a.ndim, part) for part in (slice(1, None), slice(-1)))
+    later, earlier = (index_on_axis(axis, a.ndim, part) for part in (slice(1, None), slice(-1)))
     if prepend is not None or append is not None:
         edge = [1 if i == axis % a.ndim else size for i, size in enumerate(a.shape)]
         parts = [xp.asarray(part) for part in (prepend, a, append) if part is not None]

@@ -1,7 +1,7 @@
-"""Two simulated accelerators: real values, in host memory, behind a device that isn't the host.
+"""Two simulated accelerators: torch devices of their own, whose values are in host memory.
 
 torch's interface for backends written in Python is experimental, so all use of it is here.
-`refusals` and `rounding` have the real devices' rules, and `activity` counts their work.
+`unsupported` and `rounding` have the real devices' rules, and `activity` counts their work.
 """
 
 import functools
@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from ...kernels.devices import is_like_cuda
 from ..naming import has_float64, name_of
-from . import activity, refusals, rounding
+from . import activity, rounding, unsupported
 from .activity import Activity as Activity
 from .activity import count_activity as count_activity
 from .calls import Call
@@ -27,7 +27,7 @@ IS_AVAILABLE = hasattr(backend_registration, "_setup_privateuseone_for_python_ba
 NEEDS_NEWER_TORCH = "The simulated devices need torch 2.10 or newer"
 
 # Ops that make the host wait for the device, to learn a value or the size of their result.
-_READS = {
+_SYNCHRONIZING = {
     "_local_scalar_dense",
     "equal",
     "nonzero",
@@ -79,15 +79,15 @@ class SimTensor(torch.Tensor):
         return self.detach().cpu().numpy()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self._in_our_role(self.detach().cpu()).__reduce_ex__(protocol)
+        return self._keep_parameter_type(self.detach().cpu()).__reduce_ex__(protocol)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return memo.setdefault(id(self), self._in_our_role(self.detach().clone()))
+        return memo.setdefault(id(self), self._keep_parameter_type(self.detach().clone()))
 
-    def _in_our_role(self, twin: torch.Tensor) -> torch.Tensor:
-        """A parameter's copy is a parameter."""
+    def _keep_parameter_type(self, copy: torch.Tensor) -> torch.Tensor:
+        """Make the copy of a parameter a parameter too."""
         is_parameter = isinstance(self, torch.nn.Parameter)
-        return torch.nn.Parameter(twin, self.requires_grad) if is_parameter else twin
+        return torch.nn.Parameter(copy, self.requires_grad) if is_parameter else copy
 
     # `Tensor.data = ...` swaps the metadata only, and would leave the old values behind.
     def _set_data(self, other: "SimTensor") -> None:
@@ -98,15 +98,15 @@ class SimTensor(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        if _is_made_of_others(func):  # Outside inference mode, autograd has taken it apart.
+        if _is_composite(func):  # Outside inference mode, autograd has decomposed it.
             return func._op_dk(_COMPOSITE, *args, **kwargs or {})
-        if (cell := _CELLS.get(func.overloadpacket.__name__)) is not None:
+        if (cell := _RNN_CELLS.get(func.overloadpacket.__name__)) is not None:
             return cell(*args)
         return _dispatch(func, args, kwargs or {})
 
 
 @functools.cache
-def _is_made_of_others(func: Any) -> bool:
+def _is_composite(func: Any) -> bool:
     return func.has_kernel_for_dispatch_key(_COMPOSITE)
 
 
@@ -137,7 +137,7 @@ def _common_device(call: Call) -> torch.device:
 
 
 def _count_copy(call: Call) -> torch.device:
-    """Gives the device that it goes to."""
+    """Count a copy, and return its target device."""
     source = call.args[1 if call.name == "copy" else 0].device
     target = call.args[0].device if call.name == "copy" else call.kwargs.get("device") or source
     if not call.args[0].numel():
@@ -154,49 +154,49 @@ def _count_copy(call: Call) -> torch.device:
 def _count_operator(call: Call) -> None:
     if not call.func.is_view:
         activity.count_launch()
-    if call.name in _READS or (
+    if call.name in _SYNCHRONIZING or (
         call.name == "repeat_interleave" and call.argument("output_size") is None
     ):
         activity.count_read()
     for index in _indices(call):
         if index.is_cpu:
             activity.count_upload(is_blocking=True)
-        elif index.dtype == torch.bool and not _fills_with_number(call):
+        elif index.dtype == torch.bool and not _fills_with_scalar(call):
             activity.count_read()
 
 
-def _fills_with_number(call: Call) -> bool:
-    """Then torch applies a mask as it is, and doesn't ask how many cells it picks."""
+def _fills_with_scalar(call: Call) -> bool:
+    """If so, torch uses a masked fill, and needn't count the elements that the mask selects."""
     values = call.argument("values")
     return values is not None and values.is_cpu and not call.argument("accumulate")
 
 
 def _dispatch(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-    call, on_host = Call(func, args, kwargs, tensors), tree_map(_unwrapped, args)
+    call, host_args = Call(func, args, kwargs, tensors), tree_map(_unwrapped, args)
     if call.name in ("copy", "_to_copy"):
         device = _count_copy(call)
     else:
-        home = _common_device(call)
-        device = kwargs.get("device") or home
-        refusals.check(call, home)
-        if is_like_cuda(home):
+        source = _common_device(call)
+        device = kwargs.get("device") or source
+        unsupported.check(call, source)
+        if is_like_cuda(source):
             rounding.check_determinism(call)
-            on_host = rounding.as_multiplied(call.name, on_host)
+            host_args = rounding.with_tf32_factors(call.name, host_args)
         _count_operator(call)
-    result = func(*on_host, **tree_map(_unwrapped, kwargs))
+    result = func(*host_args, **tree_map(_unwrapped, kwargs))
     if device.type == "cpu":
         return result
     if func._schema.is_mutable:
-        return _edited(result, tensors)
+        return _wrap_in_place_result(result, tensors)
     # A view is an inference tensor if its base is one, whatever the mode.
     with torch.inference_mode(args[0].is_inference()) if func.is_view else nullcontext():
         wrapped = tree_map_only(torch.Tensor, lambda values: SimTensor(values, device), result)
     return return_and_correct_aliasing(func, args, kwargs, wrapped) if func.is_view else wrapped
 
 
-def _edited(result: Any, tensors: list[torch.Tensor]) -> Any:
-    """An in-place op gives back its arguments, some of which it may have resized."""
+def _wrap_in_place_result(result: Any, tensors: list[torch.Tensor]) -> Any:
+    """Map an in-place op's results back to its arguments, and follow any that it resized."""
     owners = {id(tensor._host): tensor for tensor in tensors if isinstance(tensor, SimTensor)}
     for tensor in owners.values():
         if tensor.shape != tensor._host.shape:
@@ -219,22 +219,25 @@ def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = 
 def _gru_cell(
     from_input: Any, from_hidden: Any, hidden: Any, input_bias: Any = None, hidden_bias: Any = None
 ) -> tuple[Any, ...]:
-    (reset_x, keep_x, new_x), (reset_h, keep_h, new_h) = (
+    (reset_x, update_x, new_x), (reset_h, update_h, new_h) = (
         (gates if bias is None else gates + bias).chunk(3, 1)
         for gates, bias in ((from_input, input_bias), (from_hidden, hidden_bias))
     )
     candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh()
-    return candidate + (keep_x + keep_h).sigmoid() * (hidden - candidate), candidate
+    return candidate + (update_x + update_h).sigmoid() * (hidden - candidate), candidate
 
 
 def _lstm_cell(from_input: Any, from_hidden: Any, cell: Any, *biases: Any) -> tuple[Any, ...]:
     gates = sum((bias for bias in biases if bias is not None), from_input + from_hidden)
-    admit, forget, candidate, emit = gates.chunk(4, 1)
-    cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-    return emit.sigmoid() * cell.tanh(), cell, gates
+    input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
+    cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+    return output_gate.sigmoid() * cell.tanh(), cell, gates
 
 
-_CELLS: dict[str, Any] = {"_thnn_fused_gru_cell": _gru_cell, "_thnn_fused_lstm_cell": _lstm_cell}
+_RNN_CELLS: dict[str, Any] = {
+    "_thnn_fused_gru_cell": _gru_cell,
+    "_thnn_fused_lstm_cell": _lstm_cell,
+}
 
 
 @functools.cache
@@ -254,6 +257,6 @@ def register() -> torch.library.Library:
         func = getattr(getattr(aten, packet), overload or "default")
         library.impl(name, functools.partial(_create, func), "PrivateUse1")
     library.impl("_copy_from", _copy_from, "PrivateUse1")
-    for name, cell in _CELLS.items():
+    for name, cell in _RNN_CELLS.items():
         library.impl(name, cell, "AutogradPrivateUse1")
     return library

@@ -1,4 +1,4 @@
-"""What a block of code would cost a real device."""
+"""Counting the transfers, launches and waits that a block of code would cause on a real device."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Calls that go through the host, numpy's own functions on device arrays, and `xp.random`."""
+"""Calls that fall back to the host, numpy's own functions on device arrays, and `xp.random`."""
 
 import copy
 import io
@@ -10,7 +10,7 @@ import pytest
 import torch
 from beside_numpy import HOST_WARNING, Twins, assert_like_numpy, sample
 
-from torchinc._arrays.round_trip import routed
+from torchinc._arrays.host_fallback import with_host_fallback
 from torchinc.api import TorchOps
 
 
@@ -50,7 +50,7 @@ def twins(ops):
     ],
 )
 @pytest.mark.parametrize("through_numpy", [False, True])
-def test_a_round_trip_acts_as_numpy_and_warns_once(twins, line, name, through_numpy):
+def test_the_fallback_acts_as_numpy_and_warns_once(twins, line, name, through_numpy):
     xp = numpy if through_numpy else twins.ops.xp
     with pytest.warns(UserWarning, match=f"{name} ran on the host") as seen:
         exec(line, {"xp": xp, "numpy": numpy}, copy.deepcopy(twins.device))
@@ -120,20 +120,20 @@ def test_xps_functions_pickle_as_numpys_do(ops):
         (RuntimeError("MPS backend out of memory"), RuntimeError),
         (RuntimeError("CUDA error: operation not supported"), RuntimeError),
         (RuntimeError("Some fault of torch's"), RuntimeError),
-        (TypeError("Some fault of the form's"), TypeError),
+        (TypeError("Some fault of the implementation's"), TypeError),
         (TypeError("helper got an unexpected keyword argument 'dim'"), TypeError),
         (TypeError("helper takes 1 positional argument but 2 were given"), TypeError),
         (TypeError("this type is not supported"), TypeError),
         (RuntimeError("torch doesn't support that shape"), RuntimeError),
     ],
 )
-def test_a_failure_is_not_covered_by_a_round_trip(ops, error, kind):
-    def form(xp, array, out):
+def test_a_failure_is_not_covered_by_the_fallback(ops, error, kind):
+    def implementation(xp, array, out):
         raise error
 
     array = ops.asarray([1.0, 2.0], "float32")
     with pytest.raises(kind, match=str(error)):
-        routed(ops.xp, "negative", numpy.negative, form)(array, out=array)
+        with_host_fallback(ops.xp, "negative", numpy.negative, implementation)(array, out=array)
     assert array.tolist() == [1, 2]
 
 
@@ -146,11 +146,13 @@ def test_a_failure_is_not_covered_by_a_round_trip(ops, error, kind):
     ],
 )
 def test_a_missing_kernel_leads_to_the_host(ops, error):
-    def form(xp, array):
+    def implementation(xp, array):
         raise error
 
     with pytest.warns(UserWarning, match=HOST_WARNING):
-        result = routed(ops.xp, "negative", numpy.negative, form)(ops.asarray([1, 2]))
+        result = with_host_fallback(ops.xp, "negative", numpy.negative, implementation)(
+            ops.asarray([1, 2])
+        )
     assert result.tolist() == [-1, -2]
 
 

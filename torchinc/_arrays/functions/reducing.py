@@ -1,4 +1,4 @@
-"""Reductions and running totals."""
+"""Reductions, and cumulative sums and products."""
 
 import functools
 import operator
@@ -7,21 +7,25 @@ from typing import Any
 from torch import Tensor
 
 from .. import reductions
-from ..array import DeviceArray, deliver, to_tensor
+from ..array import DeviceArray, as_result, to_tensor
 from ..reductions import Axes
-from ._table import Forms
+from ._registry import Registry
 
-FORMS = Forms()
+REGISTRY = Registry()
 
 
-def _without_nan(xp: Any, a: Any, filler: float | None) -> Tensor:
+def _without_nan(xp: Any, a: Any, nan_value: float | None) -> Tensor:
     X = to_tensor(a, xp.device)
-    return X.masked_fill(X.isnan(), filler) if filler is not None and X.is_floating_point() else X
+    return (
+        X.masked_fill(X.isnan(), nan_value)
+        if nan_value is not None and X.is_floating_point()
+        else X
+    )
 
 
-def _total(
+def _sum_or_prod(
     how: str,
-    filler: float | None,
+    nan_value: float | None,
     xp: Any,
     a: Any,
     axis: Axes = None,
@@ -29,25 +33,27 @@ def _total(
     out: Any = None,
     keepdims: bool = False,
 ) -> Any:
-    return deliver(reductions.total(_without_nan(xp, a, filler), axis, dtype, keepdims, how), out)
+    return as_result(
+        reductions.sum_or_prod(_without_nan(xp, a, nan_value), axis, dtype, keepdims, how), out
+    )
 
 
-def _running_total(
+def _cumulative(
     how: str,
-    filler: float | None,
+    nan_value: float | None,
     xp: Any,
     a: Any,
     axis: int | None = None,
     dtype: Any = None,
     out: Any = None,
 ) -> Any:
-    return deliver(reductions.running_total(_without_nan(xp, a, filler), axis, dtype, how), out)
+    return as_result(reductions.cumulative(_without_nan(xp, a, nan_value), axis, dtype, how), out)
 
 
 for _how, _identity in ("sum", 0), ("prod", 1):
-    for _prefix, _filler in ("", None), ("nan", _identity):
-        FORMS[f"{_prefix}{_how}"] = functools.partial(_total, _how, _filler)
-        FORMS[f"{_prefix}cum{_how}"] = functools.partial(_running_total, f"cum{_how}", _filler)
+    for _prefix, _nan_value in ("", None), ("nan", _identity):
+        REGISTRY[f"{_prefix}{_how}"] = functools.partial(_sum_or_prod, _how, _nan_value)
+        REGISTRY[f"{_prefix}cum{_how}"] = functools.partial(_cumulative, f"cum{_how}", _nan_value)
 
 
 def _reduction(
@@ -59,46 +65,50 @@ def _reduction(
     out: Any = None,
     keepdims: bool = False,
 ) -> Any:
-    return deliver(reduce(to_tensor(a, xp.device), axis, keepdims, how), out)
+    return as_result(reduce(to_tensor(a, xp.device), axis, keepdims, how), out)
 
 
-def _position(
+def _arg_reduction(
     how: str, xp: Any, a: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     axis = None if axis is None else operator.index(axis)
-    return _reduction(reductions.extreme, how, xp, a, axis, out, keepdims)
+    return _reduction(reductions.min_or_max, how, xp, a, axis, out, keepdims)
 
 
 for _how in "max", "min":
-    FORMS[_how] = FORMS[f"a{_how}"] = functools.partial(_reduction, reductions.extreme, f"a{_how}")
-    FORMS[f"arg{_how}"] = functools.partial(_position, f"arg{_how}")
+    REGISTRY[_how] = REGISTRY[f"a{_how}"] = functools.partial(
+        _reduction, reductions.min_or_max, f"a{_how}"
+    )
+    REGISTRY[f"arg{_how}"] = functools.partial(_arg_reduction, f"arg{_how}")
 for _how in "any", "all":
-    FORMS[_how] = functools.partial(_reduction, reductions.truth, _how)
+    REGISTRY[_how] = functools.partial(_reduction, reductions.any_or_all, _how)
 
 
-@FORMS
+@REGISTRY.add
 def ptp(xp: Any, a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Any:
-    most, least = (xp.asarray(f(a, axis, keepdims=keepdims)) for f in (xp.max, xp.min))
-    return xp.subtract(most, least, out=out)
+    largest, smallest = (xp.asarray(f(a, axis, keepdims=keepdims)) for f in (xp.max, xp.min))
+    return xp.subtract(largest, smallest, out=out)
 
 
-@FORMS
+@REGISTRY.add
 def mean(
     xp: Any, a: Any, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
-    return deliver(reductions.mean(to_tensor(a, xp.device), axis, dtype, keepdims), out)
+    return as_result(reductions.mean(to_tensor(a, xp.device), axis, dtype, keepdims), out)
 
 
-@FORMS
+@REGISTRY.add
 def nanmean(
     xp: Any, a: Any, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     X = reductions.as_floats(to_tensor(a, xp.device), dtype)
-    total = reductions.total(_without_nan(xp, X, 0), axis, None, keepdims, "sum")
-    return deliver(total.div_(reductions.total(~X.isnan(), axis, None, keepdims, "sum")), out)
+    total = reductions.sum_or_prod(_without_nan(xp, X, 0), axis, None, keepdims, "sum")
+    return as_result(
+        total.div_(reductions.sum_or_prod(~X.isnan(), axis, None, keepdims, "sum")), out
+    )
 
 
-def _spread(
+def _var_or_std(
     root: bool,
     xp: Any,
     a: Any,
@@ -112,13 +122,16 @@ def _spread(
     if not X.is_floating_point():
         raise NotImplementedError
     variance = reductions.variance(X, axis, ddof, keepdims)
-    return deliver(variance.sqrt() if root else variance, out)
+    return as_result(variance.sqrt() if root else variance, out)
 
 
-FORMS["var"], FORMS["std"] = functools.partial(_spread, False), functools.partial(_spread, True)
+REGISTRY["var"], REGISTRY["std"] = (
+    functools.partial(_var_or_std, False),
+    functools.partial(_var_or_std, True),
+)
 
 
-@FORMS
+@REGISTRY.add
 def median(
     xp: Any,
     a: Any,
@@ -127,10 +140,10 @@ def median(
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Any:
-    return deliver(reductions.median(to_tensor(a, xp.device), axis, keepdims), out)
+    return as_result(reductions.median(to_tensor(a, xp.device), axis, keepdims), out)
 
 
-@FORMS
+@REGISTRY.add
 def average(
     xp: Any, a: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = False
 ) -> Any:
@@ -148,7 +161,7 @@ def average(
     return weighted.sum(axis, keepdims=keepdims) / total
 
 
-@FORMS
+@REGISTRY.add
 def trace(
     xp: Any,
     a: Any,
@@ -158,4 +171,4 @@ def trace(
     dtype: Any = None,
     out: Any = None,
 ) -> Any:
-    return _total("sum", None, xp, xp.diagonal(a, offset, axis1, axis2), -1, dtype, out)
+    return _sum_or_prod("sum", None, xp, xp.diagonal(a, offset, axis1, axis2), -1, dtype, out)
