@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy
 import pytest
 import thinc.api
+import thinc.backends
 from helpers import assert_same, rand, run_code
 
-from torchinc import api
+from torchinc import api, backends
 
 
 @pytest.mark.parametrize("ops", [api.NumpyOps(), api.TorchOps("cpu"), api.TorchOps("sim")])
@@ -71,21 +72,22 @@ def test_sharded_and_complex_arrays_go_in(x64):
 def test_making_the_backend_changes_no_other_result():
     code = """
         import jax, jax.numpy as jnp
-        from torchinc import api
+        from torchinc import api, backends
         guesses = jnp.full((1, 2), 0.5)
         for _ in range(2):
             gradient = api.CategoricalCrossentropy().get_grad(guesses, [1])
-            print(isinstance(gradient, jax.Array), gradient, api.get_array_ops(guesses).name)
+            name = backends.get_array_ops(guesses).name
+            print(isinstance(gradient, jax.Array), gradient, name)
             api.JaxOps()
         with api.use_ops("jax"):
-            print(api.get_array_ops(guesses).name)
+            print(backends.get_array_ops(guesses).name)
     """
     assert run_code(code).splitlines() == [*["True [[ 0.5 -0.5]] numpy"] * 2, "jax"]
 
 
 def test_what_thinc_takes_jax_arrays_for_gives_the_same_types():
     guesses, truths = jnp.array(rand(4, 3)), jnp.array(rand(4, 3))
-    assert api.get_array_ops(guesses).name == thinc.api.get_array_ops(guesses).name
+    assert backends.get_array_ops(guesses).name == thinc.backends.get_array_ops(guesses).name
     ours, theirs = (each.L2Distance().get_grad(guesses, truths) for each in (api, thinc.api))
     assert type(ours) is type(theirs)
     assert_same(numpy.asarray(ours), numpy.asarray(theirs))

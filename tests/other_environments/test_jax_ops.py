@@ -10,7 +10,7 @@ import numpy
 import pytest
 import thinc.api
 import torch
-from helpers import arrays_in, assert_same, ints, keys, rand
+from helpers import ROOT, arrays_in, assert_same, ints, keys, rand
 from layer_cases import CASES, build, randomize, window_encoder
 from ops_cases import METHODS, arguments, is_method
 
@@ -218,6 +218,15 @@ def test_checkpoints_copies_and_averages(tmp_path):
         assert (fetched(model.predict(X))[0] != Y[0]).any()
     model.to_cpu()
     assert_same(model.predict(fetched(X)), Y)
+
+
+def test_a_model_and_optimizer_that_a_release_pickled_train_on():
+    """The file has a tagger and its Adam after two steps, and the losses of the next three."""
+    stored, expected = pickle.loads((ROOT / "tests/data/10.0.0.2.jax.pickle").read_bytes())
+    model, optimizer = pickle.loads(stored)
+    api.fix_random_seed(0)
+    assert model.ops.name == "jax"
+    assert train(model, optimizer, 3) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(
