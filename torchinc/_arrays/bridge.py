@@ -73,6 +73,11 @@ def is_read_only(array: Array) -> bool:
     return isinstance(array, numpy.ndarray) and not array.flags.writeable
 
 
+def is_immutable(array: Array) -> bool:
+    """Whether its library has no writes at all, so that each in-place operation gives a new one."""
+    return is_jax_array(array)
+
+
 def get_array_module(arr: Array) -> Any:
     """The numpy-style namespace that goes with an array."""
     for kind, namespace_of in _namespaces.items():
@@ -131,7 +136,7 @@ def shared_tensor(array: Any) -> Tensor | None:
     return torch.from_dlpack(array) if min(getattr(array, "strides", ()), default=0) >= 0 else None
 
 
-def hand_back(array: Any, tensor: Tensor) -> None:
+def synchronize_after_write(array: Any, tensor: Tensor) -> None:
     """After torch has edited an array's memory, have the array's own library wait for that."""
     if is_cupy_array(array):
         cupy.from_dlpack(tensor)  # cupy names its current stream, and torch makes that one wait.

@@ -15,19 +15,21 @@ from .._arrays.bridge import (
     as_tensor,
     copied_tensor,
     copy_array,
-    hand_back,
     is_array,
     is_read_only,
     shared_tensor,
+    synchronize_after_write,
+    to_numpy,
 )
 from .._arrays.dtypes import NUMPY_DTYPES, cast, implied, moved
 from .._arrays.host import CPU, readable, shared
-from .._arrays.jax_arrays import adopted, is_jax_array
+from .._arrays.jax_arrays import from_tensor, is_jax_array
 from .._startup.threads.count import before_computing
 from ..compat import cupy
 from ..kernels.cores import on_enough_cores
 from ..kernels.memory import raising_memory_error
 from ..kernels.tuning import PRODUCTS_PER_VALUE
+from ..types import Padded
 from . import _checks
 
 _NDARRAY, _FLOAT32 = numpy.ndarray, torch.float32
@@ -151,6 +153,10 @@ class Boundary:
         result = _run(kernel, self.floats(*arrays), options)
         return tuple(map(self.array, result)) if isinstance(result, tuple) else self.array(result)
 
+    def with_numpy_indexing(self, func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function that indexes its arrays by numpy's rules, or writes to those it makes."""
+        return func(*args, **kwargs)
+
     def whole_if_given(self, result: Array, *arrays: Array) -> Array:
         """For operations that take whole numbers to whole numbers, which thinc keeps so."""
         if result.dtype.char != "d":
@@ -211,10 +217,27 @@ class _JaxBoundary(Boundary):
         return super().tensor(jax_arrays.readable(array) if is_jax_array(array) else array)
 
     def take(self, array: Array, index: Any) -> Array:
-        return jax_arrays.picked(array, index)
+        return self.with_numpy_indexing(super().take, array, index)
 
     def put(self, array: Array, index: Any, values: Any) -> Array:
-        return jax_arrays.assigned(array, index, values)
+        return self.with_numpy_indexing(super().put, numpy.array(array), index, values)
+
+    def with_numpy_indexing(self, func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """It gets numpy views. JAX refuses lists as indices, and clamps those out of range."""
+        args, values = _converted((args, list(kwargs.values())), _host_view)
+        return _converted(func(*args, **dict(zip(kwargs, values))), jax_arrays.from_host)
+
+
+def _converted(value: Any, convert: Callable) -> Any:
+    if isinstance(value, Padded):
+        return Padded(*_converted(list(vars(value).values()), convert))
+    if type(value) in (list, tuple):
+        return type(value)(_converted(item, convert) for item in value)
+    return convert(value) if is_array(value) else value
+
+
+def _host_view(array: Array) -> numpy.ndarray:
+    return numpy.asarray(array) if is_jax_array(array) else to_numpy(array)
 
 
 class _Editing:
@@ -242,18 +265,18 @@ class _Editing:
     def __exit__(self, error: type[BaseException] | None, *details: Any) -> None:
         if cupy is not None:
             for array, tensor in zip(self._arrays, self._tensors):
-                hand_back(array, tensor)
+                synchronize_after_write(array, tensor)
         if self._copies and error is None:
             for array, tensor in self._copies:
                 if not is_jax_array(array):
                     copy_array(array, tensor)
             pairs = zip(self._arrays, self._tensors)
-            self.kept = tuple(adopted(new) if is_jax_array(old) else old for old, new in pairs)
+            self.kept = tuple(from_tensor(new) if is_jax_array(old) else old for old, new in pairs)
 
 
 HOST = Boundary(CPU, Tensor.numpy)
 # Results are copied, as one may be a view of an argument that its owner goes on to change.
-JAX = _JaxBoundary(CPU, lambda tensor: adopted(tensor.clone()))
+JAX = _JaxBoundary(CPU, lambda tensor: from_tensor(tensor.clone()))
 
 
 @cache

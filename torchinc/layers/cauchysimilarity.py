@@ -8,8 +8,9 @@ from torch import Tensor
 from .._arrays.bridge import Array
 from .._graph import FLOATS, Batch, Declined, Operation, Recorded, Tracer, Value
 from .._graph.operations import result_of
-from ..backends import _checks, get_array_ops
+from ..backends import _checks
 from ..backends._boundary import boundary
+from ..backends._current import ops_of
 from ..config import registry
 from ..kernels.precision import at_full_precision
 from ..kernels.similarity import backprop_cauchy, backprop_closeness, cauchy, closeness
@@ -71,6 +72,6 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
 
 def inverse(total: Array) -> tuple[Array, Callable]:
     """`1 / (1 + total)`, and its callback."""
-    ops = get_array_ops(total)
+    ops = ops_of(total)
     Y = boundary(ops).call(closeness, total)
     return Y, lambda dY: boundary(ops).call(backprop_closeness, dY, Y)
