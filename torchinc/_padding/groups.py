@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy
 import torch
 
+from ..kernels import tuning
+
 
 class Budget(NamedTuple):
     """Both are in pieces, padding included."""
@@ -13,10 +15,8 @@ class Budget(NamedTuple):
     per_call: int  # As many as could be computed in the time that one more call costs.
 
 
-# A CPU's products are at full speed by 1,000 rows, and a call costs one read of the weights.
-ON_CPU = Budget(largest=1536, per_call=32)
-# An accelerator needs more rows to be busy, and a call costs some hundreds of kernel launches.
-ON_ACCELERATOR = Budget(largest=16384, per_call=2048)
+ON_CPU = Budget(tuning.MAX_SPAN_GROUP_ON_CPU, tuning.CALL_COST_ON_CPU)
+ON_ACCELERATOR = Budget(tuning.MAX_SPAN_GROUP_ON_ACCELERATOR, tuning.CALL_COST_ON_ACCELERATOR)
 
 
 def grouped(lengths: numpy.ndarray, device: torch.device) -> list[numpy.ndarray]:

@@ -40,3 +40,29 @@ MAX_VALUES_TO_COMPARE = 4096  # For finding a NaN in one operator, whose loop is
 # take memory.
 STATES_AT_ONCE_ON_HOST, STATES_AT_ONCE_ON_DEVICE = 2048, 2**18
 STATES_WORTH_THREADS = 256
+
+# Dependency parsing, where many parses advance together.
+# One parse starts in each block of this many tokens. Smaller blocks mean fewer steps, but more
+# wrong guesses at where a sentence starts.
+TOKENS_PER_GUESS = 48
+# How far a parse may run beyond the next guess. With no limit, weights that never end a sentence
+# would take quadratic time.
+OVERRUN_TOKENS = 144
+# A batched step has a fixed cost, which is about what this many states save by taking it together.
+STATES_TO_BREAK_EVEN = 40
+# After this many steps, at least this share of the parses must have ended a sentence. Otherwise the
+# sentences are so long that spaCy's steps are faster.
+STEPS_BEFORE_GIVING_UP, MIN_SHARE_OF_PARSES_ENDED = 96, 1 / 16
+
+# Entity recognition. All candidates are extended by 4 tokens, and those still open by 12 more.
+# Then only the kept ones are, or weights that never close an entity would take quadratic time.
+ENTITY_WINDOWS = 4, 12
+# These two bound the memory for the table of valid moves, which has a row for each token scored.
+CANDIDATES_AT_ONCE, MAX_ENTITY_WINDOW = 4096, 8192
+
+# Groups of a transformer's spans, in word pieces, padding included: the largest group, and as many
+# as could be computed in the time that one more call costs.
+# A CPU's products are at full speed by 1,000 rows, and a call costs one read of the weights.
+MAX_SPAN_GROUP_ON_CPU, CALL_COST_ON_CPU = 1536, 32
+# An accelerator needs more rows to be busy, and a call costs some hundreds of kernel launches.
+MAX_SPAN_GROUP_ON_ACCELERATOR, CALL_COST_ON_ACCELERATOR = 16384, 2048

@@ -20,8 +20,9 @@ from made_up import (
 )
 from numpy.random import default_rng
 
-from torchinc._spacy.parser import arcs, entities, moves, network, step_models
+from torchinc._spacy.parser import arcs, entities, moves, step_models
 from torchinc._spacy.parser.moves import Arc, Entity
+from torchinc.kernels import tuning
 
 lengths = st.lists(st.integers(0, 60), min_size=1, max_size=6).filter(any)
 presets = st.sampled_from([0, 0.1, 0.5, 1])
@@ -36,8 +37,8 @@ def test_entities(monkeypatch, scored):
         return best, kinds
 
     monkeypatch.setattr(entities._Search, "_choose", noting)
-    monkeypatch.setattr(entities, "_CANDIDATES_AT_ONCE", 16)
-    monkeypatch.setattr(network.tuning, "STATES_AT_ONCE_ON_HOST", 100)
+    monkeypatch.setattr(tuning, "CANDIDATES_AT_ONCE", 16)
+    monkeypatch.setattr(tuning, "STATES_AT_ONCE_ON_HOST", 100)
 
     @settings(max_examples=200)
     @given(designs, lengths, presets, st.booleans(), st.sampled_from([(), "B", ("B", "I"), "O"]))
@@ -72,7 +73,7 @@ def test_parses(monkeypatch):
 
     monkeypatch.setattr(arcs, "parse", noting)
     monkeypatch.setattr(arcs._Sentences, "parse_from", noting_round)
-    monkeypatch.setattr(arcs, "_STATES_TO_BREAK_EVEN", 0)
+    monkeypatch.setattr(tuning, "STATES_TO_BREAK_EVEN", 0)
     favourites = st.sampled_from([(), "S", "D", "B", ("D", "B"), ("S", "D"), "L", ("S", "L-sub")])
 
     @settings(max_examples=200)
@@ -81,7 +82,7 @@ def test_parses(monkeypatch):
         pipe, rng = component("parser", design), default_rng(design.seed)
         favour(pipe, favoured, rng.choice([30, 10_000]))
         before = taken["rounds"]
-        with patch.multiple(arcs, _TOKENS_PER_GUESS=spacing, _OVERRUN=overrun):
+        with patch.multiple(tuning, TOKENS_PER_GUESS=spacing, OVERRUN_TOKENS=overrun):
             assert_same_as_spacy(pipe, [document(rng, length, presets) for length in lengths])
         assert taken["rounds"] > before
 

@@ -11,19 +11,10 @@ from typing import NamedTuple
 
 import numpy
 
+from ...kernels import tuning
 from .moves import Arc, Moves
 from .network import Scorer
 from .stacks import Stacks
-
-_TOKENS_PER_GUESS = 48
-# How far a parse may run beyond the next guess. With no limit, weights that never end a sentence
-# would take quadratic time.
-_OVERRUN = 144
-# A step has a fixed cost, which is about what this many states save by taking it together.
-_STATES_TO_BREAK_EVEN = 40
-# After this many steps, at least this share of the parses must have ended a sentence. Otherwise the
-# sentences are so long that spaCy's steps are faster.
-_PATIENCE, _SHARE_ENDED = 96, 1 / 16
 
 
 class Tokens(NamedTuple):
@@ -37,8 +28,8 @@ class Tokens(NamedTuple):
 
 def is_worth_batching(lengths: list[int]) -> bool:
     """For documents of these lengths. Otherwise spaCy's steps are faster."""
-    longest_parse = min(max(lengths, default=0), _OVERRUN)
-    return sum(lengths) > _STATES_TO_BREAK_EVEN * (longest_parse + 1)
+    longest_parse = min(max(lengths, default=0), tuning.OVERRUN_TOKENS)
+    return sum(lengths) > tuning.STATES_TO_BREAK_EVEN * (longest_parse + 1)
 
 
 def can_always_move(moves: Moves) -> bool:
@@ -54,14 +45,14 @@ def parse(tokens: Tokens, moves: Moves, scorer: Scorer) -> list[list[int] | None
     documents = list(zip(starts.tolist(), ends.tolist()))
     sentences = _Sentences(tokens, moves, scorer)
 
-    firsts, overrun = numpy.union1d(starts[starts < ends], _guesses(tokens)), _OVERRUN
+    firsts, overrun = numpy.union1d(starts[starts < ends], _guesses(tokens)), tuning.OVERRUN_TOKENS
     sentences.parse_from(firsts, numpy.append(firsts[1:], ends[-1]) + overrun)
     while True:
         paths = [sentences.path(start, end) for start, end in documents]
         left_over = sum(end - start for (start, end), path in zip(documents, paths) if path is None)
         firsts, overrun = sentences.unfinished(starts), 4 * overrun
         # The rounds grow geometrically, so together they cost less than spaCy would for the rest.
-        cost = overrun * max(len(firsts), 2 * _STATES_TO_BREAK_EVEN)
+        cost = overrun * max(len(firsts), 2 * tuning.STATES_TO_BREAK_EVEN)
         if left_over <= cost or sentences.seldom_end():
             return [None if path is None else sentences.classes_along(path) for path in paths]
         sentences.parse_from(firsts, firsts + overrun)
@@ -71,12 +62,12 @@ def _guesses(tokens: Tokens) -> numpy.ndarray:
     """The likeliest start of a sentence in each block of tokens that may have one."""
     count = len(tokens.sentence_starts)
     follows_separator = numpy.append(False, tokens.is_separator[:-1]) & ~tokens.is_separator
-    promise = numpy.zeros(count + -count % _TOKENS_PER_GUESS, numpy.int8)
+    promise = numpy.zeros(count + -count % tuning.TOKENS_PER_GUESS, numpy.int8)
     promise[:count] = 1 + follows_separator + (follows_separator & ~tokens.is_lower)
     promise[:count][tokens.sentence_starts == -1] = 0
     promise[:count][tokens.sentence_starts == 1] = 4
-    best = promise.reshape(-1, _TOKENS_PER_GUESS).argmax(1)
-    best += numpy.arange(0, count, _TOKENS_PER_GUESS)
+    best = promise.reshape(-1, tuning.TOKENS_PER_GUESS).argmax(1)
+    best += numpy.arange(0, count, tuning.TOKENS_PER_GUESS)
     return best[promise[best] > 0]
 
 
@@ -111,7 +102,7 @@ class _Sentences:
         return numpy.array(sorted(reached - self._ends.keys()), numpy.int64)
 
     def seldom_end(self) -> bool:
-        return len(self._ends) < _SHARE_ENDED * self._parses
+        return len(self._ends) < tuning.MIN_SHARE_OF_PARSES_ENDED * self._parses
 
     def parse_from(self, firsts: numpy.ndarray, limits: numpy.ndarray) -> None:
         """Set out from each of `firsts`, and give up on coming to its limit."""
@@ -130,7 +121,9 @@ class _Sentences:
         self._begun.update(firsts.tolist())
         self._parses += len(firsts)
         current, steps = firsts.copy(), list[tuple[numpy.ndarray, numpy.ndarray]]()
-        while len(current) and not (len(steps) >= _PATIENCE and self.seldom_end()):
+        while len(current):
+            if len(steps) >= tuning.STEPS_BEFORE_GIVING_UP and self.seldom_end():
+                break
             ids, allowed = stacks.describe(self._scorer.features)
             classes = self._scorer.best_moves(originals[ids], self._moves.valid(allowed))
             steps.append((current.copy(), classes))

@@ -11,14 +11,10 @@ from typing import NamedTuple
 
 import numpy
 
+from ...kernels import tuning
 from .moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities, by_kind, truth_table
 from .network import Scorer
 
-# All candidates are followed for this many tokens, and those still open for the next so many. After
-# that only the kept ones are, or weights that never close an entity would take quadratic time.
-_WINDOWS = 4, 12
-_CANDIDATES_AT_ONCE = 4096
-_LONGEST_WINDOW = 8192
 _OPEN, _STUCK = 0, -1  # In place of an entity's end. With no valid move, spaCy leaves the document.
 # Plain ints: for a sentence, numpy takes longer to convert an enum's member than to compare.
 _BEGIN, _OUT, _IN, _NEVER = map(int, (Entity.BEGIN, Entity.OUT, Entity.IN, Entity.NEVER))
@@ -45,10 +41,10 @@ def find_entities(
     search = _Search(tokens, moves, host_scorer)
     starts, ends, labels = search.candidates(scorer)
     followed = 0
-    for window in _WINDOWS:
+    for window in tuning.ENTITY_WINDOWS:
         (still_open,) = (ends == _OPEN).nonzero()
-        for first in range(0, len(still_open), _CANDIDATES_AT_ONCE):
-            some = still_open[first : first + _CANDIDATES_AT_ONCE]
+        for first in range(0, len(still_open), tuning.CANDIDATES_AT_ONCE):
+            some = still_open[first : first + tuning.CANDIDATES_AT_ONCE]
             ends[some] = search.ends(starts[some], labels[some], followed, window)
         followed += window
     reached = 0
@@ -145,7 +141,7 @@ class _Search:
         """For one long entity. Windows that double keep the work in proportion to its length."""
         end, starts, labels = _OPEN, numpy.array([start]), numpy.array([label])
         while end == _OPEN:
-            window = min(2 * followed, _LONGEST_WINDOW)
+            window = min(2 * followed, tuning.MAX_ENTITY_WINDOW)
             end = int(self.ends(starts, labels, followed, window)[0])
             followed += window
         return end
