@@ -27,7 +27,6 @@ def test_the_switch_leaves_spacy_alone(monkeypatch, tmp_path):
     """
     read = """
         import pickle, spacy, sys
-        assert spacy.ml.tb_framework.ParserStepModel is spacy.ml.parser_model.ParserStepModel
         assert "torchinc._spacy.parser" not in sys.modules
         nlp = pickle.loads(open("nlp", "rb").read())
         assert type(nlp.get_pipe("ner")) is spacy.pipeline.EntityRecognizer

@@ -19,7 +19,8 @@ KNOWN_VERSIONS = SpecifierSet(">=3.8.7,<=3.8.21")
 _SERIES = SpecifierSet(">=3.8.7,==3.8.*", prereleases=True)
 
 _FACTORIES, _TRANSITION_MODEL = "spacy.pipeline.factories", "spacy.ml.tb_framework"
-# The globals through which spaCy builds each class, and where the class itself is.
+# The module whose global spaCy reads to build each class, and the module that defines the class.
+# The first two are replaced. The third is only checked, as the batched steps don't call it.
 _CLASSES = {
     "DependencyParser": (_FACTORIES, "spacy.pipeline.dep_parser"),
     "EntityRecognizer": (_FACTORIES, "spacy.pipeline.ner"),
@@ -106,24 +107,24 @@ def _why_classes_differ() -> str | None:
     return None
 
 
-def replace_steps(load: Callable[[], tuple[type, type, Callable, Callable]]) -> None:
+def replace_steps(load: Callable[[], tuple]) -> None:
     """Have spaCy build our parser and entity recognizer from now on, if they fit it.
 
-    load: imports them. Gives both classes, the step model, and what tells of a failed probe.
+    load: imports them. Gives both classes first, and last a function for the probe's verdict.
     """
     global _why_unproven
     if _why_classes_stay():
         return
     try:
-        parser, recognizer, step_model, _why_unproven = load()
+        parser, recognizer, *_, _why_unproven = load()
     except Exception as error:  # A release that has moved what we import must still load.
         if is_known(importlib.import_module("spacy").__version__):
             raise
         _why_unproven = partial(_why_unfitting, error)
         return
-    _replacements.update(zip(_CLASSES, (parser, recognizer, step_model)))
+    _replacements.update(DependencyParser=parser, EntityRecognizer=recognizer)
     for name, replacement in _replacements.items():
-        setattr(importlib.import_module(_CLASSES[name][0]), name, replacement)
+        setattr(importlib.import_module(_FACTORIES), name, replacement)
     # So a pickle names spaCy's global and nothing of ours. Whichever process loads it gets the
     # class that its own factories would build.
     parser.__module__ = recognizer.__module__ = _FACTORIES

@@ -1,13 +1,13 @@
 """Which components get our steps, and that they are spaCy's in every other way."""
 
 import pickle
-import threading
 from collections import Counter
 from unittest.mock import patch
 
 import pytest
 import spacy
-from made_up import assert_same_as_spacy, component, documents, example, spacys
+import torch
+from made_up import Design, assert_same_as_spacy, component, documents, example, spacys
 from numpy.random import default_rng
 from spacy.ml import tb_framework
 from spacy.ml.parser_model import ParserStepModel
@@ -16,7 +16,6 @@ from spacy.pipeline._parser_internals.ner import BiluoPushDown
 from thinc.api import Model, NumpyOps, with_debug, with_nvtx_range
 
 from torchinc._spacy import patches
-from torchinc._spacy.parser import step_models
 from torchinc.profiling import profile
 
 
@@ -127,14 +126,55 @@ def test_saved_bytes_after_use(name):
     assert saved[0] == saved[1]
 
 
-def test_the_model_alone_gives_spacys_step_model_even_while_another_thread_predicts():
+def test_the_step_model_is_spacys_class():
+    assert tb_framework.ParserStepModel is ParserStepModel
+    assert pickle.loads(pickle.dumps(tb_framework.ParserStepModel)) is ParserStepModel
+    assert isinstance(component("ner").model.predict(documents(1, 3)), tb_framework.ParserStepModel)
+
+
+def test_a_subclass_of_the_step_model_is_used(monkeypatch, scored, backward_passes):
+    pipe, calls = component("ner"), []
+
+    class Counting(tb_framework.ParserStepModel):
+        def __init__(self, *args, **options):
+            calls.append(options["train"])
+            super().__init__(*args, **options)
+
+    monkeypatch.setattr(tb_framework, "ParserStepModel", Counting)
+    pipe.predict(documents(1, 9))
+    pipe.update([example(default_rng(0), 9)])
+    assert calls == [False, True] and not scored and not backward_passes
+
+
+def test_the_model_gives_spacys_step_model_even_during_an_update(backward_passes):
     pipe, found = component("ner"), []
-    thread = threading.Thread(target=lambda: found.append(pipe.model.predict(documents(1, 3))))
-    with step_models.standing_in(pipe.model, step_models.for_training):
-        thread.start()
-        thread.join()
-        found.append(component("ner").model.predict(documents(1, 3)))
-    assert [type(each) for each in found] == [ParserStepModel] * 2
+
+    def predict(*_):
+        found.append(type(pipe.model.predict(documents(1, 3))))
+
+    with_debug(pipe.model.layers[0], on_forward=lambda *_: None, on_backprop=predict)
+    pipe.update([example(default_rng(0), 9)])
+    assert found == [ParserStepModel] and backward_passes
+
+
+@pytest.mark.parametrize("upper", [True, False])
+def test_a_label_that_an_update_adds_reaches_the_component(upper, backward_passes):
+    pipe = component("ner", Design(upper=upper))
+    model = pipe.model
+    pipe.update([example(default_rng(0), 60)])
+    assert "late" in pipe.labels and pipe.model is model and backward_passes
+    assert model.get_ref("upper" if upper else "lower").get_dim("nO") == pipe.moves.n_moves
+    assert pipe._why_spacy_steps() is None
+
+
+def test_the_transition_model_keeps_its_range_and_its_row(scored, backward_passes):
+    pipe = edited(lambda model: with_nvtx_range(model, "steps"))
+    with profile(pipe.model) as report, torch.profiler.profile() as trace:
+        pipe.predict(documents(1, 9))
+        pipe.update([example(default_rng(0), 9)])
+    names = Counter(event.name for event in trace.events())
+    assert (names["steps forward"], names["steps backprop"]) == (2, 1)
+    assert "parser_model" in str(report) and scored and backward_passes
 
 
 def test_an_encoder_that_leaves_out_tokens():

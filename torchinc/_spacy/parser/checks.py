@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spacy.ml import _precomputable_affine, tb_framework
+from spacy.ml import _precomputable_affine, parser_model, tb_framework
 
 from ...backends import CupyOps, MPSOps, NumpyOps, TorchOps
 from ...layers import linear
@@ -28,6 +28,8 @@ def why_unknown(model: Any, features: tuple[int, ...], classes: int) -> str | No
     """What sets a model apart from those of spaCy's `TransitionBasedParser`, if anything does."""
     if _known_forward(model) is not tb_framework.forward or len(model.layers) != 3:
         return "its model is not spaCy's transition model"
+    if tb_framework.ParserStepModel is not parser_model.ParserStepModel:
+        return "something else has replaced spaCy's ParserStepModel"
     _, lower, upper = model.layers
     layers = {lower: _precomputable_affine.forward}
     if model.attrs["has_upper"]:

@@ -88,10 +88,11 @@ class _BatchedSteps(WithErrorHandler, WithLastingLabels):
     ) -> Any:
         """spaCy's greedy update, with one backward pass for all of its steps."""
         # A proxy counts the calls of `inc_grad`, of which spaCy makes one for each step.
-        is_spacys = self._why_spacy_steps() or checks.has_proxy(self.model)
-        build = None if is_spacys else step_models.for_training
-        with step_models.standing_in(self.model, build):
-            return super().update(examples, drop=drop, sgd=sgd, losses=losses)  # type: ignore[misc]
+        component = self
+        if not (self._why_spacy_steps() or checks.has_proxy(self.model)):
+            component = step_models.with_forward(self, step_models.step_model)
+        original: Any = super(_BatchedSteps, component)
+        return original.update(examples, drop=drop, sgd=sgd, losses=losses)
 
     def _known_moves(self: Any) -> Moves | None:
         """None if spaCy has to predict."""
@@ -172,10 +173,8 @@ class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
                 transition(state, each)
         if rest := [i for i, classes in enumerate(histories) if classes is None]:
             spans = [(ends[i] - lengths[i], ends[i]) for i in rest]
-            with step_models.standing_in(self.model, step_models.reusing(network, spans)):
-                finished = pipeline.DependencyParser.greedy_parse(
-                    self, [docs[i] for i in rest], drop
-                )
+            parser = step_models.with_forward(self, step_models.reusing(network, spans))
+            finished = pipeline.DependencyParser.greedy_parse(parser, [docs[i] for i in rest], drop)
             for i, state in zip(rest, finished):
                 states[i] = state
         kinds = (moves.kinds[each] for classes in histories for each in classes or ())

@@ -1,12 +1,12 @@
-"""What spaCy's transition model gives for a batch: its own step model, or a component's choice.
+"""Running spaCy's transition model with another forward function.
 
-Going through the model, rather than to its layers, keeps its row in profiles and its NVTX range.
+spaCy's compiled methods get a step model for each batch by calling `self.model`. To give them
+another, they are called on a shallow copy of the component, whose model has another forward
+function. The component itself doesn't change, so other threads can go on using it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from types import SimpleNamespace
+import copy
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,59 +14,79 @@ from spacy.ml import _precomputable_affine
 from spacy.ml.parser_model import ParserStepModel
 
 from ...backends import NumpyOps
+from ...kernels.memory import raising_memory_error
 from ...model import Model
+from ...model._observers import Observer
 from .network import Network
 from .training import TrainingSteps
 
-# A model's own list of layers, and what to call in place of `ParserStepModel` for that model.
-_request: ContextVar[tuple[Any, Callable | None]] = ContextVar("request", default=(None, None))
+
+class _ModelView:
+    """Calls go to `forward`. Everything else reads and edits the model, as adding a label does."""
+
+    def __init__(self, model: Model, forward: Callable) -> None:
+        vars(self).update(_model=model, _forward=_with_observers(model._func, forward))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._model, name, value)
+
+    @raising_memory_error
+    def begin_update(self, docs: Any) -> tuple[Any, Callable]:
+        return self._forward(self._model, docs, is_train=True)
+
+    def predict(self, docs: Any) -> Any:
+        return self._forward(self._model, docs, is_train=False)[0]
 
 
-def step_model(docs: Any, layers: Any, **options: Any) -> Any:
-    """Takes the place of `ParserStepModel` in spaCy's transition model."""
-    wanted_for, build = _request.get()
-    return (build if build and layers is wanted_for else ParserStepModel)(docs, layers, **options)
+def _with_observers(original: Callable, forward: Callable) -> Callable:
+    """`forward` within copies of the original's observers, for its profile row and NVTX range."""
+    if not isinstance(original, Observer):
+        return forward
+    observer: Any = object.__new__(type(original))  # `copy.copy` would unwrap the profiler's.
+    inner = _with_observers(original.__wrapped__, forward)
+    vars(observer).update(vars(original), __wrapped__=inner)
+    return observer
 
 
-@contextmanager
-def standing_in(model: Model, build: Callable | None) -> Iterator[None]:
-    """Within the block, in this thread, `model` gives what `build` makes, if there is one."""
-    token = _request.set((getattr(model, "layers", None), build))
-    try:
-        yield
-    finally:
-        _request.reset(token)
+def with_forward(component: Any, forward: Callable) -> Any:
+    """A component that shares all of this one's state, but whose model runs `forward`."""
+    duplicate = copy.copy(component)
+    duplicate.model = _ModelView(component.model, forward)
+    return duplicate
 
 
-def _run_encoder(docs: Any, layers: Any, has_upper: bool, train: bool) -> tuple[Network, Callable]:
-    encoder, lower, upper = layers
-    X, backprop = encoder(docs, is_train=train)
+def _run_encoder(model: Model, docs: Any, is_train: bool) -> tuple[Network, Callable]:
+    encoder, lower, upper = model.layers
+    X, backprop = encoder(docs, is_train=is_train)
     if len(X) < (tokens := sum(map(len, docs))):
         raise ValueError(f"The parser's encoder gave {len(X)} vectors for {tokens} tokens.")
-    return Network.read(X, lower, upper if has_upper else None), backprop
+    return Network.read(X, lower, upper if model.attrs["has_upper"] else None), backprop
 
 
 def encode(model: Model, docs: Sequence[Any]) -> Network:
     """Run the model's encoder, and none of the work that spaCy's own steps would need."""
-
-    def build(docs: Any, layers: Any, *, has_upper: bool, train: bool, **_: Any) -> Any:
-        network, backprop = _run_encoder(docs, layers, has_upper, train)
-        return SimpleNamespace(network=network, finish_steps=backprop)
-
-    with standing_in(model, build):
-        return model.predict(docs).network
+    return _with_observers(model._func, _run_encoder)(model, docs, is_train=False)[0]
 
 
-def for_training(
-    docs: Any, layers: Any, *, has_upper: bool, train: bool, unseen_classes: Any
-) -> Any:
-    network, backprop = _run_encoder(docs, layers, has_upper, train)
-    upper = layers[2] if has_upper else None
-    return TrainingSteps(network, backprop, layers[1], upper, unseen_classes or ())
+def step_model(model: Model, docs: Any, is_train: bool) -> tuple[TrainingSteps, Callable]:
+    """A forward function that gives torchinc's step model, for training."""
+    network, backprop = _run_encoder(model, docs, is_train)
+    _, lower, upper = model.layers
+    unseen = model.attrs["unseen_classes"] or ()
+    has_upper = model.attrs["has_upper"]
+    steps = TrainingSteps(network, backprop, lower, upper if has_upper else None, unseen)
+    return steps, steps.finish_steps
 
 
 def reusing(network: Network, spans: list[tuple[int, int]]) -> Callable:
-    """Builds spaCy's step model for some of a batch's documents, from a network on the host."""
+    """A forward function that gives spaCy's step model for documents that are already encoded.
+
+    network: on the host.
+    spans: each of those documents' first row in it, and the row after its last.
+    """
     X = torch.cat([network.X[start:end] for start, end in spans]).numpy()
     lower: Model = Model(
         "precomputable_affine",
@@ -76,7 +96,10 @@ def reusing(network: Network, spans: list[tuple[int, int]]) -> Callable:
         ops=NumpyOps(),
     )
 
-    def build(docs: Any, layers: Any, **options: Any) -> Any:
-        return ParserStepModel(docs, [lambda *_, **__: (X, None), lower, layers[2]], **options)
+    def forward(model: Model, docs: Any, is_train: bool) -> tuple[Any, Callable]:
+        layers = [lambda *_, **__: (X, None), lower, model.layers[2]]
+        options = {name: model.attrs[name] for name in ("has_upper", "unseen_classes")}
+        steps = ParserStepModel(docs, layers, train=is_train, **options)
+        return steps, steps.finish_steps
 
-    return build
+    return forward
