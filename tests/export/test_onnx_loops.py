@@ -69,6 +69,17 @@ def test_deep_stacks_and_endless_entities(kind, prefixes):
     )
 
 
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+@pytest.mark.parametrize("upper", [True, False])
+def test_unseen_classes_rank_last(kind, upper):
+    pipe = component(kind, Design(seed=3, upper=upper, late_labels=("late",)))
+    favour(pipe, tuple(f"{letter}-late" for letter in "BULR"))
+    docs = [document(default_rng(0), 30)]
+    assert_same_annotations(pipe, kind, docs)
+    (doc,) = exported_steps(pipe, kind).pipe(docs)
+    assert "late" not in {token.ent_type_ or token.dep_ for token in doc}
+
+
 def test_a_document_that_is_parsed_again():
     first, second = (component("parser", Design(seed=seed)) for seed in (2, 2))
     assert_same_annotations(second, "parser", [first(document(default_rng(0), 30))])

@@ -116,11 +116,9 @@ CALLS = {
     transitions.lower_matrix: lambda f, X, keys, lengths: f(
         W.view(2, 3, 2, 9), W[:, :2].reshape(1, 2, 3, 2)
     ),
-    transitions.state_pieces: lambda f, X, keys, lengths: f(TABLE, keys % 11, W[:, :12], W[:2, :3]),
-    transitions.class_scores: on_floats(TABLE, TABLE[:, 0]),
     transitions.best_valid: lambda f, X, keys, lengths: f(X, X.flip(1) > 0),
-    transitions.best_moves: lambda f, X, keys, lengths: f(
-        TABLE, keys % 11, X > 0, W[:, :12], W[:2, :3], W[:, :3], W[:, 0]
+    transitions.score_states: lambda f, X, keys, lengths: f(
+        TABLE, keys % 11, W[:, :12], W[:2, :3], W[:, :3], W[:, 0]
     ),
     windows.pad_rows: lambda f, X, keys, lengths: (f(X, 1, 2), f(keys, 0, 0)),
     windows.seq2col: lambda f, X, keys, lengths: (f(X, 1), f(X, 2, lengths)),
@@ -133,7 +131,6 @@ NOT_FORWARD_KERNELS = {
         ("linear.gemm", "linear.whole_windows", "linear.window_products"), "for eager calls"
     ),
     **dict.fromkeys(("tables.distinct", "tables.distinct_rows"), "they read the keys"),
-    "transitions.feature_products": "for eager calls",
     "lstm.unpack": "views of the weights",
     "lstm.weight_shapes": "no tensors",
 }

@@ -1,16 +1,67 @@
-"""Scoring the moves of a transition-based parser.
+"""The network that scores the moves of a transition-based parser.
 
 A state is described by nF tokens, some of which may be missing. Tokens are numbered from 1, and 0
 stands for a missing one. The lower layer maps their vectors to nP pieces for each of nH hidden
 units, and the optional upper layer maps the largest pieces to a score for each class of move.
+
+`score_states` is the network. Prediction and training call it, and export traces it.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .linear import affine
+from .devices import constant
+from .linear import affine, backprop_affine
+from .maxout import backprop_maxout, fast_maxout
 from .tables import fast_gather_add
+
+# No valid class scores less than this, so each beats the minus infinity of an invalid one.
+_LOWEST_SCORE = torch.finfo(torch.float32).min
+
+
+def score_states(
+    table: Tensor,
+    ids: Tensor,
+    matrix: Tensor | None,
+    lower_b: Tensor,
+    upper_W: Tensor | None,
+    upper_b: Tensor | None,
+    dropout_mask: Tensor | None = None,
+    is_train: bool = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """ids (states, nF) -> pieces (states, nP, nH), hidden (states, nH), scores (states, classes)
+
+    table, matrix: from `token_table` and `lower_matrix`, or from `fast_token_table` and None.
+    lower_b: (nP, nH).
+    upper_W: (classes, nH), or None if each hidden unit is a class.
+    upper_b: (classes,) or (states, classes).
+    """
+    if matrix is None:
+        pieces = _fast_lower_layer(table, ids, lower_b)
+    else:
+        pieces = _lower_layer(table, ids, matrix, lower_b)
+    hidden = pieces.amax(1)
+    if is_train and pieces.shape[1] == 1:  # spaCy doesn't rectify it in greedy prediction.
+        hidden = hidden.relu()
+    if dropout_mask is not None:
+        hidden = hidden * dropout_mask
+    if upper_W is not None:
+        return pieces, hidden, F.linear(hidden, upper_W, upper_b)
+    return pieces, hidden, hidden if upper_b is None else hidden + upper_b
+
+
+def backprop_upper_layer(
+    d_scores: Tensor, pieces: Tensor, hidden: Tensor, W: Tensor | None, dropout_mask: Tensor | None
+) -> tuple[Tensor, ...]:
+    """The gradient of the pieces, followed by those of W and b if there is an upper layer."""
+    d_hidden, *d_params = (d_scores,) if W is None else backprop_affine(d_scores, hidden, W, 0)
+    if dropout_mask is not None:
+        d_hidden = d_hidden * dropout_mask
+    if pieces.shape[1] == 1:
+        return d_hidden[:, None] * (pieces >= 0), *d_params
+    _, which = fast_maxout(pieces.mT)
+    return backprop_maxout(d_hidden, which.long(), pieces.shape[1]).mT, *d_params
 
 
 def token_table(X: Tensor) -> Tensor:
@@ -30,13 +81,27 @@ def lower_matrix(W: Tensor, pad: Tensor) -> Tensor:
     return torch.cat(columns, 3).flatten(2).flatten(0, 1)
 
 
-def state_pieces(table: Tensor, ids: Tensor, matrix: Tensor, b: Tensor) -> Tensor:
-    """ids (states, nF), b (nP, nH) -> (states, nP, nH)"""
+def _lower_layer(table: Tensor, ids: Tensor, matrix: Tensor, b: Tensor) -> Tensor:
     features = torch.embedding(table, ids).flatten(1)
-    return F.linear(features, matrix, b.flatten()).unflatten(1, b.shape)
+    return F.linear(features, matrix, b.flatten()).view(-1, *b.shape)
 
 
-def backprop_state_pieces(
+def fast_token_table(X: Tensor, W: Tensor, pad: Tensor) -> Tensor:
+    """For few tokens: what each adds to the pieces as each feature, after the missing token.
+
+    (tokens, nI), (nF, nH, nP, nI), (1, nF, nH, nP) -> ((1 + tokens) * nF, nP * nH)
+    """
+    products = affine(X, W.flatten(0, 2), None).view(-1, *pad.shape[1:])
+    return torch.cat([pad, products]).mT.reshape(-1, W.shape[1] * W.shape[2])
+
+
+def _fast_lower_layer(table: Tensor, ids: Tensor, b: Tensor) -> Tensor:
+    features = ids.shape[1]
+    rows = constant(range(features), ids.device).add(ids, alpha=features)
+    return fast_gather_add(table, rows).view(-1, *b.shape).add_(b)
+
+
+def backprop_lower_layer(
     table: Tensor, ids: Tensor, matrix: Tensor, d_pieces: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The gradients of X, W, pad and b, in the shapes that spaCy's lower layer has."""
@@ -51,9 +116,14 @@ def backprop_state_pieces(
     return d_table[1:, :-1], d_columns[..., :-1], d_columns[None, ..., -1], d_pieces.sum(0).T
 
 
-def class_scores(hidden: Tensor, W: Tensor | None, b: Tensor | None) -> Tensor:
-    """(states, nH) -> (states, classes). Without an upper layer, each unit is a class."""
-    return hidden if W is None else F.linear(hidden, W, b)
+def rank_unseen_last_(upper_b: Tensor, unseen: list[int] | slice) -> None:
+    """For choosing moves. A class is unseen if it has never been the right one in training."""
+    upper_b[unseen] = _LOWEST_SCORE
+
+
+def lower_unseen_scores_(scores: Tensor, unseen: list[int]) -> None:
+    """For training, where the loss depends on the value: spaCy's is the step's lowest score."""
+    scores[:, unseen] = scores.nan_to_num(torch.inf, torch.inf, -torch.inf).min()
 
 
 def best_valid(scores: Tensor, valid: Tensor) -> Tensor:
@@ -61,43 +131,5 @@ def best_valid(scores: Tensor, valid: Tensor) -> Tensor:
 
     It is -1 where a valid class's score is NaN or +inf.
     """
-    # Once no score is -inf, even the worst valid class beats the invalid ones.
-    floored = scores.clamp(min=torch.finfo(scores.dtype).min)
-    top, best = torch.where(valid, floored, -torch.inf).max(1)
+    top, best = torch.where(valid, scores.clamp(min=_LOWEST_SCORE), -torch.inf).max(1)
     return torch.where(top < torch.inf, best, -1)
-
-
-def best_moves(
-    table: Tensor,
-    ids: Tensor,
-    valid: Tensor,
-    matrix: Tensor,
-    lower_b: Tensor,
-    upper_W: Tensor | None,
-    upper_b: Tensor | None,
-) -> Tensor:
-    """ids (states, nF), valid (states, classes) -> (states,): a greedy step's classes."""
-    hidden = state_pieces(table, ids, matrix, lower_b).amax(1)
-    return best_valid(class_scores(hidden, upper_W, upper_b), valid)
-
-
-def feature_products(X: Tensor, W: Tensor, pad: Tensor) -> Tensor:
-    """What each token adds to the pieces as each feature, after those of the missing token.
-
-    (tokens, nI), (nF, nH, nP, nI), (1, nF, nH, nP) -> ((1 + tokens) * nF, nH * nP)
-    """
-    products = affine(X, W.flatten(0, 2), None)
-    return torch.cat([pad.flatten(1), products]).view(-1, W.shape[1] * W.shape[2])
-
-
-def fast_best_moves(
-    products: Tensor,
-    rows: Tensor,
-    valid: Tensor,
-    lower_b: Tensor,
-    upper_W: Tensor | None,
-    upper_b: Tensor | None,
-) -> Tensor:
-    """rows (states, nF) of the products, valid (states, classes), lower_b (nH, nP) -> (states,)"""
-    hidden = torch.max_pool1d(fast_gather_add(products, rows) + lower_b.flatten(), lower_b.shape[1])
-    return best_valid(class_scores(hidden, upper_W, upper_b), valid)

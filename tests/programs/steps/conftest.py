@@ -15,13 +15,13 @@ settings.load_profile("steps")
 @pytest.fixture
 def scored(monkeypatch):
     """The number of states in each call of our scorer."""
-    counts, best_moves = [], network.Scorer.best_moves
+    counts, best_moves = [], network.MoveScorer.best_moves
 
     def counting(self, ids, valid):
         counts.append(len(ids))
         return best_moves(self, ids, valid)
 
-    monkeypatch.setattr(network.Scorer, "best_moves", counting)
+    monkeypatch.setattr(network.MoveScorer, "best_moves", counting)
     return counts
 
 

@@ -99,7 +99,7 @@ def without_subtok(system, labels):
     "change, reason",
     [
         (patch.object(training, "_DROPOUT", 0.2), "had other gradients"),
-        (patch.object(training, "backprop_maxout", None), "raised TypeError"),
+        (patch.object(training, "_backprop_lower_layer", None), "raised TypeError"),
         (patch.object(step_models, "reusing", None), "raised TypeError"),
         (patch.object(probe, "_DOCUMENTS", 2), "not one that torchinc's steps take"),
         (patch.object(samples, "_actions", without_subtok), "moves LEFT_SUBTOK, RIGHT_SUBTOK"),

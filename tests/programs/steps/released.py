@@ -11,7 +11,7 @@ from unittest.mock import patch
 import numpy
 import spacy
 
-from torchinc._spacy.parser.network import Scorer
+from torchinc._spacy.parser.network import MoveScorer
 
 sys.path.append(str(Path(__file__).parent.parent))
 from spacy_jobs import texts
@@ -28,7 +28,9 @@ def annotations(nlp, docs):
 
 def compare(nlp, inputs):
     docs = list(nlp.pipe(inputs, disable=["parser", "ner", "attribute_ruler", "lemmatizer"]))
-    with patch.object(Scorer, "best_moves", autospec=True, side_effect=Scorer.best_moves) as calls:
+    with patch.object(
+        MoveScorer, "best_moves", autospec=True, side_effect=MoveScorer.best_moves
+    ) as calls:
         ours = annotations(nlp, docs)
     assert {call.args[0].features for call in calls.call_args_list} == {3, 8}
     with patch.dict(os.environ, TORCHINC_PARSER="0"):

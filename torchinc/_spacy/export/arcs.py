@@ -12,7 +12,7 @@ import numpy
 
 from ..parser.moves import Arc, Moves, allowed_arcs, truth_table
 from .nodes import BOOL, INT64, Nodes
-from .scoring import Scorer
+from .scoring import OnnxScorer
 
 _RECORDS = "third", "second", "top", "front", "next", "fresh"  # The last is next to be read.
 _FIELDS = (
@@ -72,7 +72,7 @@ def _place(name: str) -> int:
     return _RECORDS.index(record) * _SIZE + _FIELDS.index(field)
 
 
-def add_arc_steps(op: Nodes, scorer: Scorer, moves: Moves) -> None:
+def add_arc_steps(op: Nodes, scorer: OnnxScorer, moves: Moves) -> None:
     """Reads "lengths", and adds the other input and the outputs."""
     starts = op.input("sent_start", INT64, "tokens")
     tokens, records = op.Shape(starts), _records(op, starts)
@@ -93,7 +93,7 @@ def add_arc_steps(op: Nodes, scorer: Scorer, moves: Moves) -> None:
     )
     situation = body.Gather(situation_of.ravel(), code)
     ids = body.Gather(seen, [list(map(_place, _FEATURES[scorer.features].split()))])
-    chosen = scorer.best(body, ids, body.Gather(scorer.offsets(valid != 0), situation))
+    chosen = scorer.best_moves(body, ids, body.Gather(scorer.biases(valid != 0), situation))
     action = body.Gather(actions.ravel(), body.Add(body.Mul(situation, valid.shape[1]), chosen))
     fresh = body.Gather(records, body.Gather(seen, _place("next.successor")))
     edited = body.Gather(

@@ -21,7 +21,7 @@ from ..parser.moves import Moves, arc_moves, entity_moves
 from .arcs import add_arc_steps
 from .entities import add_entity_steps
 from .nodes import INT64, Nodes
-from .scoring import Scorer
+from .scoring import OnnxScorer
 
 OPSET = 18
 # Subclasses come before their bases.
@@ -102,7 +102,7 @@ def moves_of(component: Any, kind: str) -> Moves:
 
 def add_steps(op: Nodes, vectors: str, kind: str, model: Any, moves: Moves) -> None:
     add = add_entity_steps if kind == "ner" else add_arc_steps
-    add(op, Scorer(op, vectors, model), moves)
+    add(op, OnnxScorer(op, vectors, model), moves)
 
 
 def to_onnx(plan: Plan, sample: list[Any]) -> tuple[bytes, dict[str, Any]]:

@@ -9,13 +9,13 @@ import numpy
 
 from ..parser.moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities, truth_table
 from .nodes import BOOL, INT64, Nodes
-from .scoring import Scorer
+from .scoring import OnnxScorer
 
 _IOB_OUTSIDE = 2
 _FLAGS = "is_preset", "next_is_preset", "is_space", "is_last", "next_starts"
 
 
-def add_entity_steps(op: Nodes, scorer: Scorer, moves: Moves) -> None:
+def add_entity_steps(op: Nodes, scorer: OnnxScorer, moves: Moves) -> None:
     """Reads "lengths", and adds the other inputs and the outputs."""
     iob, is_space, starts = (
         op.input(name, INT64, "tokens") for name in ("ent_iob", "is_space", "sent_start")
@@ -27,7 +27,7 @@ def add_entity_steps(op: Nodes, scorer: Scorer, moves: Moves) -> None:
     when_closed, when_open = _valid_classes(moves)
 
     ids = op.Pad(op.Unsqueeze(op.Add(places, 1), [1]), [0, 0, 0, scorer.features - 1])
-    best = scorer.best(op, ids, op.Gather(scorer.offsets(when_closed), situation))
+    best = scorer.best_moves(op, ids, op.Gather(scorer.biases(when_closed), situation))
     labels, begins = op.Gather(moves.labels, best), op.Gather(moves.kinds == Entity.BEGIN, best)
 
     # For each token, the first beginning after it, or the count of tokens if there is none.
@@ -44,8 +44,8 @@ def add_entity_steps(op: Nodes, scorer: Scorer, moves: Moves) -> None:
     distinct, row_of = numpy.unique(
         when_open.reshape(-1, len(moves.kinds)), axis=0, return_inverse=True
     )
-    offsets = body.Gather(scorer.offsets(distinct), body.Gather(row_of.ravel(), row))
-    chosen = scorer.best(body, _features(body, first, here, scorer.features), offsets)
+    biases = body.Gather(scorer.biases(distinct), body.Gather(row_of.ravel(), row))
+    chosen = scorer.best_moves(body, _features(body, first, here, scorer.features), biases)
     stays_open, following = (
         body.Gather(moves.kinds == Entity.IN, chosen),
         body.Gather(next_beginning, here),

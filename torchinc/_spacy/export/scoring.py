@@ -1,44 +1,69 @@
-"""A transition model's two layers as ONNX nodes, in `kernels.transitions`' layout."""
+"""The parser's scoring network as ONNX nodes, traced from `kernels.transitions.score_states`.
 
+It goes inside a loop that is written by hand, which torch's exporter can't add to. So its few
+operators are translated here.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy
+import torch
+from torch import Tensor, fx
 
-from ..._arrays.bridge import as_tensor, to_numpy
-from ...kernels.transitions import lower_matrix
+from ...kernels import transitions
+from ..parser.network import read_weights
 from .nodes import Nodes
 
-# Below any score, and above the minus infinity of an invalid class.
-_UNSEEN = -1e30
+# By the name of torch's function or method. The arguments are torch's, after the builder.
+_TRANSLATIONS: dict[str, Callable[..., str]] = {
+    "embedding": lambda op, table, ids: op.Gather(table, ids),
+    "flatten": lambda op, X, axis: op.Flatten(X, axis=axis),
+    "linear": lambda op, X, W, b: op.Gemm(X, W.T, b),
+    "view": lambda op, X, *shape: op.Reshape(X, shape),
+    "amax": lambda op, X, axis: op.ReduceMax(X, [axis], keepdims=0),
+    "add": lambda op, X, Y: op.Add(X, Y),
+}
 
 
-class Scorer:
+class OnnxScorer:
     def __init__(self, op: Nodes, vectors: str, model: Any) -> None:
         """vectors: (tokens, nI), from the model's encoder."""
-        _, lower, upper = model.layers
-        W, pad, b = (as_tensor(lower.get_param(name)).cpu() for name in ("W", "pad", "b"))
-        self.features, self._units, self._pieces, width = W.shape
-        self._lower = lower_matrix(W, pad).numpy().T, b.T.flatten().numpy()
-        self._upper = to_numpy(upper.get_param("W")).T if model.attrs["has_upper"] else None
-        self._bias = numpy.zeros(self._units, "f")
-        if self._upper is not None:
-            self._bias = to_numpy(upper.get_param("b")).copy()
-        self._bias[list(model.attrs["unseen_classes"])] = _UNSEEN
-        # Row 0 is the missing token, and the last column marks it.
-        missing = numpy.eye(1, width + 1, width, dtype="f")
-        self._table = op.Concat(missing, op.Pad(vectors, [0, 0, 0, 1]), axis=0)
+        W, pad, b, *upper = (each.cpu() for each in read_weights(model))
+        self.features, units, _, width = W.shape
+        upper_W, upper_b = upper or (None, W.new_zeros(units))
+        self._bias = upper_b.clone()
+        transitions.rank_unseen_last_(self._bias, list(model.attrs["unseen_classes"]))
+        weights = transitions.lower_matrix(W, pad), b.T, upper_W
 
-    def offsets(self, valid: numpy.ndarray) -> numpy.ndarray:
-        """(situations, classes): what to add to the scores, which rules out invalid classes."""
-        return numpy.where(valid, self._bias, numpy.float32(-numpy.inf))
+        def scores(table: Tensor, ids: Tensor, biases: Tensor) -> Tensor:
+            return transitions.score_states(table, ids, *weights, biases)[2]
 
-    def best(self, op: Nodes, ids: str, offsets: str) -> str:
+        self._traced = fx.symbolic_trace(scores)
+        # The token table has the missing token's row, and then the vectors, padded to its width.
+        missing = transitions.token_table(torch.empty(0, width)).numpy()
+        padded = op.Pad(vectors, [0, 0, 0, missing.shape[1] - width])
+        self._table = op.Concat(missing, padded, axis=0)
+
+    def biases(self, valid: numpy.ndarray) -> numpy.ndarray:
+        """(rows, classes): the upper layer's bias, or minus infinity for an invalid class."""
+        return numpy.where(valid, self._bias.numpy(), numpy.float32(-numpy.inf))
+
+    def best_moves(self, op: Nodes, ids: str, biases: str) -> str:
         """(states, nF), with tokens numbered from 1, and (states, classes) -> (states,)"""
-        pieces = op.Gemm(op.Flatten(op.Gather(self._table, ids)), *self._lower)
-        hidden = op.ReduceMax(op.Reshape(pieces, [-1, self._pieces, self._units]), [1], keepdims=0)
-        scores = (
-            op.Add(hidden, offsets)
-            if self._upper is None
-            else op.Gemm(hidden, self._upper, offsets)
-        )
+        scores = _translate(op, self._traced, self._table, ids, biases)
         return op.ArgMax(scores, axis=1, keepdims=0)
+
+
+def _translate(op: Nodes, traced: fx.GraphModule, *inputs: str) -> str:
+    """Add a traced function's nodes, and give the name of its output."""
+    *nodes, output = traced.graph.nodes
+    values: dict[fx.Node, Any] = dict(zip(nodes, inputs))
+    for node in nodes[len(inputs) :]:
+        if node.op == "get_attr":
+            values[node] = getattr(traced, node.target).numpy()
+        else:
+            name = getattr(node.target, "__name__", node.target)
+            args, kwargs = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+            values[node] = _TRANSLATIONS[name](op, *args, **kwargs)
+    return values[output.args[0]]

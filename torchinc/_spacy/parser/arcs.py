@@ -13,7 +13,7 @@ import numpy
 
 from ...kernels import tuning
 from .moves import Arc, Moves
-from .network import Scorer
+from .network import MoveScorer
 from .stacks import Stacks
 
 
@@ -38,7 +38,7 @@ def can_always_move(moves: Moves) -> bool:
     return {Arc.SHIFT, Arc.REDUCE} <= kinds and not kinds.isdisjoint({Arc.LEFT, Arc.RIGHT})
 
 
-def parse(tokens: Tokens, moves: Moves, scorer: Scorer) -> list[list[int] | None]:
+def parse(tokens: Tokens, moves: Moves, scorer: MoveScorer) -> list[list[int] | None]:
     """Each document's classes in order, or None if a sentence is too long to be worth the wait."""
     ends = tokens.document_ends
     starts = numpy.append(0, ends[:-1])
@@ -74,7 +74,7 @@ def _guesses(tokens: Tokens) -> numpy.ndarray:
 class _Sentences:
     """The sentences found so far, each by the position in the batch at which it starts."""
 
-    def __init__(self, tokens: Tokens, moves: Moves, scorer: Scorer) -> None:
+    def __init__(self, tokens: Tokens, moves: Moves, scorer: MoveScorer) -> None:
         self._tokens, self._moves, self._scorer = tokens, moves, scorer
         self._kinds = moves.kinds.copy()
         self._kinds[moves.kinds == Arc.LEFT_SUBTOK] = Arc.LEFT

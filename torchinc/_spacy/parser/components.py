@@ -23,7 +23,7 @@ from .. import patches
 from . import arcs, batching, checks, entities, step_models
 from .mends import HANDLER, WithErrorHandler, WithLastingLabels
 from .moves import Moves, arc_moves, entity_moves
-from .network import Network, NotFinite, Scorer
+from .network import EncodedBatch, MoveScorer, NotFinite
 from .probe import Probe
 
 _MAX_SYSTEMS = 32
@@ -109,11 +109,11 @@ class _BatchedSteps(WithErrorHandler, WithLastingLabels):
         except KeyError:  # A label that has an id but no string.
             return None
 
-    def _encode(self: Any, docs: Sequence[Doc], drop: float) -> tuple[Network, int]:
-        """The network for these documents, and how many of its classes have been seen."""
+    def _encode(self: Any, docs: Sequence[Doc], drop: float) -> tuple[EncodedBatch, int]:
+        """The encoded documents, and the number of classes that training has not seen."""
         set_dropout_rate(self.model, drop)
-        seen = self.moves.n_moves - len(self.model.attrs["unseen_classes"])
-        return step_models.encode(self.model, docs), seen
+        unseen_count = len(self.model.attrs["unseen_classes"])
+        return step_models.encode(self.model, docs), unseen_count
 
 
 class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
@@ -137,10 +137,10 @@ class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
             starts_sentence=presets[3] == 1,
             document_ends=numpy.array(list(accumulate(map(len, docs)))),
         )
-        network, seen = self._encode(docs, drop)
-        with inference_mode() if network.X.is_cpu else nullcontext():
-            scorer = Scorer(network.on(network.X.device), seen)
-            host_scorer = scorer if network.X.is_cpu else Scorer(network.on(CPU), seen)
+        encoded, unseen_count = self._encode(docs, drop)
+        with inference_mode() if encoded.X.is_cpu else nullcontext():
+            scorer = MoveScorer(encoded.to(encoded.X.device), unseen_count)
+            host_scorer = scorer if encoded.X.is_cpu else MoveScorer(encoded.to(CPU), unseen_count)
             found = list(entities.find_entities(tokens, moves, scorer, host_scorer))
         states = self.moves.init_batch(docs)
         _record_entities(states, [(start, end, label_ids[label]) for start, end, label in found])
@@ -163,17 +163,17 @@ class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
         )
         ends = numpy.cumsum(lengths)
         tokens = arcs.Tokens(starts, (is_punct | is_space) != 0, is_lower != 0, ends)
-        network, seen = self._encode(docs, drop)
-        network = network.on(CPU)
+        encoded, unseen_count = self._encode(docs, drop)
+        encoded = encoded.to(CPU)
         with inference_mode():
-            histories = arcs.parse(tokens, moves, Scorer(network, seen))
+            histories = arcs.parse(tokens, moves, MoveScorer(encoded, unseen_count))
         states, transition = self.moves.init_batch(docs), self.moves.transition
         for state, classes in zip(states, histories):
             for each in classes or ():
                 transition(state, each)
         if rest := [i for i, classes in enumerate(histories) if classes is None]:
             spans = [(ends[i] - lengths[i], ends[i]) for i in rest]
-            parser = step_models.with_forward(self, step_models.reusing(network, spans))
+            parser = step_models.with_forward(self, step_models.reusing(encoded, spans))
             finished = pipeline.DependencyParser.greedy_parse(parser, [docs[i] for i in rest], drop)
             for i, state in zip(rest, finished):
                 states[i] = state

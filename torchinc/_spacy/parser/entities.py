@@ -13,7 +13,7 @@ import numpy
 
 from ...kernels import tuning
 from .moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities, by_kind, truth_table
-from .network import Scorer
+from .network import MoveScorer
 
 _OPEN, _STUCK = 0, -1  # In place of an entity's end. With no valid move, spaCy leaves the document.
 # Plain ints: for a sentence, numpy takes longer to convert an enum's member than to compare.
@@ -31,7 +31,7 @@ class Tokens(NamedTuple):
 
 
 def find_entities(
-    tokens: Tokens, moves: Moves, scorer: Scorer, host_scorer: Scorer
+    tokens: Tokens, moves: Moves, scorer: MoveScorer, host_scorer: MoveScorer
 ) -> Iterator[tuple[int, int, int]]:
     """Each entity's start, end and label, from the left. A blocked token is one with no label.
 
@@ -97,11 +97,11 @@ _WHEN_CLOSED, _WHEN_OPEN = _allowed_by_situation()
 
 
 class _Search:
-    def __init__(self, tokens: Tokens, moves: Moves, scorer: Scorer) -> None:
+    def __init__(self, tokens: Tokens, moves: Moves, scorer: MoveScorer) -> None:
         self._tokens, self._moves, self._scorer = tokens, moves, scorer
         self._count, self._situations = len(tokens.iob), _situations(tokens)
 
-    def candidates(self, scorer: Scorer) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
+    def candidates(self, scorer: MoveScorer) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
         """The start, end and label for each token that wouldn't be left outside."""
         tokens, moves = self._tokens, self._moves
         valid = _WHEN_CLOSED.take(self._situations, 0).take(moves.kinds, 1)
@@ -158,7 +158,7 @@ class _Search:
         return ids
 
     def _choose(
-        self, scorer: Scorer, ids: numpy.ndarray, valid: numpy.ndarray
+        self, scorer: MoveScorer, ids: numpy.ndarray, valid: numpy.ndarray
     ) -> tuple[numpy.ndarray, numpy.ndarray]:
         """Each state's class and its kind, which is NEVER where no move is valid."""
         best = scorer.best_moves(ids, valid)

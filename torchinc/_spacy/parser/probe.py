@@ -88,8 +88,8 @@ def _compare_predictions(ours: Any, theirs: Any, design: Design) -> set[int]:
     decoded = ours._decode(docs, 0.0)
     _require(decoded, "was not one that torchinc's steps take")
     if design.kind == "parser":  # It hands a batch's longest sentences over to spaCy's steps.
-        network = step_models.encode(theirs.model, docs)
-        forward = step_models.reusing(network, [(_LENGTH, 2 * _LENGTH)])
+        encoded = step_models.encode(theirs.model, docs)
+        forward = step_models.reusing(encoded, [(_LENGTH, 2 * _LENGTH)])
         (state,) = step_models.with_forward(theirs, forward).greedy_parse([docs[1]])
         _require(state.arcs == decoded.states[1].arcs, "took other moves")
     taken = set(decoded.kinds)

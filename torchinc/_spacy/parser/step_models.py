@@ -14,10 +14,11 @@ from spacy.ml import _precomputable_affine
 from spacy.ml.parser_model import ParserStepModel
 
 from ...backends import NumpyOps
+from ...backends._boundary import boundary
 from ...kernels.memory import raising_memory_error
 from ...model import Model
 from ...model._observers import Observer
-from .network import Network
+from .network import EncodedBatch, read_weights
 from .training import TrainingSteps
 
 
@@ -58,41 +59,37 @@ def with_forward(component: Any, forward: Callable) -> Any:
     return duplicate
 
 
-def _run_encoder(model: Model, docs: Any, is_train: bool) -> tuple[Network, Callable]:
-    encoder, lower, upper = model.layers
+def _run_encoder(model: Model, docs: Any, is_train: bool) -> tuple[EncodedBatch, Callable]:
+    encoder, lower, _ = model.layers
     X, backprop = encoder(docs, is_train=is_train)
     if len(X) < (tokens := sum(map(len, docs))):
         raise ValueError(f"The parser's encoder gave {len(X)} vectors for {tokens} tokens.")
-    return Network.read(X, lower, upper if model.attrs["has_upper"] else None), backprop
+    return EncodedBatch(boundary(lower.ops).tensor(X).float(), *read_weights(model)), backprop
 
 
-def encode(model: Model, docs: Sequence[Any]) -> Network:
+def encode(model: Model, docs: Sequence[Any]) -> EncodedBatch:
     """Run the model's encoder, and none of the work that spaCy's own steps would need."""
     return _with_observers(model._func, _run_encoder)(model, docs, is_train=False)[0]
 
 
 def step_model(model: Model, docs: Any, is_train: bool) -> tuple[TrainingSteps, Callable]:
     """A forward function that gives torchinc's step model, for training."""
-    network, backprop = _run_encoder(model, docs, is_train)
-    _, lower, upper = model.layers
-    unseen = model.attrs["unseen_classes"] or ()
-    has_upper = model.attrs["has_upper"]
-    steps = TrainingSteps(network, backprop, lower, upper if has_upper else None, unseen)
+    steps = TrainingSteps(model, *_run_encoder(model, docs, is_train))
     return steps, steps.finish_steps
 
 
-def reusing(network: Network, spans: list[tuple[int, int]]) -> Callable:
+def reusing(encoded: EncodedBatch, spans: list[tuple[int, int]]) -> Callable:
     """A forward function that gives spaCy's step model for documents that are already encoded.
 
-    network: on the host.
+    encoded: on the host.
     spans: each of those documents' first row in it, and the row after its last.
     """
-    X = torch.cat([network.X[start:end] for start, end in spans]).numpy()
+    X = torch.cat([encoded.X[start:end] for start, end in spans]).numpy()
     lower: Model = Model(
         "precomputable_affine",
         _precomputable_affine.forward,
-        dims=dict(zip(("nF", "nO", "nP", "nI"), network.W.shape)),
-        params={name: getattr(network, name).contiguous().numpy() for name in ("W", "pad", "b")},
+        dims=dict(zip(("nF", "nO", "nP", "nI"), encoded.W.shape)),
+        params={name: getattr(encoded, name).contiguous().numpy() for name in ("W", "pad", "b")},
         ops=NumpyOps(),
     )
 
