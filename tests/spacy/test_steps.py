@@ -1,16 +1,60 @@
 """The parser's and the entity recognizer's steps, beside spaCy's own."""
 
+import re
+from collections import defaultdict
+from xml.etree import ElementTree
+
 import pytest
 from helpers import PROGRAMS, run, run_code
 
+STEPS = PROGRAMS / "steps"
+# The tests there need the hook, so they can't be imported here.
+UNDER_HOOK = [
+    f"{path.stem}.{name}"
+    for path in sorted(STEPS.glob("*.py"))
+    for name in re.findall(r"^def (test_\w+)", path.read_text(), re.MULTILINE)
+]
 
-def test_on_random_weights_and_documents():
-    """These need the hook, so they run in a pytest of their own."""
-    folder = PROGRAMS / "steps"
-    names = "predicting", "training", "choosing", "batching", "mending", "probing"
-    files = [folder / f"{name}.py" for name in names]
+
+@pytest.fixture(scope="module")
+def cases(request, tmp_path_factory):
+    """Each selected test's cases, from one pytest under the hook, as starting one takes seconds."""
+    selected = [
+        item.callspec.params["name"]
+        for item in request.session.items
+        if getattr(item, "function", None) is test_under_the_hook
+    ]
+    report = tmp_path_factory.mktemp("steps") / "report.xml"
+    tests = [STEPS / name.replace(".", ".py::") for name in selected]
     options = "-q", "--tb=short", "-p", "no:cacheprovider", "-p", "simulator_skips"
-    print(run("-m", "pytest", *options, "--confcutdir", folder, *files, hook="1"))
+    try:
+        run("-m", "pytest", *options, "--confcutdir", STEPS, "--junitxml", report, *tests, hook="1")
+    except AssertionError:
+        # A failed case is reported by its own test. A crash or a failed import fails them all.
+        text = report.read_text("utf8") if report.exists() else ""
+        if not re.search('<failure|<error message="failed on', text):
+            raise
+    found = defaultdict(list)
+    for case in ElementTree.parse(report).iter("testcase"):
+        module = case.get("classname", "").rpartition(".")[2]
+        found[f"{module}.{case.get('name', '').partition('[')[0]}"].append(case)
+    return found
+
+
+@pytest.mark.parametrize("name", UNDER_HOOK)
+def test_under_the_hook(name, cases):
+    assert cases[name], "It didn't run."
+    failures = [
+        f"{case.get('name')}\n{outcome.text}"
+        for case in cases[name]
+        for outcome in case
+        if outcome.tag in ("failure", "error")
+    ]
+    if failures:
+        pytest.fail("\n\n".join(failures), pytrace=False)
+    skips = [case.find("skipped") for case in cases[name]]
+    if None not in skips:
+        pytest.skip(skips[0].get("message"))
 
 
 @pytest.mark.slow
@@ -86,4 +130,4 @@ def test_info(hook, when):
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["", "sim"], ids=["numpy", "sim"])
 def test_released_pipelines(pipeline, device):
-    print(run(PROGRAMS / "steps" / "released.py", pipeline, hook="1", device=device))
+    print(run(STEPS / "released.py", pipeline, hook="1", device=device))
