@@ -13,12 +13,12 @@ onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
 from torchinc._spacy.export import components, standalone  # noqa: E402
-from torchinc._spacy.export.nodes import FLOAT, INT64, Nodes  # noqa: E402
+from torchinc._spacy.export.builder import FLOAT, INT64, OnnxBuilder  # noqa: E402
 
 
 def exported_steps(pipe, kind):
     """The standalone component, on the original's encoder."""
-    op = Nodes(onnx.helper.make_graph([], "steps", [], []))
+    op = OnnxBuilder(onnx.helper.make_graph([], "steps", [], []))
     op.input("lengths", INT64, "documents")
     moves = components.moves_of(pipe, kind)
     components.add_steps(op, op.input("encoded", FLOAT, "tokens", 5), kind, pipe.model, moves)

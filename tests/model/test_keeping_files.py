@@ -242,7 +242,7 @@ def test_a_model_folder_may_be_a_link(tmp_path, route):
     assert out.last.is_symlink() and out.best.is_symlink() and tree(tmp_path / "disk/last") == NEW
     files.draft_beside(tmp_path / "disk/last").mkdir()
     (others := files.draft_beside(tmp_path / "disk/another")).mkdir()
-    output.tidy(out.folder)
+    output.recover(out.folder)
     assert sorted(os.listdir(tmp_path / "disk")) == [others.name, "last"]
 
 

@@ -364,7 +364,7 @@ def test_models_are_whole_after_each_system_call(tmp_path, monkeypatch, can_exch
         if event == "c_return" and function.__module__ in ("posix", "nt", "io", "_io"):
             folder = out
             if not can_exchange:  # Then the next job has to put a model back.
-                output.tidy(folder := shutil.copytree(out, tmp_path / str(len(states))))
+                output.recover(folder := shutil.copytree(out, tmp_path / str(len(states))))
             states.append([contents(folder / name) for name in (output.LAST, output.BEST)])
 
     if not can_exchange:

@@ -69,7 +69,7 @@ def _parser_steps() -> str:
     if importlib.util.find_spec("spacy") is None:
         return "spaCy is not installed"
     if hook.is_active():
-        reason, when = patches.why_steps_stay(), ""
+        reason, when = patches.reason_not_to_patch_parser(), ""
     else:  # Importing spaCy now would load stock thinc.
         version = _installed_version("spacy")
         reason = patches.why_switched_off() or patches.why_unknown_version(version)

@@ -85,7 +85,7 @@ def _train(
     try:
         with nullcontext() if is_first else _quiet_unless_failing(), run.within_spacy():
             spacy_train(config_path, output_path, use_gpu=use_gpu, **options)
-    except (training.Refusal, training.WriteFailure) as error:
+    except (training.CannotStart, training.WriteFailure) as error:
         sys.exit(f"{parser.prog}: error: {error}")
     except KeyboardInterrupt:
         if is_first:

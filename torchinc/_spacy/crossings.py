@@ -1,6 +1,6 @@
-"""Stand-ins for those of spaCy's functions that would wait for a device at each document.
+"""Wrappers for spaCy's functions that would copy from the device once for each document.
 
-Each takes spaCy's function first, and leaves to it whatever is not on an accelerator.
+Each takes the original function first, and calls it for a model that is not on an accelerator.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,24 +20,24 @@ from ..model import Model
 from ..model._graph import set_dropout_rate
 
 
-def cuda_stream(spacys: Callable, *args: Any, **options: Any) -> Any:
+def cuda_stream(original: Callable, *args: Any, **options: Any) -> Any:
     """spaCy makes a cupy stream for any backend but NumpyOps, though only CupyOps uses it."""
-    return spacys(*args, **options) if isinstance(get_current_ops(), CupyOps) else None
+    return original(*args, **options) if isinstance(get_current_ops(), CupyOps) else None
 
 
-def best_classes(spacys: Callable, tagger: Any, scores: Any) -> Any:
-    """Each document's highest-scoring classes, from one read."""
+def best_classes(original: Callable, tagger: Any, scores: Any) -> Any:
+    """Each document's highest-scoring classes, with one copy from the device."""
     ops = tagger.model.ops
     if not (_is_on_accelerator(tagger.model) and _are_rows_of_one_width(scores)):
-        return spacys(tagger, scores)
+        return original(tagger, scores)
     best = ops.xp.concatenate(scores).argmax(axis=1).get()
     return numpy.split(best, numpy.cumsum(list(map(len, scores)))[:-1])
 
 
-def update_tagger(spacys: Callable, tagger: Any, examples: Any, **options: Any) -> Any:
-    """It looks for a NaN among all the scores at once."""
+def update_tagger(original: Callable, tagger: Any, examples: Any, **options: Any) -> Any:
+    """`Tagger.update`, with one check for NaN for the whole batch."""
     if not _can_update(tagger, examples):
-        return spacys(tagger, examples, **options)
+        return original(tagger, examples, **options)
     return _update_tagger(tagger, examples, **options)
 
 
@@ -55,10 +55,10 @@ def _update_tagger(
     return losses
 
 
-def update_encoder(spacys: Callable, encoder: Any, examples: Any, **options: Any) -> Any:
-    """It adds up each listener's gradient, and reads its size, for the whole batch at once."""
+def update_encoder(original: Callable, encoder: Any, examples: Any, **options: Any) -> Any:
+    """`Tok2Vec.update`, which adds up each listener's gradient and loss once per batch."""
     if not _can_update(encoder, examples):
-        return spacys(encoder, examples, **options)
+        return original(encoder, examples, **options)
     return _update_encoder(encoder, examples, **options)
 
 
@@ -71,7 +71,7 @@ def _update_encoder(
     total = ops.alloc2f(sum(lengths), max(width for _, width in shapes))
     by_document = ops.unflatten(total, lengths)
 
-    def collect(gradients: Sequence[Array]) -> list[Array]:
+    def accumulate(gradients: Sequence[Array]) -> list[Array]:
         pairs = list(zip(by_document, gradients))
         if [each.shape for each in gradients] == shapes:
             pairs = [(total, ops.flatten(gradients))]
@@ -80,8 +80,8 @@ def _update_encoder(
             losses[encoder.name] += float(boundary(ops).compute(sum_of_squares, gradient))
         return ops.unflatten(ops.alloc2f(*total.shape), lengths)
 
-    def collect_and_learn(gradients: Sequence[Array]) -> Any:
-        collect(gradients)
+    def accumulate_and_backprop(gradients: Sequence[Array]) -> Any:
+        accumulate(gradients)
         result = backprop(by_document)
         if sgd is not None:
             encoder.finish_update(sgd)
@@ -89,7 +89,7 @@ def _update_encoder(
 
     batch = Tok2VecListener.get_batch_id([example.predicted for example in examples])
     for remaining, listener in zip(range(len(encoder.listeners), 0, -1), encoder.listeners):
-        listener.receive(batch, vectors, collect if remaining > 1 else collect_and_learn)
+        listener.receive(batch, vectors, accumulate if remaining > 1 else accumulate_and_backprop)
     return losses
 
 
@@ -110,7 +110,7 @@ def _is_on_accelerator(model: Any) -> bool:
 
 
 def _can_update(component: Any, examples: Any) -> bool:
-    """spaCy has its own answers for batches that are malformed or have no tokens."""
+    """A batch that is malformed or has no tokens goes to spaCy, which has cases for those."""
     if not (_is_on_accelerator(component.model) and isinstance(examples, list | tuple)):
         return False
     return any(getattr(example, "predicted", None) for example in examples)

@@ -1,4 +1,4 @@
-"""All that is replaced in spaCy: by the hook, and by `torchinc train` for its own process."""
+"""Every patch to spaCy: those of the hook, and those of `torchinc train` for its own process."""
 
 import importlib
 import inspect
@@ -33,10 +33,10 @@ _PARSER_METHODS = {
     "update": ["self", "examples", "drop", "sgd", "losses"],
 }
 _replacements: dict[str, Any] = {}
-# Once `replace_steps` has run, this says why our classes can't take their own steps, if they can't.
-_why_unproven: Callable[[], str | None] | None = None
+# Set by `replace_steps`. Gives the reason if our classes failed to import or failed the probe.
+_why_untrusted: Callable[[], str | None] | None = None
 
-# What would wait for a device at each document, by the name of its stand-in in `crossings.py`.
+# Each wrapper in `crossings.py`, with the class and the method that it wraps.
 _PER_DOCUMENT = {
     "best_classes": ("Tagger", "_scores2guesses"),
     "update_tagger": ("Tagger", "update"),
@@ -44,7 +44,7 @@ _PER_DOCUMENT = {
 }
 
 # The functions that `torchinc train` wraps.
-_MODULES = {
+_TRAINING_FUNCTIONS = {
     "train": "spacy.cli.train",  # To join the ranks, once spaCy has read its arguments.
     "train_nlp": "spacy.cli.train",  # To silence the loggers of all ranks but one.
     "create_train_batches": "spacy.training.loop",  # To see the training data.
@@ -72,26 +72,26 @@ def is_known(version: str) -> bool:
 
 
 def why_unknown_version(version: str) -> str | None:
-    """None for a release that is known, or that the probe can vouch for."""
+    """None for a release that is known, or that the probe can check."""
     if _is_among(version, _SERIES):
         return None
     return f"spaCy {version} is not a version that torchinc knows"
 
 
-def why_steps_stay() -> str | None:
-    """Why this process has spaCy's steps, if it does. Imports spaCy, and may run the probe."""
-    return _why_classes_stay() or (_why_unproven() if _why_unproven else None)
+def reason_not_to_patch_parser() -> str | None:
+    """None if this process uses the batched steps. Imports spaCy, and may run the probe."""
+    return _reason_not_to_replace_classes() or (_why_untrusted() if _why_untrusted else None)
 
 
-def _why_classes_stay() -> str | None:
+def _reason_not_to_replace_classes() -> str | None:
     version = importlib.import_module("spacy").__version__
     try:
         return why_switched_off() or why_unknown_version(version) or _why_classes_differ()
     except (ImportError, AttributeError, ValueError) as error:
-        return _why_unfitting(error)
+        return _describe_mismatch(error)
 
 
-def _why_unfitting(error: Exception) -> str:
+def _describe_mismatch(error: Exception) -> str:
     return f"spaCy's parser is not built as torchinc expects ({error!r})"
 
 
@@ -108,19 +108,19 @@ def _why_classes_differ() -> str | None:
 
 
 def replace_steps(load: Callable[[], tuple]) -> None:
-    """Have spaCy build our parser and entity recognizer from now on, if they fit it.
+    """Make spaCy's factories build our parser and entity recognizer, if its release is supported.
 
     load: imports them. Gives both classes first, and last a function for the probe's verdict.
     """
-    global _why_unproven
-    if _why_classes_stay():
+    global _why_untrusted
+    if _reason_not_to_replace_classes():
         return
     try:
-        parser, recognizer, *_, _why_unproven = load()
+        parser, recognizer, *_, _why_untrusted = load()
     except Exception as error:  # A release that has moved what we import must still load.
         if is_known(importlib.import_module("spacy").__version__):
             raise
-        _why_unproven = partial(_why_unfitting, error)
+        _why_untrusted = partial(_describe_mismatch, error)
         return
     _replacements.update(DependencyParser=parser, EntityRecognizer=recognizer)
     for name, replacement in _replacements.items():
@@ -130,32 +130,32 @@ def replace_steps(load: Callable[[], tuple]) -> None:
     parser.__module__ = recognizer.__module__ = _FACTORIES
 
 
-def adapt_to_devices(stand_ins: Any) -> None:
-    """Put the functions of `crossings.py` in front of spaCy's. Classes and pickles don't change."""
+def adapt_to_devices(wrappers: Any) -> None:
+    """Wrap spaCy's functions with those of `crossings.py`. Classes and pickles don't change."""
     spacy = importlib.import_module("spacy")
-    _put_in_front(stand_ins.cuda_stream, spacy.util, "get_cuda_stream")
+    _wrap(wrappers.cuda_stream, spacy.util, "get_cuda_stream")
     # These repeat what spaCy's methods do, and the probe doesn't cover them.
     if is_known(spacy.__version__):
-        for stand_in, (component, method) in _PER_DOCUMENT.items():
-            _put_in_front(getattr(stand_ins, stand_in), getattr(spacy.pipeline, component), method)
+        for wrapper, (component, method) in _PER_DOCUMENT.items():
+            _wrap(getattr(wrappers, wrapper), getattr(spacy.pipeline, component), method)
 
 
-def adapt_pickles(stand_ins: Any) -> None:
-    """Have pipelines and their components pickle through the functions of `pickles.py`."""
+def adapt_pickles(wrappers: Any) -> None:
+    """Make pipelines and their components pickle through the functions of `pickles.py`."""
     spacy = importlib.import_module("spacy")
-    spacy.Language.__reduce_ex__ = stand_ins.reduce_pipeline
-    _put_in_front(stand_ins.create_pipe, spacy.Language, "create_pipe")
-    stand_ins.register_class(spacy.pipeline.TrainablePipe)
+    spacy.Language.__reduce_ex__ = wrappers.reduce_pipeline
+    _wrap(wrappers.create_pipe, spacy.Language, "create_pipe")
+    wrappers.register_class(spacy.pipeline.TrainablePipe)
 
 
-def _put_in_front(stand_in: Callable, owner: Any, name: str) -> None:
+def _wrap(wrapper: Callable, owner: Any, name: str) -> None:
     original = getattr(owner, name)
-    setattr(owner, name, wraps(original)(lambda *args, **kw: stand_in(original, *args, **kw)))
+    setattr(owner, name, wraps(original)(lambda *args, **kw: wrapper(original, *args, **kw)))
 
 
 @contextmanager
-def drawing_masks(draw: Callable) -> Iterator[None]:
-    """Within the block, a parser's dropout masks come from `draw(its_function, shape, rate)`."""
+def wrapped_dropout_masks(draw: Callable) -> Iterator[None]:
+    """Within the block, a parser's dropout masks come from `draw(original, shape, rate)`."""
     ops = importlib.import_module("spacy.ml.parser_model").NUMPY_OPS
     with patch.object(ops, "get_dropout_mask", partial(draw, ops.get_dropout_mask)):
         yield
@@ -163,9 +163,9 @@ def drawing_masks(draw: Callable) -> Iterator[None]:
 
 @contextmanager
 def wrapped(**wrappers: Callable) -> Iterator[None]:
-    """Within the block, spaCy calls `wrapper(its_function, ...)` for the function of each name."""
+    """Within the block, spaCy calls `wrapper(original, ...)` for the function of each name."""
     with ExitStack() as undo:
         for name, wrapper in wrappers.items():
-            module = importlib.import_module(_MODULES[name])
+            module = importlib.import_module(_TRAINING_FUNCTIONS[name])
             undo.enter_context(patch.object(module, name, partial(wrapper, getattr(module, name))))
         yield

@@ -1,4 +1,4 @@
-"""Having a pickled pipeline or component turn the hook on, before its class imports spaCy."""
+"""Make unpickling a pipeline or a component turn the hook on, before it imports spaCy."""
 
 import copyreg
 import pickle
@@ -10,7 +10,7 @@ from ..model import Model
 
 
 def create_pipe(original: Callable, *args: Any, **kwargs: Any) -> Any:
-    """A user's class of component is registered when its factory is first used."""
+    """Wraps `Language.create_pipe`, to register a user's component class when it is first built."""
     component = original(*args, **kwargs)
     if isinstance(getattr(component, "model", None), Model):
         register_class(type(component))
@@ -22,7 +22,7 @@ def reduce_pipeline(nlp: Any, protocol: int) -> Any:
 
 
 def register_class(cls: type[Any]) -> None:
-    """And its subclasses. The components' base class is compiled, and takes no new method."""
+    """Register a class and its subclasses with copyreg, as a compiled class takes no new method."""
     if cls not in copyreg.dispatch_table:
         copyreg.pickle(cls, _reduce_component)
     for subclass in cls.__subclasses__():

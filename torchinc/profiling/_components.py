@@ -45,8 +45,8 @@ def notes_on_steps(nlp: Any) -> list[str]:
     """Whose code takes the steps of each parser, and how each transformer's spans are batched."""
     notes = []
     for name, component in nlp.pipeline:
-        if hasattr(component, "_why_spacy_steps"):
-            reason = component._why_spacy_steps()
+        if hasattr(component, "_reason_to_use_spacy_steps"):
+            reason = component._reason_to_use_spacy_steps()
             whose = "torchinc's" if reason is None else f"spaCy's, as {reason}"
             notes.append(f"Steps of {name}: {whose}.")
         elif hasattr(component, "greedy_parse"):

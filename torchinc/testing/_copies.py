@@ -54,7 +54,7 @@ def modules_in(model: Model) -> list[torch.nn.Module]:
     return [shim._model for shim in shims if isinstance(shim, PyTorchShim)]
 
 
-class Weights(NamedTuple):
+class NamedWeights(NamedTuple):
     place: int  # Its node's, in the walk.
     name: str
     label: str
@@ -62,16 +62,16 @@ class Weights(NamedTuple):
     gradient: Array | None
 
 
-def weights_in(model: Model) -> Iterator[Weights]:
+def weights_in(model: Model) -> Iterator[NamedWeights]:
     """The parameters of floats, and those of wrapped modules that require a gradient."""
     for place, node in enumerate(model.walk()):
         for name in filter(node.has_param, node.param_names):
             values, gradient = node.get_param(name), node.maybe_get_grad(name)
             if is_float(values):
-                yield Weights(place, name, f"'{name}' of '{node.name}'", values, gradient)
+                yield NamedWeights(place, name, f"'{name}' of '{node.name}'", values, gradient)
         for module in (shim._model for shim in node.shims if isinstance(shim, PyTorchShim)):
             for name, each in module.named_parameters():
                 if each.requires_grad:
-                    yield Weights(
+                    yield NamedWeights(
                         place, name, f"'{name}' of a wrapped module", each.data, each.grad
                     )

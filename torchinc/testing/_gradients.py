@@ -13,7 +13,7 @@ from ..layers._batches import data_in
 from ..layers.with_cpu import moved_to
 from ..model import Model
 from ._copies import (
-    Weights,
+    NamedWeights,
     fresh_copy,
     is_float,
     map_floats,
@@ -113,7 +113,7 @@ def _layer_and_name(model: Model, item: Any) -> tuple[Model, str | None]:
     return item if isinstance(item, tuple) else (item, None)
 
 
-def _gradient_of(weights: Weights) -> Array | None:
+def _gradient_of(weights: NamedWeights) -> Array | None:
     return None if weights.gradient is None else to_numpy(weights.gradient).copy()
 
 

@@ -54,7 +54,7 @@ UNKNOWN = {
 @pytest.mark.parametrize("reason", UNKNOWN)
 def test_what_is_unknown_keeps_spacys_steps(reason, scored, backward_passes):
     pipe = UNKNOWN[reason]()
-    assert reason in pipe._why_spacy_steps()
+    assert reason in pipe._reason_to_use_spacy_steps()
     assert all(doc.has_annotation("ENT_IOB") for doc in pipe.pipe(documents(3, 9)))
     assert pipe.update([example(default_rng(0), 9)])["ner"] > 0
     assert not scored and not backward_passes
@@ -164,7 +164,7 @@ def test_a_label_that_an_update_adds_reaches_the_component(upper, backward_passe
     pipe.update([example(default_rng(0), 60)])
     assert "late" in pipe.labels and pipe.model is model and backward_passes
     assert model.get_ref("upper" if upper else "lower").get_dim("nO") == pipe.moves.n_moves
-    assert pipe._why_spacy_steps() is None
+    assert pipe._reason_to_use_spacy_steps() is None
 
 
 def test_the_transition_model_keeps_its_range_and_its_row(scored, backward_passes):
@@ -208,6 +208,6 @@ def test_the_profile_says_whose_steps_are_in_use():
     ],
 )
 def test_what_is_checked_before_patching(change, reason):
-    assert patches.why_steps_stay() is None
+    assert patches.reason_not_to_patch_parser() is None
     with change:
-        assert reason in patches.why_steps_stay()
+        assert reason in patches.reason_not_to_patch_parser()

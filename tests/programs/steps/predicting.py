@@ -29,14 +29,14 @@ presets = st.sampled_from([0, 0.1, 0.5, 1])
 
 
 def test_entities(monkeypatch, scored):
-    taken, choose = Counter(), entities._Search._choose
+    taken, choose = Counter(), entities._EntitySearch._choose
 
     def noting(*args):
         best, kinds = choose(*args)
         taken.update(kinds.tolist())
         return best, kinds
 
-    monkeypatch.setattr(entities._Search, "_choose", noting)
+    monkeypatch.setattr(entities._EntitySearch, "_choose", noting)
     monkeypatch.setattr(tuning, "CANDIDATES_AT_ONCE", 16)
     monkeypatch.setattr(tuning, "STATES_AT_ONCE_ON_HOST", 100)
 

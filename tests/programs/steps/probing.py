@@ -73,7 +73,7 @@ def ignoring(rule, flag):
     return lambda **flags: rule(**flags | {flag: numpy.zeros_like(flags[flag])})
 
 
-# Without `front_was_returned`, a parse would never end.
+# Without `front_was_unshifted`, a parse would never end.
 ARC_FLAGS = "has_second has_next front_starts front_cannot_start front_follows_top next_may_start"
 
 
@@ -100,7 +100,7 @@ def without_subtok(system, labels):
     [
         (patch.object(training, "_DROPOUT", 0.2), "had other gradients"),
         (patch.object(training, "_backprop_lower_layer", None), "raised TypeError"),
-        (patch.object(step_models, "reusing", None), "raised TypeError"),
+        (patch.object(step_models, "from_encoded", None), "raised TypeError"),
         (patch.object(probe, "_DOCUMENTS", 2), "not one that torchinc's steps take"),
         (patch.object(samples, "_actions", without_subtok), "moves LEFT_SUBTOK, RIGHT_SUBTOK"),
     ],

@@ -19,8 +19,8 @@ from ..parser import checks
 from ..parser.arcs import can_always_move
 from ..parser.moves import Moves, arc_moves, entity_moves
 from .arcs import add_arc_steps
+from .builder import INT64, OnnxBuilder
 from .entities import add_entity_steps
-from .nodes import INT64, Nodes
 from .scoring import OnnxScorer
 
 OPSET = 18
@@ -81,7 +81,7 @@ def plan(name: str, component: Any, sample: list[Any]) -> Plan:
         system, features, _ = _SYSTEMS[kind]
         if component.cfg["beam_width"] != 1 or type(component.moves) is not system:
             raise ExportError("It uses a beam, or a transition system of its own.")
-        if reason := checks.why_unknown(model, features, component.moves.n_moves):
+        if reason := checks.why_unsupported(model, features, component.moves.n_moves):
             raise ExportError(f"{reason[0].upper()}{reason[1:]}.")
         moves = moves_of(component, kind)
         if kind == "parser" and not can_always_move(moves):
@@ -100,7 +100,7 @@ def moves_of(component: Any, kind: str) -> Moves:
     return _SYSTEMS[kind][2](tuple(map(system.get_class_name, range(system.n_moves))))
 
 
-def add_steps(op: Nodes, vectors: str, kind: str, model: Any, moves: Moves) -> None:
+def add_steps(op: OnnxBuilder, vectors: str, kind: str, model: Any, moves: Moves) -> None:
     add = add_entity_steps if kind == "ner" else add_arc_steps
     add(op, OnnxScorer(op, vectors, model), moves)
 
@@ -111,7 +111,7 @@ def to_onnx(plan: Plan, sample: list[Any]) -> tuple[bytes, dict[str, Any]]:
     is_textcat = plan.kind.startswith("textcat")
     output = "encoded" if plan.kind in ("encoder", *_SYSTEMS) else "scores"
     axes = tuple({0: "documents" if each.name == "lengths" else "tokens"} for each in inputs)
-    with _quietly():
+    with _without_warnings():
         program: Any = torch.onnx.export(
             plan.module,
             plan.module.inputs_for(sample),
@@ -123,7 +123,7 @@ def to_onnx(plan: Plan, sample: list[Any]) -> tuple[bytes, dict[str, Any]]:
             verbose=False,
         )
     model = program.model_proto
-    graph, op = model.graph, Nodes(model.graph)
+    graph, op = model.graph, OnnxBuilder(model.graph)
     _drop_metadata(graph)
     graph.output[0].type.tensor_type.shape.dim[0].dim_param = (
         "documents" if is_textcat else "tokens"
@@ -137,14 +137,14 @@ def to_onnx(plan: Plan, sample: list[Any]) -> tuple[bytes, dict[str, Any]]:
     details = {each.name: _details(each) for each in inputs}
     return model.SerializeToString(), {
         "kind": plan.kind,
-        "inputs": [_described(v, details.get(v.name, {"source": v.name})) for v in graph.input],
-        "outputs": [_described(each, {}) for each in graph.output],
+        "inputs": [_describe(v, details.get(v.name, {"source": v.name})) for v in graph.input],
+        "outputs": [_describe(each, {}) for each in graph.output],
         "labels": _labels(plan),
     }
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _without_warnings() -> Iterator[None]:
     """The exporter warns of its own internals, which users can do nothing about."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
@@ -157,7 +157,7 @@ def _quietly() -> Iterator[None]:
 
 
 def _drop_metadata(graph: onnx.GraphProto) -> None:
-    """It has stack traces, with the paths of the exporting machine."""
+    """The exporter's metadata has stack traces, with the paths of the exporting machine."""
     for part in graph, *graph.node, *graph.input, *graph.output, *graph.value_info:
         del part.metadata_props[:]
     for tensor in graph.initializer:
@@ -173,7 +173,7 @@ def _details(given: Input) -> dict[str, Any]:
     return details
 
 
-def _described(value: onnx.ValueInfoProto, details: dict[str, Any]) -> dict[str, Any]:
+def _describe(value: onnx.ValueInfoProto, details: dict[str, Any]) -> dict[str, Any]:
     tensor = value.type.tensor_type
     return {
         "name": value.name,

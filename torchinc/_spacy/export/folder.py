@@ -35,13 +35,13 @@ _TOKEN_ATTRIBUTES = {
     "entity labels": "ENT_TYPE",
 }
 _CATEGORY_TOLERANCE = 1e-4
-_LEAST_AGREEMENT = 0.98  # A tie that rounding breaks the other way can change a few tokens.
+_MIN_AGREEMENT = 0.98  # A tie that rounding breaks the other way can change a few tokens.
 
 Agreement = dict[str, tuple[int, int]]  # For each annotation: how many agree, and of how many.
 
 
 def plans_for(nlp: Any) -> list[Plan]:
-    """One for each neural component, or an error that names all those that can't be exported."""
+    """A plan for each neural component. Raises one error for all that can't be exported."""
     plans, problems = [], {}
     for name, component in nlp.components:
         if components.is_neural(component):
@@ -68,12 +68,12 @@ def plans_for(nlp: Any) -> list[Plan]:
 
 
 def _sample(nlp: Any) -> list[Doc]:
-    """Its sizes differ and are above one, so that the tracer takes none for a constant."""
+    """Docs to trace with. Their sizes differ and are above one, so that none becomes a constant."""
     return [Doc(nlp.vocab, words=["a"] * length) for length in (9, 5, 3)]
 
 
 def check_target(folder: Path) -> None:
-    """It has to be new, empty, or an earlier export that nobody has changed."""
+    """Raise unless the folder is new, empty, or an earlier export that nobody has changed."""
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -102,7 +102,7 @@ def _checksum(path: Path) -> str:
 
 
 def export(
-    nlp: Any, plans: list[Plan], folder: Path, texts: Sequence[str], say: Callable[[str], None]
+    nlp: Any, plans: list[Plan], folder: Path, texts: Sequence[str], log: Callable[[str], None]
 ) -> Agreement:
     """The folder appears only once it is whole, and has agreed with the original on the texts."""
     agreement: Agreement = {}
@@ -111,14 +111,14 @@ def export(
         draft.mkdir()
         entries = {}
         for number, plan in enumerate(plans, 1):
-            say(f"[{number}/{len(plans)}] Exporting {plan.name}")
+            log(f"[{number}/{len(plans)}] Exporting {plan.name}")
             content, entry = components.to_onnx(plan, _sample(nlp))
             entries[plan.name] = {"file": _file_name(plan.name, draft), **entry}
             (draft / entries[plan.name]["file"]).write_bytes(content)
         _write_language(nlp, plans, draft / "language")
         shutil.copyfile(Path(__file__).with_name("standalone.py"), draft / "pipeline.py")
         _write_description(nlp, entries, draft)
-        say(f"Comparing with the original on {len(texts):,} texts")
+        log(f"Comparing with the original on {len(texts):,} texts")
         agreement.update(_compare(nlp, _load(draft), texts, plans))
         check_target(folder)
 
@@ -135,7 +135,7 @@ def _file_name(component: str, folder: Path) -> str:
 
 
 def _write_language(nlp: Any, plans: list[Plan], folder: Path) -> None:
-    """spaCy's own folder, with stand-ins for the models, which `standalone.py` registers."""
+    """spaCy's own folder, with placeholders for the models, which `standalone.py` registers."""
     nlp.to_disk(folder, exclude=[plan.name for plan in plans if plan.moves is not None])
     config = nlp.config.interpolate()
     for plan in plans:
@@ -174,7 +174,7 @@ def _write_description(nlp: Any, entries: dict[str, dict[str, Any]], folder: Pat
 
 
 def _load(folder: Path) -> Any:
-    """Through the folder's own pipeline.py, as users will."""
+    """Load an export through its own pipeline.py, as users will."""
     spec: Any = importlib.util.spec_from_file_location("_exported_pipeline", folder / "pipeline.py")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -183,19 +183,19 @@ def _load(folder: Path) -> Any:
 
 
 def _compare(original: Any, exported: Any, texts: Sequence[str], plans: list[Plan]) -> Agreement:
-    """A disabled component gets a pass of its own, so that no other one's annotations hide its."""
+    """Each disabled component is compared separately, as another may set the same annotations."""
     encoders = [plan.name for plan in plans if plan.kind == "encoder"]
-    alone = [plan.name for plan in plans if plan.name in original.disabled]
-    passes = {"": original.pipe_names, **{f"{name}: ": [*encoders, name] for name in alone}}
+    disabled = [plan.name for plan in plans if plan.name in original.disabled]
+    passes = {"": original.pipe_names, **{f"{name}: ": [*encoders, name] for name in disabled}}
     same, totals = Counter[str](), Counter[str]()
     for prefix, names in passes.items():
-        results = (_annotated(nlp, texts, names) for nlp in (original, exported))
+        results = (_annotate(nlp, texts, names) for nlp in (original, exported))
         for expected, found in zip(*results):
-            for label, agrees in _agreeing(expected, found):
+            for label, agrees in _matches(expected, found):
                 same[prefix + label] += sum(agrees)
                 totals[prefix + label] += len(agrees)
     for label, total in totals.items():
-        if same[label] < _LEAST_AGREEMENT * total:
+        if same[label] < _MIN_AGREEMENT * total:
             raise ExportError(
                 f"The export agrees with the original on only {same[label]:,} of {total:,} "
                 f"{label}, so nothing was written."
@@ -203,7 +203,7 @@ def _compare(original: Any, exported: Any, texts: Sequence[str], plans: list[Pla
     return {label: (same[label], total) for label, total in totals.items()}
 
 
-def _annotated(nlp: Any, texts: Sequence[str], names: list[str]) -> list[Doc]:
+def _annotate(nlp: Any, texts: Sequence[str], names: list[str]) -> list[Doc]:
     disabled = list(nlp.disabled)
     for name in disabled:
         nlp.enable_pipe(name)
@@ -214,7 +214,7 @@ def _annotated(nlp: Any, texts: Sequence[str], names: list[str]) -> list[Doc]:
             nlp.disable_pipe(name)
 
 
-def _agreeing(expected: Doc, found: Doc) -> Iterator[tuple[str, list[bool]]]:
+def _matches(expected: Doc, found: Doc) -> Iterator[tuple[str, list[bool]]]:
     if len(expected) != len(found):  # A later component merges tokens by the annotations.
         raise ExportError(
             f"The export gives other tokens than the original for: {found.text!r:.80}"

@@ -13,7 +13,7 @@ from torch import Tensor, fx
 
 from ...kernels import transitions
 from ..parser.network import read_weights
-from .nodes import Nodes
+from .builder import OnnxBuilder
 
 # By the name of torch's function or method. The arguments are torch's, after the builder.
 _TRANSLATIONS: dict[str, Callable[..., str]] = {
@@ -27,7 +27,7 @@ _TRANSLATIONS: dict[str, Callable[..., str]] = {
 
 
 class OnnxScorer:
-    def __init__(self, op: Nodes, vectors: str, model: Any) -> None:
+    def __init__(self, op: OnnxBuilder, vectors: str, model: Any) -> None:
         """vectors: (tokens, nI), from the model's encoder."""
         W, pad, b, *upper = (each.cpu() for each in read_weights(model))
         self.features, units, _, width = W.shape
@@ -49,13 +49,13 @@ class OnnxScorer:
         """(rows, classes): the upper layer's bias, or minus infinity for an invalid class."""
         return numpy.where(valid, self._bias.numpy(), numpy.float32(-numpy.inf))
 
-    def best_moves(self, op: Nodes, ids: str, biases: str) -> str:
+    def best_moves(self, op: OnnxBuilder, ids: str, biases: str) -> str:
         """(states, nF), with tokens numbered from 1, and (states, classes) -> (states,)"""
         scores = _translate(op, self._traced, self._table, ids, biases)
         return op.ArgMax(scores, axis=1, keepdims=0)
 
 
-def _translate(op: Nodes, traced: fx.GraphModule, *inputs: str) -> str:
+def _translate(op: OnnxBuilder, traced: fx.GraphModule, *inputs: str) -> str:
     """Add a traced function's nodes, and give the name of its output."""
     *nodes, output = traced.graph.nodes
     values: dict[fx.Node, Any] = dict(zip(nodes, inputs))

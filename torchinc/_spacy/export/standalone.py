@@ -43,10 +43,10 @@ def load(
     for entry in description["components"]:
         if "file" in entry and entry["name"] in nlp.component_names:
             component: Any = nlp.get_pipe(entry["name"])
-            user = getattr(component, "model", component)
-            user.network = Network(root / entry["file"], entry, threads, nlp)
-            if user is not component:
-                user.set_dim("nO", entry["outputs"][0]["shape"][1])
+            owner = getattr(component, "model", component)
+            owner.network = Network(root / entry["file"], entry, threads, nlp)
+            if owner is not component:
+                owner.set_dim("nO", entry["outputs"][0]["shape"][1])
     return nlp
 
 
@@ -64,12 +64,12 @@ class Network:
         return {**vars(self), "_sessions": {}}
 
     def _session(self) -> Any:
-        """A forked process needs its own, as it inherits none of the threads."""
+        """This process's session. A forked process needs its own, as it inherits no threads."""
         process = os.getpid()
         if process not in self._sessions:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = self.threads
-            # The networks take turns, and one's idle threads would keep the next from the cores.
+            # The networks run in turn, and one's spinning threads would slow down the next.
             options.add_session_config_entry("session.force_spinning_stop", "1")
             self._sessions[process] = onnxruntime.InferenceSession(
                 self.path.read_bytes(), options, providers=["CPUExecutionProvider"]
@@ -81,12 +81,12 @@ class Network:
         return self._session().run(outputs, inputs)
 
 
-def _read(docs: Sequence[Doc], given: dict[str, Any]) -> numpy.ndarray:
-    source, width = given["source"], given["shape"][-1]
+def _read(docs: Sequence[Doc], spec: dict[str, Any]) -> numpy.ndarray:
+    source, width = spec["source"], spec["shape"][-1]
     if source == "lengths":
         return numpy.array(list(map(len, docs)), numpy.int64)
     if source == "features":
-        return _attributes(docs, given["attributes"]).reshape(-1, width)
+        return _attributes(docs, spec["attributes"]).reshape(-1, width)
     if source == "characters":
         return numpy.concatenate([doc.to_utf8_array(width) for doc in docs]).astype(numpy.int64)
     if source == "tensor":
@@ -113,16 +113,16 @@ def _by_document(docs: Sequence[Doc], rows: numpy.ndarray) -> Iterator[numpy.nda
         yield rows[end : (end := end + len(doc))]
 
 
-def _network_of(user: "NetworkModel | Steps") -> Network:
-    if user.network is None:
+def _network_of(owner: "NetworkModel | Steps") -> Network:
+    if owner.network is None:
         raise RuntimeError(
             "This pipeline needs its ONNX files: open it with pipeline.load(folder)."
         )
-    return user.network
+    return owner.network
 
 
 class NetworkModel(Model):
-    """Stands in for a component's model, so that spaCy's own code sets the annotations."""
+    """Replaces a component's model, so that spaCy's own code sets the annotations."""
 
     network: Network | None = None
 
@@ -199,8 +199,7 @@ def _make_steps(nlp: Language, name: str) -> Steps:
     return Steps(name)
 
 
-if not Language.has_factory(
-    STEPS_FACTORY
-):  # Another folder's copy of this file may have come first.
+# Another folder's copy of this file may have registered them already.
+if not Language.has_factory(STEPS_FACTORY):
     spacy.registry.architectures.register(ARCHITECTURE, func=_make_model)
     Language.factory(STEPS_FACTORY, func=_make_steps)

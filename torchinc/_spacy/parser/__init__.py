@@ -1,9 +1,11 @@
 """The steps of spaCy's greedy parser and entity recognizer, in batches and on torch.
 
-`moves` describes the transition systems, and `network` scores their states. `entities` and `arcs`
-decode with those, and `training` stands in for spaCy's model of one step. `components` has the
-subclasses that spaCy's factories build. They ask `checks` whether to leave the work to spaCy, and
-`batching` whether to keep its batches, and reach into its transition model through `step_models`.
-`mends` has their fixes for spaCy's faults. On an unknown release of spaCy, `probe` first compares
-them with its own classes, on `samples`.
+components: the subclasses that spaCy's factories build.
+checks, batching: whether a component's model is supported, and whether it may get larger batches.
+moves: the two transition systems.
+network: choosing moves with a model's weights.
+entities, arcs, stacks: decoding.
+step_models, training: replacing the step model that spaCy's transition model gives.
+fixes: for two of spaCy's bugs.
+probe, samples: comparing these steps with spaCy's, on a release of spaCy that isn't known.
 """

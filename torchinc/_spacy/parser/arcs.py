@@ -1,10 +1,10 @@
-"""Greedy arc-eager parsing, with all of a batch's sentences in step.
+"""Greedy arc-eager parsing of all of a batch's sentences in parallel.
 
 Between two sentences the parser's stack is empty, and its next moves depend only on where it is. So
-a document needn't be parsed from the left. Parses set out together from every document's start and
-from a guess every few dozen tokens, and each goes on until it comes to a sentence that another has
-begun. Following the sentences from a document's start then gives just the moves of a step-by-step
-run. A wrong guess yields a sentence that nothing leads to, and costs only time.
+a document needn't be parsed from the left. One parse begins at each document's start, and one at a
+guessed sentence start every few dozen tokens. Each stops when it reaches a sentence that another
+has begun. Following the sentences from a document's start then gives exactly the moves of a
+sequential parse. A wrong guess gives a sentence that is never reached, and costs only time.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from .network import MoveScorer
 from .stacks import Stacks
 
 
-class Tokens(NamedTuple):
+class ParserTokens(NamedTuple):
     """A batch's tokens, one document after another."""
 
     sentence_starts: numpy.ndarray  # Preset as 1 for yes and -1 for no, or 0.
@@ -27,19 +27,19 @@ class Tokens(NamedTuple):
 
 
 def is_worth_batching(lengths: list[int]) -> bool:
-    """For documents of these lengths. Otherwise spaCy's steps are faster."""
+    """Whether the batched steps are faster than spaCy's, for documents of these lengths."""
     longest_parse = min(max(lengths, default=0), tuning.OVERRUN_TOKENS)
     return sum(lengths) > tuning.STATES_TO_BREAK_EVEN * (longest_parse + 1)
 
 
 def can_always_move(moves: Moves) -> bool:
-    """Whether each state has a valid class, as it has unless the moves were picked by hand."""
+    """Whether every state has a valid class. Only a custom set of moves can lack one."""
     kinds = set(moves.kinds.tolist())
     return {Arc.SHIFT, Arc.REDUCE} <= kinds and not kinds.isdisjoint({Arc.LEFT, Arc.RIGHT})
 
 
-def parse(tokens: Tokens, moves: Moves, scorer: MoveScorer) -> list[list[int] | None]:
-    """Each document's classes in order, or None if a sentence is too long to be worth the wait."""
+def parse(tokens: ParserTokens, moves: Moves, scorer: MoveScorer) -> list[list[int] | None]:
+    """Each document's classes in order, or None if it has a sentence too long for batching."""
     ends = tokens.document_ends
     starts = numpy.append(0, ends[:-1])
     documents = list(zip(starts.tolist(), ends.tolist()))
@@ -53,34 +53,34 @@ def parse(tokens: Tokens, moves: Moves, scorer: MoveScorer) -> list[list[int] | 
         firsts, overrun = sentences.unfinished(starts), 4 * overrun
         # The rounds grow geometrically, so together they cost less than spaCy would for the rest.
         cost = overrun * max(len(firsts), 2 * tuning.STATES_TO_BREAK_EVEN)
-        if left_over <= cost or sentences.seldom_end():
+        if left_over <= cost or sentences.few_have_ended():
             return [None if path is None else sentences.classes_along(path) for path in paths]
         sentences.parse_from(firsts, firsts + overrun)
 
 
-def _guesses(tokens: Tokens) -> numpy.ndarray:
+def _guesses(tokens: ParserTokens) -> numpy.ndarray:
     """The likeliest start of a sentence in each block of tokens that may have one."""
     count = len(tokens.sentence_starts)
     follows_separator = numpy.append(False, tokens.is_separator[:-1]) & ~tokens.is_separator
-    promise = numpy.zeros(count + -count % tuning.TOKENS_PER_GUESS, numpy.int8)
-    promise[:count] = 1 + follows_separator + (follows_separator & ~tokens.is_lower)
-    promise[:count][tokens.sentence_starts == -1] = 0
-    promise[:count][tokens.sentence_starts == 1] = 4
-    best = promise.reshape(-1, tuning.TOKENS_PER_GUESS).argmax(1)
+    priority = numpy.zeros(count + -count % tuning.TOKENS_PER_GUESS, numpy.int8)
+    priority[:count] = 1 + follows_separator + (follows_separator & ~tokens.is_lower)
+    priority[:count][tokens.sentence_starts == -1] = 0
+    priority[:count][tokens.sentence_starts == 1] = 4
+    best = priority.reshape(-1, tuning.TOKENS_PER_GUESS).argmax(1)
     best += numpy.arange(0, count, tuning.TOKENS_PER_GUESS)
-    return best[promise[best] > 0]
+    return best[priority[best] > 0]
 
 
 class _Sentences:
     """The sentences found so far, each by the position in the batch at which it starts."""
 
-    def __init__(self, tokens: Tokens, moves: Moves, scorer: MoveScorer) -> None:
+    def __init__(self, tokens: ParserTokens, moves: Moves, scorer: MoveScorer) -> None:
         self._tokens, self._moves, self._scorer = tokens, moves, scorer
         self._kinds = moves.kinds.copy()
         self._kinds[moves.kinds == Arc.LEFT_SUBTOK] = Arc.LEFT
         self._kinds[moves.kinds == Arc.RIGHT_SUBTOK] = Arc.RIGHT
-        self._begun = set(tokens.document_ends.tolist())
-        self._parses = 0
+        self._started = set(tokens.document_ends.tolist())
+        self._parse_count = 0
         self._ends: dict[int, int] = {}
         self._classes: dict[int, list[int]] = {}
 
@@ -96,53 +96,53 @@ class _Sentences:
         return [each for start in path for each in self._classes[start]]
 
     def unfinished(self, document_starts: numpy.ndarray) -> numpy.ndarray:
-        """The sentences that were cut short, other than mere guesses."""
+        """The starts of sentences that were reached, not just guessed, but not finished."""
         reached = {*document_starts.tolist(), *self._ends.values()}
         reached.discard(len(self._tokens.sentence_starts))
         return numpy.array(sorted(reached - self._ends.keys()), numpy.int64)
 
-    def seldom_end(self) -> bool:
-        return len(self._ends) < tuning.MIN_SHARE_OF_PARSES_ENDED * self._parses
+    def few_have_ended(self) -> bool:
+        return len(self._ends) < tuning.MIN_SHARE_OF_PARSES_ENDED * self._parse_count
 
     def parse_from(self, firsts: numpy.ndarray, limits: numpy.ndarray) -> None:
-        """Set out from each of `firsts`, and give up on coming to its limit."""
+        """Begin a parse at each position in `firsts`, and stop it at its limit at the latest."""
         document_ends = self._tokens.document_ends
         ends = document_ends[document_ends.searchsorted(firsts, "right")]
         lengths = numpy.minimum(limits, ends) - firsts
-        # The parses overlap, so each has a copy of its tokens. This numbers the originals from 1.
+        # The parses overlap, so each has a copy of its tokens. Map the copies to the batch's ids.
         lasts = lengths.cumsum()
-        originals = numpy.arange(lasts[-1] + 1)
-        originals[1:] += (firsts - (lasts - lengths)).repeat(lengths)
-        stacks = Stacks(lengths, numpy.append(0, self._tokens.sentence_starts)[originals])
-        # A state can't be scored without the token after its front.
-        is_at_limit = numpy.zeros(len(originals), bool)
+        source_ids = numpy.arange(lasts[-1] + 1)
+        source_ids[1:] += (firsts - (lasts - lengths)).repeat(lengths)
+        stacks = Stacks(lengths, numpy.append(0, self._tokens.sentence_starts)[source_ids])
+        # Stop one token early, as scoring a state needs the second token of its buffer.
+        is_at_limit = numpy.zeros(len(source_ids), bool)
         is_at_limit[lasts[limits < ends]] = True
 
-        self._begun.update(firsts.tolist())
-        self._parses += len(firsts)
+        self._started.update(firsts.tolist())
+        self._parse_count += len(firsts)
         current, steps = firsts.copy(), list[tuple[numpy.ndarray, numpy.ndarray]]()
         while len(current):
-            if len(steps) >= tuning.STEPS_BEFORE_GIVING_UP and self.seldom_end():
+            if len(steps) >= tuning.STEPS_BEFORE_GIVING_UP and self.few_have_ended():
                 break
             ids, allowed = stacks.describe(self._scorer.features)
-            classes = self._scorer.best_moves(originals[ids], self._moves.valid(allowed))
+            classes = self._scorer.best_moves(source_ids[ids], self._moves.valid(allowed))
             steps.append((current.copy(), classes))
             stacks.advance(self._kinds[classes])
             stops = is_at_limit[stacks.front]
-            for state in stacks.without_history().tolist():
+            for state in stacks.at_sentence_start().tolist():
                 front = stacks.front[state]
-                position = int(originals[front] - 1 if front else ends[state])
+                position = int(source_ids[front] - 1 if front else ends[state])
                 self._ends[int(current[state])], current[state] = position, position
-                stops[state] |= position in self._begun
-                self._begun.add(position)
+                stops[state] |= position in self._started
+                self._started.add(position)
             if stops.any():
-                going = (~stops).nonzero()[0]
-                stacks.keep(going)
-                current, ends = current[going], ends[going]
-        self._file(*map(numpy.concatenate, zip(*steps)))
+                running = (~stops).nonzero()[0]
+                stacks.keep(running)
+                current, ends = current[running], ends[running]
+        self._store_by_sentence(*map(numpy.concatenate, zip(*steps)))
 
-    def _file(self, sentences: numpy.ndarray, classes: numpy.ndarray) -> None:
-        """Sort the classes of all steps by sentence, in place of any from an earlier attempt."""
+    def _store_by_sentence(self, sentences: numpy.ndarray, classes: numpy.ndarray) -> None:
+        """Group the classes of all steps by sentence, replacing any from an earlier round."""
         order = sentences.argsort(kind="stable")
         starts, firsts = numpy.unique(sentences[order], return_index=True)
         in_order, bounds = classes[order].tolist(), [*firsts.tolist(), len(order)]

@@ -1,4 +1,4 @@
-"""Whether a component is one whose steps are known here. Any other keeps spaCy's."""
+"""Whether the batched steps support a component's model. Any other runs spaCy's steps."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _OUR_OPS = NumpyOps, TorchOps, MPSOps, CupyOps
 
 
 def _known_forward(node: Any) -> Any:
-    """What a node runs, unless it is of a subclass, which may do anything."""
+    """A node's forward function, or None for a subclass of Model, which may override anything."""
     return forward_of(node) if type(node) is Model else None
 
 
@@ -24,8 +24,8 @@ def _has_weights(node: Model) -> bool:
     )
 
 
-def why_unknown(model: Any, features: tuple[int, ...], classes: int) -> str | None:
-    """What sets a model apart from those of spaCy's `TransitionBasedParser`, if anything does."""
+def why_unsupported(model: Any, features: tuple[int, ...], classes: int) -> str | None:
+    """How a model differs from those of spaCy's `TransitionBasedParser`, or None if it doesn't."""
     if _known_forward(model) is not tb_framework.forward or len(model.layers) != 3:
         return "its model is not spaCy's transition model"
     if tb_framework.ParserStepModel is not parser_model.ParserStepModel:

@@ -21,7 +21,7 @@ from ...kernels.modes import inference_mode
 from ...model._graph import set_dropout_rate
 from .. import patches
 from . import arcs, batching, checks, entities, step_models
-from .mends import HANDLER, WithErrorHandler, WithLastingLabels
+from .fixes import HANDLER, WithErrorHandler, WithPermanentLabels
 from .moves import Moves, arc_moves, entity_moves
 from .network import EncodedBatch, MoveScorer, NotFinite
 from .probe import Probe
@@ -35,7 +35,7 @@ class _Decoded(NamedTuple):
     kinds: Iterator[int]  # Of the moves that were taken. Only the probe reads them.
 
 
-class _BatchedSteps(WithErrorHandler, WithLastingLabels):
+class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
     """What the two components share. Like spaCy's, they have no `__dict__`."""
 
     __slots__ = ()
@@ -43,8 +43,8 @@ class _BatchedSteps(WithErrorHandler, WithLastingLabels):
     _feature_counts: ClassVar[tuple[int, int]]  # Without `extra_state_tokens`, and with.
     _read_moves: ClassVar[Callable[[tuple[str, ...]], Moves]]
 
-    def _why_spacy_steps(self: Any) -> str | None:
-        """Asked on each call, as a model can be edited at any time. The profile also asks."""
+    def _reason_to_use_spacy_steps(self: Any) -> str | None:
+        """None if the batched steps can run. Not cached, as a model can be edited at any time."""
         if type(self) not in (DependencyParser, EntityRecognizer):
             return "it is a subclass"
         if reason := patches.why_switched_off() or why_release_differs():
@@ -53,15 +53,15 @@ class _BatchedSteps(WithErrorHandler, WithLastingLabels):
             return "it uses a beam"
         if type(self.moves) is not self._system:
             return "it has a transition system of its own"
-        return checks.why_unknown(self.model, self._feature_counts, self.moves.n_moves)
+        return checks.why_unsupported(self.model, self._feature_counts, self.moves.n_moves)
 
     def pipe(self: Any, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
-        """Annotate documents, in order. spaCy cuts each batch in four, by length, which is slower.
+        """Annotate documents, in order. spaCy splits each batch in four by length, which is slower.
 
-        We keep its cuts wherever they might show in the annotations.
+        Batches are split as in spaCy only where the annotations might depend on it.
         """
         for batch in minibatch(docs, batch_size):
-            if self._known_moves() is None or not batching.allows_any_batch(self.model):
+            if self._supported_moves() is None or not batching.allows_any_batch(self.model):
                 yield from super().pipe(batch, batch_size=batch_size)  # type: ignore[misc]
                 continue
             try:
@@ -80,7 +80,7 @@ class _BatchedSteps(WithErrorHandler, WithLastingLabels):
         return super().greedy_parse(docs, drop)  # type: ignore[misc]
 
     def _decode(self, docs: Sequence[Doc], drop: float) -> _Decoded | None:
-        """By our steps, or None if these documents are left to spaCy's."""
+        """Decode with the batched steps, or give None if these documents need spaCy's."""
         raise NotImplementedError
 
     def update(
@@ -89,17 +89,17 @@ class _BatchedSteps(WithErrorHandler, WithLastingLabels):
         """spaCy's greedy update, with one backward pass for all of its steps."""
         # A proxy counts the calls of `inc_grad`, of which spaCy makes one for each step.
         component = self
-        if not (self._why_spacy_steps() or checks.has_proxy(self.model)):
+        if not (self._reason_to_use_spacy_steps() or checks.has_proxy(self.model)):
             component = step_models.with_forward(self, step_models.step_model)
         original: Any = super(_BatchedSteps, component)
         return original.update(examples, drop=drop, sgd=sgd, losses=losses)
 
-    def _known_moves(self: Any) -> Moves | None:
-        """None if spaCy has to predict."""
-        if self._why_spacy_steps():
+    def _supported_moves(self: Any) -> Moves | None:
+        """The transition system's classes, or None if prediction needs spaCy's steps."""
+        if self._reason_to_use_spacy_steps():
             return None
         # spaCy gives unseen classes the lowest score among all the states that it scores together.
-        # Unless they come last, who wins a tie with that score depends on its batches.
+        # Unless they come last, which class wins a tie with that score depends on its batches.
         unseen, count = self.model.attrs["unseen_classes"], self.moves.n_moves
         if unseen and set(unseen) != set(range(count - len(unseen), count)):
             return None
@@ -124,14 +124,14 @@ class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
 
     def _decode(self, docs: Sequence[Doc], drop: float) -> _Decoded | None:
         presets = _attributes(docs, attrs.ENT_TYPE, attrs.ENT_IOB, attrs.IS_SPACE, attrs.SENT_START)
-        if numpy.count_nonzero(presets[0]) and not self._why_spacy_steps():
+        if numpy.count_nonzero(presets[0]) and not self._reason_to_use_spacy_steps():
             self._ensure_labels_are_added(docs)
-        moves = self._known_moves()
+        moves = self._supported_moves()
         if moves is None or not presets.size:
             return None
         label_ids = list(map(get_string_id, moves.label_names))
-        tokens = entities.Tokens(
-            labels=_places(presets[0], label_ids),
+        tokens = entities.EntityTokens(
+            labels=_indices(presets[0], label_ids),
             iob=presets[1],
             is_space=presets[2] != 0,
             starts_sentence=presets[3] == 1,
@@ -148,21 +148,21 @@ class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
 
 
 class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
-    """spaCy's parser, which moves a batch's sentences in step where that is faster."""
+    """spaCy's parser, which parses a batch's sentences in parallel where that is faster."""
 
     __slots__ = (HANDLER,)
     _system, _feature_counts, _read_moves = ArcEager, (8, 13), arc_moves
 
     def _decode(self, docs: Sequence[Doc], drop: float) -> _Decoded | None:
         lengths = list(map(len, docs))
-        moves = self._known_moves() if arcs.is_worth_batching(lengths) else None
+        moves = self._supported_moves() if arcs.is_worth_batching(lengths) else None
         if moves is None or not arcs.can_always_move(moves):
             return None
         starts, is_punct, is_space, is_lower = _attributes(
             docs, attrs.SENT_START, attrs.IS_PUNCT, attrs.IS_SPACE, attrs.IS_LOWER
         )
         ends = numpy.cumsum(lengths)
-        tokens = arcs.Tokens(starts, (is_punct | is_space) != 0, is_lower != 0, ends)
+        tokens = arcs.ParserTokens(starts, (is_punct | is_space) != 0, is_lower != 0, ends)
         encoded, unseen_count = self._encode(docs, drop)
         encoded = encoded.to(CPU)
         with inference_mode():
@@ -173,7 +173,7 @@ class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
                 transition(state, each)
         if rest := [i for i, classes in enumerate(histories) if classes is None]:
             spans = [(ends[i] - lengths[i], ends[i]) for i in rest]
-            parser = step_models.with_forward(self, step_models.reusing(encoded, spans))
+            parser = step_models.with_forward(self, step_models.from_encoded(encoded, spans))
             finished = pipeline.DependencyParser.greedy_parse(parser, [docs[i] for i in rest], drop)
             for i, state in zip(rest, finished):
                 states[i] = state
@@ -206,32 +206,32 @@ def _attributes(docs: Sequence[Doc], *ids: int) -> numpy.ndarray:
     return numpy.concatenate(arrays or [numpy.empty((0, len(ids)), "uint64")]).view("int64").T
 
 
-def _places(ids: numpy.ndarray, known: list[int]) -> numpy.ndarray:
-    """Where each string id stands among the known ones, of which the first is 0."""
-    places = numpy.zeros(len(ids), numpy.int64)
+def _indices(ids: numpy.ndarray, known: list[int]) -> numpy.ndarray:
+    """The index of each string id in `known`, whose first item is the id 0."""
+    indices = numpy.zeros(len(ids), numpy.int64)
     if (given := ids.nonzero()[0]).size:
-        place_of = {each: place for place, each in enumerate(known)}
-        places[given] = [place_of[each] for each in ids[given].view("uint64").tolist()]
-    return places
+        index_of = {each: index for index, each in enumerate(known)}
+        indices[given] = [index_of[each] for each in ids[given].view("uint64").tolist()]
+    return indices
 
 
 def _record_entities(states: list[Any], found: list[tuple[int, int, int]]) -> None:
-    """Take each state to the end of its document, through entities that are placed in the batch."""
+    """Advance each state to its document's end, adding entities. Their offsets are in the batch."""
     remaining, position = deque(found), 0
     for state in states:
         document_end = position + state.length
         while remaining and remaining[0][0] < document_end:
             start, end, label = remaining.popleft()
-            _pass_over(state, start - position)
+            _skip_tokens(state, start - position)
             state.open_ent(label)
-            _pass_over(state, end - 1 - start)
+            _skip_tokens(state, end - 1 - start)
             state.close_ent()
             position = end - 1
-        _pass_over(state, document_end - position)
+        _skip_tokens(state, document_end - position)
         position = document_end
 
 
-def _pass_over(state: Any, tokens: int) -> None:
+def _skip_tokens(state: Any, tokens: int) -> None:
     push, pop = state.push, state.pop
     for _ in range(tokens):
         push()

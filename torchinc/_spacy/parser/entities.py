@@ -3,7 +3,9 @@
 A state depends only on its token and on where the open entity began. So every token is first scored
 as if no entity were open, which is true wherever one can begin. Each beginning is a candidate, and
 its next few tokens are scored as if it were still open, which is true up to its end. One pass from
-the left then keeps the candidates that a step-by-step run would have come to.
+the left then keeps the candidates that sequential decoding would have reached.
+
+A token's "situation" is the combination of flags that decides its valid moves, packed into an int.
 """
 
 from collections.abc import Iterator
@@ -15,44 +17,44 @@ from ...kernels import tuning
 from .moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities, by_kind, truth_table
 from .network import MoveScorer
 
-_OPEN, _STUCK = 0, -1  # In place of an entity's end. With no valid move, spaCy leaves the document.
+_OPEN, _STUCK = 0, -1  # Special values for an entity's end: not found yet, and no valid move.
 # Plain ints: for a sentence, numpy takes longer to convert an enum's member than to compare.
 _BEGIN, _OUT, _IN, _NEVER = map(int, (Entity.BEGIN, Entity.OUT, Entity.IN, Entity.NEVER))
 
 
-class Tokens(NamedTuple):
+class EntityTokens(NamedTuple):
     """The preset annotations of a batch's tokens, one document after another."""
 
     iob: numpy.ndarray
-    labels: numpy.ndarray  # Places in `Moves.label_names`.
+    labels: numpy.ndarray  # Indices into `Moves.label_names`.
     is_space: numpy.ndarray
     starts_sentence: numpy.ndarray
     document_ends: numpy.ndarray  # (documents,), each exclusive.
 
 
 def find_entities(
-    tokens: Tokens, moves: Moves, scorer: MoveScorer, host_scorer: MoveScorer
+    tokens: EntityTokens, moves: Moves, scorer: MoveScorer, host_scorer: MoveScorer
 ) -> Iterator[tuple[int, int, int]]:
     """Each entity's start, end and label, from the left. A blocked token is one with no label.
 
     `scorer` gets one call, for all tokens. The calls for the few that follow a beginning depend on
     each other, so they go to `host_scorer`, and a device never has to wait for them.
     """
-    search = _Search(tokens, moves, host_scorer)
+    search = _EntitySearch(tokens, moves, host_scorer)
     starts, ends, labels = search.candidates(scorer)
-    followed = 0
+    scored = 0
     for window in tuning.ENTITY_WINDOWS:
         (still_open,) = (ends == _OPEN).nonzero()
         for first in range(0, len(still_open), tuning.CANDIDATES_AT_ONCE):
-            some = still_open[first : first + tuning.CANDIDATES_AT_ONCE]
-            ends[some] = search.ends(starts[some], labels[some], followed, window)
-        followed += window
+            chunk = still_open[first : first + tuning.CANDIDATES_AT_ONCE]
+            ends[chunk] = search.ends(starts[chunk], labels[chunk], scored, window)
+        scored += window
     reached = 0
     for start, end, label in zip(starts.tolist(), ends.tolist(), labels.tolist()):
         if start < reached:
             continue
-        reached = search.end_of(start, label, followed) if end == _OPEN else end
-        if reached == _STUCK:
+        reached = search.end_of(start, label, scored) if end == _OPEN else end
+        if reached == _STUCK:  # spaCy skips the rest of the document.
             reached = tokens.document_ends[tokens.document_ends.searchsorted(start, "right")]
         else:
             yield start, reached, label
@@ -69,11 +71,11 @@ def kinds_of_move(entities: list[tuple[int, int, int]], tokens: int) -> Iterator
     yield from [Entity.OUT] * tokens
 
 
-def _situations(tokens: Tokens) -> numpy.ndarray:
+def _situations(tokens: EntityTokens) -> numpy.ndarray:
     """Each token's row in the tables of `_allowed_by_situation`."""
     iob, ends = tokens.iob, tokens.document_ends
-    told_to_previous = [iob == IOB_BEGIN, iob == IOB_INSIDE, tokens.starts_sentence]
-    flags = [*told_to_previous, tokens.labels != 0, tokens.is_space]
+    needed_by_previous = [iob == IOB_BEGIN, iob == IOB_INSIDE, tokens.starts_sentence]
+    flags = [*needed_by_previous, tokens.labels != 0, tokens.is_space]
     situations = numpy.packbits(flags, axis=0, bitorder="little")[0].astype(numpy.int64)
     following = numpy.empty_like(situations)
     following[:-1] = situations[1:] & 0b111
@@ -96,13 +98,13 @@ def _allowed_by_situation() -> list[numpy.ndarray]:
 _WHEN_CLOSED, _WHEN_OPEN = _allowed_by_situation()
 
 
-class _Search:
-    def __init__(self, tokens: Tokens, moves: Moves, scorer: MoveScorer) -> None:
+class _EntitySearch:
+    def __init__(self, tokens: EntityTokens, moves: Moves, scorer: MoveScorer) -> None:
         self._tokens, self._moves, self._scorer = tokens, moves, scorer
         self._count, self._situations = len(tokens.iob), _situations(tokens)
 
     def candidates(self, scorer: MoveScorer) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
-        """The start, end and label for each token that wouldn't be left outside."""
+        """The start, end and label for each token whose best move with no open entity isn't OUT."""
         tokens, moves = self._tokens, self._moves
         valid = _WHEN_CLOSED.take(self._situations, 0).take(moves.kinds, 1)
         if (preset := (tokens.iob == IOB_BEGIN).nonzero()[0]).size:
@@ -117,11 +119,14 @@ class _Search:
         return starts, ends, moves.labels[best[starts]]
 
     def ends(
-        self, starts: numpy.ndarray, labels: numpy.ndarray, followed: int, window: int
+        self, starts: numpy.ndarray, labels: numpy.ndarray, scored: int, window: int
     ) -> numpy.ndarray:
-        """Where entities end within `window` tokens, if the `followed` before those are in."""
+        """Look for each entity's end in the next `window` tokens.
+
+        scored: how many tokens after its start are already known to be inside it.
+        """
         # No entity outlasts its document, so it doesn't matter what is scored beyond that.
-        grid = starts[:, None] + numpy.arange(followed + 1, followed + window + 1)
+        grid = starts[:, None] + numpy.arange(scored + 1, scored + window + 1)
         here = numpy.minimum(grid.ravel(), self._count - 1)
         first, label = starts.repeat(window), labels.repeat(window)
         tokens, moves = self._tokens, self._moves
@@ -137,13 +142,13 @@ class _Search:
         ends[kinds == _NEVER] = _STUCK
         return ends
 
-    def end_of(self, start: int, label: int, followed: int) -> int:
-        """For one long entity. Windows that double keep the work in proportion to its length."""
+    def end_of(self, start: int, label: int, scored: int) -> int:
+        """The end of one long entity. Doubling the window keeps the work linear in its length."""
         end, starts, labels = _OPEN, numpy.array([start]), numpy.array([label])
         while end == _OPEN:
-            window = min(2 * followed, tuning.MAX_ENTITY_WINDOW)
-            end = int(self.ends(starts, labels, followed, window)[0])
-            followed += window
+            window = min(2 * scored, tuning.MAX_ENTITY_WINDOW)
+            end = int(self.ends(starts, labels, scored, window)[0])
+            scored += window
         return end
 
     def _features(self, first: numpy.ndarray, here: numpy.ndarray) -> numpy.ndarray:

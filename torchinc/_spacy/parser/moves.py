@@ -34,7 +34,7 @@ class Entity(IntEnum):
     BEGIN = 0
     UNIT = 1
     OUT = 2
-    BLOCK = 3  # "U-", which passes over a token that has been barred from all entities.
+    BLOCK = 3  # "U-", for a token that is preset as blocked from all entities.
     IN = 4
     LAST = 5
     NEVER = 6  # Any other move that lacks its label.
@@ -47,11 +47,11 @@ class Moves(NamedTuple):
     """A transition system's classes, in the order of the model's scores."""
 
     kinds: numpy.ndarray  # (classes,) of `Arc` or `Entity`.
-    labels: numpy.ndarray  # (classes,): places in `label_names`.
+    labels: numpy.ndarray  # (classes,): indices into `label_names`.
     label_names: tuple[str, ...]  # The first is "", for no label.
 
     def valid(self, allowed: dict[Any, Flags]) -> numpy.ndarray:
-        """Where each kind is allowed -> (states, classes)"""
+        """(states, classes): which classes are valid, given the states that allow each kind."""
         return by_kind(allowed).take(self.kinds, axis=1)
 
 
@@ -64,16 +64,16 @@ def by_kind(allowed: dict[Any, Flags]) -> numpy.ndarray:
 
 
 def truth_table(*names: str) -> dict[str, numpy.ndarray]:
-    """Each flag in each of their combinations. A row's number has the first flag as its low bit."""
+    """A column for each flag and a row for each combination. Bit i of a row's index is flag i."""
     rows = numpy.arange(2 ** len(names))
     return {name: (rows >> bit & 1) == 1 for bit, name in enumerate(names)}
 
 
 def _moves(names: tuple[str, ...], kind_of: Callable[[str, str], int]) -> Moves:
     letters, _, labels = zip(*(name.partition("-") for name in names))
-    places = {label: place for place, label in enumerate(dict.fromkeys(("", *labels)))}
+    indices = {label: index for index, label in enumerate(dict.fromkeys(("", *labels)))}
     kinds = numpy.array(list(map(kind_of, letters, labels)))
-    return Moves(kinds, numpy.array([places[label] for label in labels]), tuple(places))
+    return Moves(kinds, numpy.array([indices[label] for label in labels]), tuple(indices))
 
 
 @lru_cache(maxsize=32)
@@ -106,21 +106,21 @@ def allowed_arcs(
     has_next: Flags,
     front_starts: Flags,
     front_cannot_start: Flags,
-    front_was_returned: Flags,
+    front_was_unshifted: Flags,
     front_follows_top: Flags,
     next_may_start: Flags,
 ) -> dict[Arc, Flags]:
     """`top` and `second` are on the stack, and `front` and `next` in the buffer.
 
     front_starts: a sentence is known to start there, whether preset or predicted.
-    front_cannot_start: it is preset that none does.
-    front_was_returned: it came back from the stack, and has gained no left child since.
+    front_cannot_start: it is preset that no sentence starts there.
+    front_was_unshifted: it went back from the stack to the buffer, and has no new left child.
     next_may_start: it directly follows the front, and is not yet known to start a sentence or not.
     """
     arc = has_top & has_front & ~front_starts
     subtok = arc & front_follows_top
     return {
-        Arc.SHIFT: ~has_top | (has_next & ~front_starts & ~front_was_returned),
+        Arc.SHIFT: ~has_top | (has_next & ~front_starts & ~front_was_unshifted),
         # Emptying the stack ends the sentence.
         Arc.REDUCE: has_top & (has_second | ~front_cannot_start),
         Arc.LEFT: arc,
@@ -150,13 +150,13 @@ def allowed_entities(
     next_starts: a sentence is known to start at the next token.
     """
     begins, is_inside = iob == IOB_BEGIN, iob == IOB_INSIDE
-    is_free, must_go_on = ~(begins | is_inside), next_iob == IOB_INSIDE
-    may_go_on = is_free & ~(is_last | next_starts | (next_iob == IOB_BEGIN))
-    may_end = ~must_go_on
+    is_free, must_continue = ~(begins | is_inside), next_iob == IOB_INSIDE
+    may_continue = is_free & ~(is_last | next_starts | (next_iob == IOB_BEGIN))
+    may_end = ~must_continue
     closed = {
-        Entity.BEGIN: (begins & must_go_on) | (may_go_on & ~is_space),
+        Entity.BEGIN: (begins & must_continue) | (may_continue & ~is_space),
         Entity.UNIT: may_end & (begins | ~is_space),
         Entity.OUT: is_free,
         Entity.BLOCK: begins & ~has_label,
     }
-    return closed, {Entity.IN: (is_inside & must_go_on) | may_go_on, Entity.LAST: may_end}
+    return closed, {Entity.IN: (is_inside & must_continue) | may_continue, Entity.LAST: may_end}

@@ -1,6 +1,6 @@
 """Comparing our steps with spaCy's, on a release whose compiled rules we haven't seen.
 
-The probe leaves no trace: it has its own vocab, generators and context, and takes no model ids.
+The probe has no side effects: it has its own vocab, generators and context, and uses no model ids.
 """
 
 import threading
@@ -17,12 +17,12 @@ from ...model import _is_counting
 from .. import patches
 from . import samples, step_models
 from .moves import Arc, Entity
-from .samples import Design
+from .samples import SampleConfig
 
 _NAMES = {"parser": "parser", "ner": "entity recognizer"}
 _KINDS_OF_MOVE: dict[str, set] = {"parser": set(Arc), "ner": set(Entity) - {Entity.NEVER}}
-# Extra tokens, pieces and an upper layer. Each setting of each comes up.
-_SHAPES = (False, 2, True), (True, 3, False), (True, 1, True)
+# (extra_tokens, pieces, has_upper), which between them cover each value of each setting.
+_ARCHITECTURES = (False, 2, True), (True, 3, False), (True, 1, True)
 _DOCUMENTS, _LENGTH = 45, 10  # About the smallest batch that the parser doesn't leave to spaCy.
 _ANNOTATIONS = ["HEAD", "DEP", "SENT_START", "ENT_IOB", "ENT_TYPE"]
 
@@ -37,18 +37,18 @@ class Probe:
     """classes: our "parser" and "ner", each with spaCy's class as its last base."""
 
     def __init__(self, classes: Mapping[str, type]) -> None:
-        self._classes, self._has_begun = classes, threading.Lock()
+        self._classes, self._started = classes, threading.Lock()
         self._reason: str | None = "a probe is still comparing them with torchinc's"
 
     def why_not_trusted(self) -> str | None:
         """The first call runs the probe. Meanwhile other threads don't wait, but get a reason."""
         if _is_within_probe.get():
             return None
-        if self._has_begun.acquire(blocking=False):
+        if self._started.acquire(blocking=False):
             try:
                 self._reason = Context().run(self._run)
             except BaseException:  # After an interrupt, the next call tries again.
-                self._has_begun.release()
+                self._started.release()
                 raise
         return self._reason
 
@@ -73,37 +73,37 @@ def _require(condition: Any, otherwise: str) -> None:
 
 def _compare(kind: str, cls: type) -> None:
     vocab, taken = samples.new_vocab(), set()
-    for seed, shape in enumerate(_SHAPES):
-        design = Design(kind, seed, *shape)
-        ours, theirs = (samples.component(each, vocab, design) for each in (cls, cls.__bases__[-1]))
-        taken |= _compare_predictions(ours, theirs, design)
-        _compare_updates(ours, theirs, design)
+    for seed, shape in enumerate(_ARCHITECTURES):
+        config = SampleConfig(kind, seed, *shape)
+        ours, theirs = (samples.component(each, vocab, config) for each in (cls, cls.__bases__[-1]))
+        taken |= _compare_predictions(ours, theirs, config)
+        _compare_updates(ours, theirs, config)
     missed = sorted(each.name for each in _KINDS_OF_MOVE[kind] - taken)
     _require(not missed, f"never came to the moves {', '.join(missed)}")
 
 
-def _compare_predictions(ours: Any, theirs: Any, design: Design) -> set[int]:
-    """Gives the kinds of move that were taken."""
-    docs, twins = (samples.documents(ours.vocab, design, _DOCUMENTS, _LENGTH) for _ in range(2))
+def _compare_predictions(ours: Any, theirs: Any, config: SampleConfig) -> set[int]:
+    """Raises if they differ. Otherwise gives the kinds of move that were taken."""
+    docs, copies = (samples.documents(ours.vocab, config, _DOCUMENTS, _LENGTH) for _ in range(2))
     decoded = ours._decode(docs, 0.0)
     _require(decoded, "was not one that torchinc's steps take")
-    if design.kind == "parser":  # It hands a batch's longest sentences over to spaCy's steps.
+    if config.kind == "parser":  # Also check the fallback to spaCy's steps for long sentences.
         encoded = step_models.encode(theirs.model, docs)
-        forward = step_models.reusing(encoded, [(_LENGTH, 2 * _LENGTH)])
+        forward = step_models.from_encoded(encoded, [(_LENGTH, 2 * _LENGTH)])
         (state,) = step_models.with_forward(theirs, forward).greedy_parse([docs[1]])
         _require(state.arcs == decoded.states[1].arcs, "took other moves")
     taken = set(decoded.kinds)
-    _require(_annotations(ours, docs) == _annotations(theirs, twins), "took other moves")
+    _require(_annotations(ours, docs) == _annotations(theirs, copies), "took other moves")
     return taken
 
 
 def _annotations(pipe: Any, docs: list[Any]) -> list[Any]:
-    annotated = pipe.pipe(docs, batch_size=4 * len(docs))  # So that even a quarter holds them all.
+    annotated = pipe.pipe(docs, batch_size=4 * len(docs))  # spaCy splits a batch in four.
     return [doc.to_array(_ANNOTATIONS).tolist() for doc in annotated]
 
 
-def _compare_updates(ours: Any, theirs: Any, design: Design) -> None:
-    for actual, expected in zip(_update(ours, design), _update(theirs, design), strict=True):
+def _compare_updates(ours: Any, theirs: Any, config: SampleConfig) -> None:
+    for actual, expected in zip(_update(ours, config), _update(theirs, config), strict=True):
         tolerance = 1e-4 * max(1, numpy.abs(expected).max())
         is_close = actual.shape == expected.shape and numpy.allclose(actual, expected, 0, tolerance)
         _require(is_close, "had other gradients")
@@ -111,17 +111,17 @@ def _compare_updates(ours: Any, theirs: Any, design: Design) -> None:
     _require(next(unseen) == next(unseen), "learned other classes")
 
 
-def _update(pipe: Any, design: Design) -> list[numpy.ndarray]:
+def _update(pipe: Any, config: SampleConfig) -> list[numpy.ndarray]:
     """The loss, and each parameter's gradient."""
-    rng = numpy.random.default_rng(design.seed)
+    rng = numpy.random.default_rng(config.seed)
 
-    def draw_mask(spacys: Callable, shape: tuple[int, ...], rate: float) -> Any:
+    def draw_mask(original: Callable, shape: tuple[int, ...], rate: float) -> Any:
         if not _is_within_probe.get():
-            return spacys(shape, rate)
+            return original(shape, rate)
         # Scaling by 2, and not by 1 / (1 - rate), keeps the scores exact.
         return numpy.where(rng.random(shape) < rate, 0, 2).astype("float32")
 
-    with patches.drawing_masks(draw_mask):
-        losses = pipe.update(samples.examples(pipe.vocab, design))
+    with patches.wrapped_dropout_masks(draw_mask):
+        losses = pipe.update(samples.examples(pipe.vocab, config))
     gradients = [node.get_grad(name) for node in pipe.model.walk() for name in node.param_names]
     return [numpy.asarray(losses[pipe.name]), *gradients]

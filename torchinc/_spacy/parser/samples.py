@@ -32,7 +32,7 @@ _ENTITY_PRESETS: dict[tuple[tuple[int, str], ...], int] = {
 }
 
 
-class Design(NamedTuple):
+class SampleConfig(NamedTuple):
     kind: Any  # "parser" or "ner".
     seed: int
     extra_tokens: bool
@@ -50,25 +50,25 @@ def _halves(rng: numpy.random.Generator, *shape: int) -> numpy.ndarray:
     return rng.choice(numpy.array([-1, -0.5, 0, 0.5, 1], "float32"), shape)
 
 
-def component(cls: type, vocab: Vocab, design: Design) -> Any:
-    """It listens to `doc.tensor`, and has one label that training has never seen."""
+def component(cls: type, vocab: Vocab, config: SampleConfig) -> Any:
+    """A component whose encoder reads `doc.tensor`, with one label that training has never seen."""
     listener = Tok2VecListener("*", _WIDTH)
     model = build_tb_parser_model(
-        listener, design.kind, design.extra_tokens, _HIDDEN, design.pieces, design.has_upper
+        listener, config.kind, config.extra_tokens, _HIDDEN, config.pieces, config.has_upper
     )
     pipe = cls(vocab, model, update_with_oracle_cut_size=0)  # Cutting would draw from `random`.
-    for action, labels in _actions(pipe.moves, _LABELS[design.kind]).items():
+    for action, labels in _actions(pipe.moves, _LABELS[config.kind]).items():
         for label in labels:
             pipe.moves.add_action(action, label)
     pipe.set_output(pipe.moves.n_moves)
-    rng = numpy.random.default_rng(design.seed)
+    rng = numpy.random.default_rng(config.seed)
     set_weights(pipe, lambda shape: _halves(rng, *shape))
     pipe.add_label("late")
     return pipe
 
 
 def set_weights(pipe: Any, draw: Callable[[tuple[int, ...]], numpy.ndarray]) -> None:
-    """In place of `initialize`, which would draw from numpy's global generator."""
+    """Set the weights without `initialize`, which would draw from numpy's global generator."""
     encoder, lower, upper = pipe.model.layers
     projection, classes = encoder.layers[-1], pipe.moves.n_moves
     nF, nH, nP, nI = map(lower.get_dim, ("nF", "nO", "nP", "nI"))
@@ -94,13 +94,13 @@ def _document(vocab: Vocab, rng: numpy.random.Generator, words: list[str], **pre
     return doc
 
 
-def documents(vocab: Vocab, design: Design, count: int, length: int) -> list[Doc]:
-    """With whitespace, preset sentence boundaries and, for the recognizer, preset entities."""
-    rng, shape = numpy.random.default_rng(design.seed), (count, length)
+def documents(vocab: Vocab, config: SampleConfig, count: int, length: int) -> list[Doc]:
+    """Docs with whitespace, preset sentence boundaries and, for the recognizer, preset entities."""
+    rng, shape = numpy.random.default_rng(config.seed), (count, length)
     words = rng.choice(["word", " "], shape, p=[0.85, 0.15]).tolist()
     starts = rng.choice([0, 1, -1], shape, p=[0.75, 0.08, 0.17]).tolist()
     docs = [_document(vocab, rng, each, sent_starts=flags) for each, flags in zip(words, starts)]
-    if design.kind == "ner":
+    if config.kind == "ner":
         runs = [run for run, weight in _ENTITY_PRESETS.items() for _ in range(weight)]
         for doc, drawn in zip(docs, rng.integers(len(runs), size=shape).tolist()):
             tags = [(iob, vocab.strings[label]) for each in drawn for iob, label in runs[each]]
@@ -109,9 +109,9 @@ def documents(vocab: Vocab, design: Design, count: int, length: int) -> list[Doc
     return docs
 
 
-def examples(vocab: Vocab, design: Design) -> list[Example]:
+def examples(vocab: Vocab, config: SampleConfig) -> list[Example]:
     """Two sentences with arcs in both directions, and entities of each length up to three."""
-    rng, words = numpy.random.default_rng(design.seed), ["word"] * 9
+    rng, words = numpy.random.default_rng(config.seed), ["word"] * 9
     gold = Doc(
         vocab,
         words,

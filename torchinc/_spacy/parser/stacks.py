@@ -22,7 +22,7 @@ class Stacks:
         self._link[0] = self._link[lasts] = 0
         # Its latest child on either side, and the child that its head had on that side before it.
         self._left, self._right, self._sibling = numpy.zeros((3, size), numpy.int64)
-        self._has_head, self._was_returned = numpy.zeros((2, size), bool)
+        self._has_head, self._was_unshifted = numpy.zeros((2, size), bool)
         self._preset_starts, self._cannot_start = sentence_starts == 1, sentence_starts == -1
         self._starts = self._preset_starts.copy()
 
@@ -47,7 +47,7 @@ class Stacks:
             has_next=has_next,
             front_starts=self._starts[front],
             front_cannot_start=self._cannot_start[front],
-            front_was_returned=self._was_returned[front],
+            front_was_unshifted=self._was_unshifted[front],
             front_follows_top=front - top == 1,
             next_may_start=(following - front == 1) & ~is_settled,
         )
@@ -58,31 +58,31 @@ class Stacks:
         second, following, has_head = link[top], link[front], self._has_head[top]
         shifts, reduces, lefts, rights, breaks = kinds == _PLAIN_KINDS
 
-        # A left arc takes the top from its head, if it has one, which is the token below it.
-        taken = lefts & has_head
-        self._right[second[taken]] = self._sibling[top[taken]]
+        # A left arc replaces the top's head, if it has one. That head is the token below it.
+        reattached = lefts & has_head
+        self._right[second[reattached]] = self._sibling[top[reattached]]
         head, child = front[lefts], top[lefts]
         self._attach(head, child, self._left)
-        self._was_returned[head] = False
+        self._was_unshifted[head] = False
         self._attach(top[rights], front[rights], self._right)
         self._starts[following[breaks]] = True
 
         # A token with no head goes back to the buffer, unless it is the root of its sentence.
-        returns = reduces & ~has_head & (second != 0)
-        returned = top[returns]
-        link[returned], self._was_returned[returned] = front[returns], True
+        unshifts = reduces & ~has_head & (second != 0)
+        unshifted = top[unshifts]
+        link[unshifted], self._was_unshifted[unshifted] = front[unshifts], True
         pushes = shifts | rights
         link[front[pushes]] = top[pushes]
         self._top = numpy.where(pushes, front, numpy.where(breaks, top, second))
-        self.front = numpy.where(pushes, following, numpy.where(returns, top, front))
+        self.front = numpy.where(pushes, following, numpy.where(unshifts, top, front))
 
-    def without_history(self) -> numpy.ndarray:
-        """The states in which no earlier move can bear on a later one: as good as new."""
+    def at_sentence_start(self) -> numpy.ndarray:
+        """The states that equal an initial one at their position: no earlier move matters now."""
         empty = (self._top == 0).nonzero()[0]
         front = self.front[empty]
         following = self._link[front]
         was_broken = self._starts[following] != self._preset_starts[following]
-        return empty[(self._left[front] == 0) & ~(self._was_returned[front] | was_broken)]
+        return empty[(self._left[front] == 0) & ~(self._was_unshifted[front] | was_broken)]
 
     def keep(self, states: numpy.ndarray) -> None:
         self._top, self.front = self._top[states], self.front[states]

@@ -78,7 +78,7 @@ def step_model(model: Model, docs: Any, is_train: bool) -> tuple[TrainingSteps, 
     return steps, steps.finish_steps
 
 
-def reusing(encoded: EncodedBatch, spans: list[tuple[int, int]]) -> Callable:
+def from_encoded(encoded: EncodedBatch, spans: list[tuple[int, int]]) -> Callable:
     """A forward function that gives spaCy's step model for documents that are already encoded.
 
     encoded: on the host.

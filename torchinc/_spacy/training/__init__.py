@@ -1,9 +1,8 @@
 """Checkpoints and data parallelism for spaCy's own training loop.
 
-The loop has no way to start part-way through. So a resumed run is first taken through the steps
-that it has done, with empty batches and the recorded scores. That brings the shuffling, the batch
-sizes, the patience and the user's callbacks to where they were, and shows whether the data is the
-same.
+The loop has no way to start part-way through. So a resumed run first replays the steps that it has
+done, with empty batches and the recorded scores. That restores the shuffling, the batch sizes, the
+patience and the user's callbacks, and shows whether the data is the same.
 """
 
 import importlib
@@ -31,24 +30,24 @@ from ...distributed import (
 from ...distributed._group import from_each_rank, from_first_rank
 from ..patches import wrapped
 from . import fingerprints, output, progress, settings
-from .batches import in_whole_steps, seed_step, with_own_randomness
+from .batches import in_whole_steps, seed_step, with_own_random_state
 from .fingerprints import Fingerprint
-from .output import CHECKPOINT, Inventory, Refusal, WriteFailure
-from .profiled import Charting
+from .output import CHECKPOINT, CannotStart, Inventory, WriteFailure
+from .profiler import StepProfiler
 from .progress import Progress
 
-__all__ = ["Refusal", "Run", "WriteFailure"]
+__all__ = ["CannotStart", "Run", "WriteFailure"]
 
 
 class Run:
-    """`folder` and `profile`, the chart's path, are None on all ranks but the first."""
+    """One training run. The paths `folder` and `profile` are None on all ranks but the first."""
 
     def __init__(
         self, folder: Path | None, resume: bool, overwrite: bool, profile: Path | None = None
     ) -> None:
-        self._charting = None if profile is None else Charting(profile)
+        self._profiler = None if profile is None else StepProfiler(profile)
         self._folder, self._resume, self._overwrite = folder, resume, overwrite
-        self.has_checkpoint = False  # Whether the folder has one of this run.
+        self.has_checkpoint = False  # Whether the folder has a checkpoint of this run.
         self._failure: WriteFailure | None = None
         self._is_evaluated = False  # Whether spaCy has just been given an evaluation's results.
         self._step = self._averaged_step = self._last_done = -1
@@ -58,9 +57,9 @@ class Run:
 
     @contextmanager
     def within_spacy(self) -> Iterator[None]:
-        """Within the block, `spacy train` is this run."""
+        """Within the block, spaCy's training functions are wrapped by this run's methods."""
         with ExitStack() as stack:
-            found: bytes | Refusal | None = None
+            found: bytes | CannotStart | None = None
             if self._folder is not None:
                 try:
                     stack.enter_context(output.locked(self._folder))
@@ -68,17 +67,17 @@ class Run:
                         found = output.read_checkpoint(self._folder)
                     elif not self._overwrite:
                         output.check_unused(self._folder)
-                except Refusal as refusal:
-                    found = refusal
+                except CannotStart as error:
+                    found = error
             self._checkpoint = from_first_rank(found)
-            if isinstance(self._checkpoint, Refusal):
+            if isinstance(self._checkpoint, CannotStart):
                 raise self._checkpoint
             self._saved = None if self._checkpoint is None else Progress.read(self._checkpoint)
             self.has_checkpoint = self._saved is not None
             with wrapped(
                 train_nlp=self._train,
-                create_train_batches=self._watch_training_data,
-                create_evaluation_callback=self._note_dev_corpus,
+                create_train_batches=self._fingerprint_training_data,
+                create_evaluation_callback=self._keep_dev_corpus,
                 train_while_improving=self._prepare,
                 subdivide_batch=self._subdivide,
                 clean_output_dir=self._clean_output,
@@ -86,30 +85,32 @@ class Run:
             ):
                 yield
 
-    def _train(self, spacy_train: Callable, nlp: Any, *args: Any, **kwargs: Any) -> Any:
+    def _train(self, original: Callable, nlp: Any, *args: Any, **kwargs: Any) -> Any:
         if rank() != 0:  # A logger may write files, or report to a server.
             loggers = importlib.import_module("spacy").registry.loggers
             loggers.register("torchinc.Silent.v1", func=_silent_logger)
             nlp.config["training"]["logger"] = {"@loggers": "torchinc.Silent.v1"}
-        return spacy_train(nlp, *args, **kwargs)
+        return original(nlp, *args, **kwargs)
 
-    def _watch_training_data(self, create: Callable, nlp: Any, corpus: Callable, *args: Any) -> Any:
+    def _fingerprint_training_data(
+        self, create: Callable, nlp: Any, corpus: Callable, *args: Any
+    ) -> Any:
         return create(nlp, lambda nlp: self._examples.watch(corpus(nlp)), *args)
 
-    def _note_dev_corpus(self, create: Callable, nlp: Any, corpus: Callable, *args: Any) -> Any:
+    def _keep_dev_corpus(self, create: Callable, nlp: Any, corpus: Callable, *args: Any) -> Any:
         self._dev_corpus = corpus
         return create(nlp, corpus, *args)
 
     def _prepare(
         self,
-        spacy_steps: Callable,
+        original: Callable,
         nlp: Any,
         optimizer: Any,
         data: Any,
         evaluate: Any,
         **options: Any,
     ) -> Iterator[Any]:
-        """Runs before spaCy touches the output folder, so a refusal leaves that as it was."""
+        """Runs before spaCy touches the output folder, so `CannotStart` leaves that as it was."""
         self._nlp, self._optimizer = nlp, optimizer
         self._progress = self._start(options["eval_frequency"])
         # spaCy reads this list on each step. During replay it excludes every component, so that
@@ -117,15 +118,15 @@ class Run:
         frozen, excluded = list(options["exclude"]), list(nlp.pipe_names)
         batches = self._batches(data, partial(excluded.__setitem__, slice(None), frozen))
         options["exclude"] = excluded
-        if self._charting is not None:
-            evaluate = partial(self._charting.unrecorded, evaluate)
-        steps = spacy_steps(nlp, optimizer, batches, partial(self._evaluate, evaluate), **options)
+        if self._profiler is not None:
+            evaluate = partial(self._profiler.unrecorded, evaluate)
+        steps = original(nlp, optimizer, batches, partial(self._evaluate, evaluate), **options)
         if self._saved is None:
             broadcast_weights(nlp)
         else:
             self._check_setup(self._saved)
-            self._catch_up(self._saved, steps)
-        return self._steps(steps if self._charting is None else self._charting.steps(nlp, steps))
+            self._replay(self._saved, steps)
+        return self._steps(steps if self._profiler is None else self._profiler.steps(nlp, steps))
 
     def _start(self, eval_frequency: int) -> Progress:
         config = self._nlp.config
@@ -152,9 +153,9 @@ class Run:
         except ValueError as error:
             cause = [] if problems else ["The data or the code gives another pipeline now."]
             problems += [*cause, str(error)]
-        _refuse(problems + progress.other_layout(saved, self._progress))
+        _stop_if_any(problems + progress.layout_differences(saved, self._progress))
 
-    def _catch_up(self, saved: Progress, steps: Iterator[Any]) -> None:
+    def _replay(self, saved: Progress, steps: Iterator[Any]) -> None:
         now = self._progress
         # Only the first rank has the settings of a run of format 1.
         joined = from_first_rank(progress.joined_epochs(saved, now))
@@ -163,12 +164,12 @@ class Run:
         for _ in islice(steps, saved.step + 1):
             pass
         words = sum(from_each_rank(self._replayed_words))
-        now = replace(now, step=self._step, words=words, seen=self._seen())
-        _refuse(progress.other_data(saved, now))
+        now = replace(now, step=self._step, words=words, seen=self._data_fingerprints())
+        _stop_if_any(progress.data_differences(saved, now))
         self._load()  # Again, as the optimizer's schedules have been stepped since.
         print(f"Resuming from step {saved.step + 1}.")
 
-    def _seen(self) -> list[dict[str, list[Any]]]:
+    def _data_fingerprints(self) -> list[dict[str, list[Any]]]:
         ours = {"train": self._examples.summary(), "batches": self._batch_sizes.summary()}
         return from_each_rank({**ours, **self._dev})
 
@@ -191,19 +192,19 @@ class Run:
         output.save_checkpoint(folder, dumps(self._nlp, self._optimizer, self._progress.as_extra()))
         self.has_checkpoint = True
 
-    def _clean_output(self, spacy_clean: Callable, folder: Path | None) -> None:
+    def _clean_output(self, original: Callable, folder: Path | None) -> None:
         self._checkpoint = None  # It is as large as the weights and the optimizer's state.
-        self._write(output.tidy)
+        self._write(output.recover)
         if self._saved is None:
-            self._write(self._start_afresh)
+            self._write(self._start_new_run)
         self._stop_if_failed()
 
-    def _start_afresh(self, folder: Path) -> None:
+    def _start_new_run(self, folder: Path) -> None:
         earlier = Inventory()
-        with suppress(OSError, Refusal):
+        with suppress(OSError, CannotStart):
             earlier = Progress.read((folder / CHECKPOINT).read_bytes()).inventory
         self._progress.inventory = earlier if earlier.written else output.guess_inventory(folder)
-        self._save_checkpoint(folder)  # First, so that an older run's can't outlive its models.
+        self._save_checkpoint(folder)  # First, so that no old checkpoint outlasts its models.
         output.remove_models(folder, self._progress.inventory)
 
     def _model_saver(self, create: Callable, callback: Callable | None) -> Callable:
@@ -223,7 +224,9 @@ class Run:
 
     def _batches(self, data: Iterable[Any], start_updating: Callable[[], None]) -> Iterator[Any]:
         seed, epoch = self._progress.seed, 0
-        items = in_whole_steps(with_own_randomness(data, seed), world_size(), self._progress.joined)
+        items = in_whole_steps(
+            with_own_random_state(data, seed), world_size(), self._progress.joined
+        )
         for self._step, item in enumerate(synchronized(shard(items))):
             epoch, batch = item or (epoch, [])
             sizes = list(map(len, batch))
@@ -266,9 +269,9 @@ class Run:
             for each in losses:
                 totals.update(each)
             done.words, done.seconds = words_before + sum(words), seconds_before + info["seconds"]
-            done.seen = self._seen()
+            done.seen = self._data_fingerprints()
             info.update(losses=dict(totals), words=done.words, seconds=done.seconds)
-            self._is_best = is_best  # Kept from spaCy, which would delete the old best model first.
+            self._is_best = is_best  # spaCy isn't told: it would delete the old best model first.
             self._is_evaluated = True
             yield batch, info, False
             # By now the models are saved. After a kill before here, this step is taken again.
@@ -277,13 +280,13 @@ class Run:
             self._stop_if_failed()
 
 
-def _refuse(problems: list[str]) -> None:
-    """All ranks stop if any has a reason to."""
+def _stop_if_any(problems: list[str]) -> None:
+    """Raise on all ranks if any of them has found a problem."""
     problems = next(filter(None, from_each_rank(problems)), [])
     if problems:
         listed = "".join(f"\n  {problem}" for problem in dict.fromkeys(problems))
         advice = "Resume it as it was, or train into another folder."
-        raise Refusal(f"Cannot resume this run.{listed}\n{advice}")
+        raise CannotStart(f"Cannot resume this run.{listed}\n{advice}")
 
 
 def _silent_logger() -> Callable:

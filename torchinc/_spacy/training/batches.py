@@ -14,15 +14,15 @@ _STEPS_BALANCED_TOGETHER = 16
 
 
 def seed_step(seed: int, step: int) -> None:
-    """A step's randomness depends only on which step it is, and so needs no saving on each rank."""
+    """Seed from the step's number, so that no rank's random state has to be saved."""
     own, shared = (random.Random(f"{seed} {step} {who}").getrandbits(32) for who in (rank(), "all"))
     fix_random_seed(own)
     # spaCy's parser draws its number of moves from this. If the ranks agree, none waits for long.
     random.seed(shared)
 
 
-def with_own_randomness(items: Iterable[Any], seed: int) -> Iterator[Any]:
-    """Shuffling and augmenting have to go the same way on each rank, whatever the model draws."""
+def with_own_random_state(items: Iterable[Any], seed: int) -> Iterator[Any]:
+    """Iterate with a separate random state, so that all ranks shuffle and augment alike."""
     fix_random_seed(seed)
     for item in items:
         python_state, numpy_state = random.getstate(), numpy.random.get_state()
@@ -69,6 +69,6 @@ def balanced(items: Iterable[tuple[int, list]], ranks: int) -> Iterator[tuple[in
         epochs, batches = zip(*window)
         by_size = sorted(range(len(batches)), key=lambda at: -sum(map(len, batches[at])))
         steps = [by_size[start : start + ranks] for start in range(0, len(by_size), ranks)]
-        # In the order of arrival, not of size, but with a step that is short of batches last.
+        # Put the steps in their original order, with an incomplete step last.
         steps.sort(key=lambda step: (-len(step), min(step)))
         yield from zip(epochs, (batches[at] for step in steps for at in step))

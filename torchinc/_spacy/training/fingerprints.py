@@ -13,7 +13,7 @@ _TOKEN_ATTRIBUTES = [
 
 
 class Fingerprint:
-    """A count and a digest of things, in their order."""
+    """The count and the digest of a sequence of items."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -51,7 +51,7 @@ def of_file(path: Path) -> str:
 
 
 def _doc_bytes(doc: Any) -> tuple[bytes, bytes]:
-    """Not `doc.to_bytes`, which is far slower, and refuses some extensions' values."""
+    """A Doc's annotations. `doc.to_bytes` is far slower, and fails on some extensions' values."""
     spans = {
         key: [(span.start, span.end, span.label, span.kb_id, span.id) for span in group]
         for key, group in doc.spans.items()
@@ -61,7 +61,7 @@ def _doc_bytes(doc: Any) -> tuple[bytes, bytes]:
 
 
 def _as_text(value: Any) -> str:
-    """The same in each process, so with no addresses, and with sets and dicts in order."""
+    """Text that is the same in each process: it has no addresses, and sorts sets and dicts."""
     if isinstance(value, str | int | float | None):
         return json.dumps(value)
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""A run's output folder: one job at a time, never half a model, and no loss of users' files."""
+"""A run's output folder: locking it, replacing its models atomically, and keeping users' files."""
 
 import json
 import os
@@ -19,19 +19,19 @@ CHECKPOINT = "checkpoint.bin"
 LAST, BEST = "model-last", "model-best"
 _LOCK = ".torchinc.lock"
 # What spaCy's own vocabulary, tokenizers and components write, each within its folder.
-_SPACYS_FILES = (
+_SPACY_FILES = (
     *("cfg", "model", "moves", "trees", "patterns", "patterns.jsonl", "kb", "kb/contents"),
     *("kb/strings.json", "lookups", "lookups/lookups.bin", "lookups.bin", "strings.json"),
     *("key2row", "vectors", "vectors.cfg", "pkuseg_model", "pkuseg_processors", "pyvi_model"),
 )
 
 
-class Refusal(Exception):
+class CannotStart(Exception):
     """The run can't start, and has changed nothing."""
 
 
 class WriteFailure(BaseException):
-    """The run can't go on. After an `Exception`, spaCy would announce that it saves the model."""
+    """A write failed. Not an `Exception`, or spaCy would announce that it is saving the model."""
 
 
 @dataclass
@@ -42,33 +42,33 @@ class Inventory:
     """
 
     written: list[str] = field(default_factory=list)  # By the pipeline, at any time.
-    copied: dict[str, int] = field(default_factory=dict)  # Users' files in BEST, and their times.
+    copied: dict[str, int] = field(default_factory=dict)  # Users' files in BEST, with mtimes.
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system holds the lock, so it ends with the process, however that ends."""
+    """Lock the folder. The operating system releases the lock even if the process is killed."""
     with ExitStack() as held:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             held.enter_context(filelock.FileLock(folder / _LOCK, timeout=0))
         except filelock.Timeout:
-            raise Refusal(f"{folder} is locked: another job is training there.") from None
+            raise CannotStart(f"{folder} is locked: another job is training there.") from None
         except NotImplementedError:
             warn_caller(f"{folder} is on a file system without locks: run only one job there.")
         except OSError as error:
-            raise Refusal(f"Cannot write to {folder}: {error}") from None
+            raise CannotStart(f"Cannot write to {folder}: {error}") from None
         yield
 
 
 def check_unused(folder: Path) -> None:
     if (folder / CHECKPOINT).exists():
-        raise Refusal(
+        raise CannotStart(
             f"{folder} has the checkpoint of an earlier run. Add --resume to go on from it, or "
             "--overwrite to delete it and its models."
         )
     if any((model / "meta.json").exists() for model in _models(folder)):
-        raise Refusal(
+        raise CannotStart(
             f"{folder} has trained models, but no {CHECKPOINT} to --resume from. Train into "
             "another folder, or use --overwrite to delete them."
         )
@@ -83,21 +83,21 @@ def read_checkpoint(folder: Path) -> bytes | None:
     try:
         return (folder / CHECKPOINT).read_bytes()
     except FileNotFoundError:
-        check_unused(folder)  # If it is, this is a restart after an early crash.
+        check_unused(folder)  # An unused folder means a restart after an early crash.
         print(f"There is no checkpoint in {folder} yet, so this run starts afresh.")
         return None
     except OSError as error:
-        raise Refusal(str(error)) from None
+        raise CannotStart(str(error)) from None
 
 
 def guess_inventory(folder: Path) -> Inventory:
-    """For models that no checkpoint lists. A name that spaCy doesn't use is the user's."""
+    """For models with no checkpoint. A file whose name spaCy doesn't use counts as the user's."""
     names = set()
     for model in _models(folder):
         with suppress(OSError, ValueError, LookupError, TypeError):
             components = json.loads((model / "meta.json").read_bytes())["components"]
             parts = ["vocab", "tokenizer", *components]
-            within = [f"{part}/{name}" for part in parts for name in _SPACYS_FILES]
+            within = [f"{part}/{name}" for part in parts for name in _SPACY_FILES]
             names |= {"meta.json", "config.cfg", *parts, *within} & {*folders.entries(model)}
     return Inventory(sorted(names))
 
@@ -107,13 +107,13 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        # The error's own path is a draft's, unless a component has failed to read some file.
+        # The error's own path is a temporary one, unless a component failed to read a file.
         cause = error if isinstance(error, FileNotFoundError) else error.strerror or error
         raise WriteFailure(f"Cannot write {path}: {cause}") from error
 
 
-def tidy(folder: Path) -> None:
-    """Put right what a kill has left."""
+def recover(folder: Path) -> None:
+    """Clean up after a job that was killed while it was writing."""
     with _writing(folder):
         files.remove_drafts(folder)
         files.remove_drafts_of(Path(os.path.realpath(folder / CHECKPOINT)))
@@ -122,7 +122,7 @@ def tidy(folder: Path) -> None:
 
 
 def save_checkpoint(folder: Path, data: bytes) -> None:
-    # As with the models, a hard link to it is a snapshot.
+    # As with the models, a hard link to the old file keeps the old contents.
     with _writing(folder / CHECKPOINT):
         files.write_bytes(folder / CHECKPOINT, data, through_hard_links=False)
 
@@ -147,37 +147,37 @@ def save_models(
 
 
 def _copy_folder(
-    last: Path, best: Path, ours: Collection[str], copied: dict[str, int], name: str, draft: Path
+    last: Path, best: Path, written: Collection[str], copied: dict[str, int], name: str, draft: Path
 ) -> None:
-    """As in spaCy, users' files in LAST go to BEST too. But none replaces one of theirs there."""
+    """Copy LAST to BEST with the user's files, as spaCy does, but overwrite none of the user's."""
     (draft / name).mkdir()
     for child in os.listdir(last / name):
         path = f"{name}/{child}" if name else child
-        source, present = last / path, best / path
+        source, existing = last / path, best / path
         with ExitStack() as stack:
-            if path not in ours:
+            if path not in written:
                 stack.enter_context(unless_refused())  # It may be unreadable, or gone by now.
-                if not _is_wanted(source, present, copied.get(path)):
+                if not _should_copy(source, existing, copied.get(path)):
                     continue
             if folders.is_folder(source):
-                _copy_folder(last, best, ours, copied, path, draft)
+                _copy_folder(last, best, written, copied, path, draft)
             elif source.is_symlink() or source.is_file():
                 shutil.copy2(source, draft / path, follow_symlinks=False)
-                _share_attributes(source, draft / path)
-                if path not in ours:
+                _copy_metadata(source, draft / path)
+                if path not in written:
                     copied[path] = (draft / path).lstat().st_mtime_ns
-    _share_attributes(last / name, draft / name)
+    _copy_metadata(last / name, draft / name)
 
 
-def _is_wanted(source: Path, present: Path, time_of_copy: int | None) -> bool:
-    if not os.path.lexists(present):
+def _should_copy(source: Path, existing: Path, time_of_copy: int | None) -> bool:
+    if not os.path.lexists(existing):
         return True
     if folders.is_folder(source):
-        return folders.is_folder(present)
-    return present.lstat().st_mtime_ns == time_of_copy != source.lstat().st_mtime_ns
+        return folders.is_folder(existing)
+    return existing.lstat().st_mtime_ns == time_of_copy != source.lstat().st_mtime_ns
 
 
-def _share_attributes(source: Path, copy: Path) -> None:
+def _copy_metadata(source: Path, copy: Path) -> None:
     if not source.is_symlink():
         with unless_refused():
             shutil.copymode(source, copy)  # Even if the owner can't be the same.

@@ -6,7 +6,7 @@ from typing import Any
 from ...checkpoint._snapshot import read_extra
 from . import settings
 from .batches import steps_balanced_up_to
-from .output import CHECKPOINT, Inventory, Refusal
+from .output import CHECKPOINT, CannotStart, Inventory
 
 _IN_FORMAT_1 = {
     *("seed", "ranks", "eval_frequency", "step"),
@@ -40,9 +40,9 @@ class Progress:
         try:
             extra = read_extra(checkpoint, CHECKPOINT)
         except ValueError as error:
-            raise Refusal(str(error)) from error
+            raise CannotStart(str(error)) from error
         if not isinstance(extra, dict) or extra.keys() - _ADDED_SINCE != _IN_FORMAT_1:
-            raise Refusal(f"{CHECKPOINT} was not written by `torchinc train`.")
+            raise CannotStart(f"{CHECKPOINT} was not written by `torchinc train`.")
         return cls(**{**extra, "inventory": Inventory(**extra.get("inventory", {}))})
 
     def as_extra(self) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def joined_epochs(saved: Progress, now: Progress) -> list[int]:
     return saved.joined or [steps_balanced_up_to(saved.step), int(config["training.max_epochs"])]
 
 
-def other_layout(saved: Progress, now: Progress) -> list[str]:
+def layout_differences(saved: Progress, now: Progress) -> list[str]:
     return [
         f"The run had {name} = {getattr(saved, name)}, and now has {getattr(now, name)}."
         for name in ("ranks", "eval_frequency")
@@ -66,8 +66,8 @@ def other_layout(saved: Progress, now: Progress) -> list[str]:
     ]
 
 
-def other_data(saved: Progress, now: Progress) -> list[str]:
-    """`now` has been taken through the saved run's steps, or as many as it could."""
+def data_differences(saved: Progress, now: Progress) -> list[str]:
+    """How the data differs, once `now` has replayed as many of the saved steps as it could."""
     problems = []
     for before, seen in zip(saved.seen, now.seen):
         for name in filter(before.__contains__, _KINDS_OF_DATA):
@@ -82,17 +82,17 @@ def other_data(saved: Progress, now: Progress) -> list[str]:
             "is shorter, or training.max_steps, max_epochs or patience is too low.",
             *(_describe(keys, saved, now) or problems),
         ]
-    problems = problems or _other_batches(saved, now)
+    problems = problems or _batch_differences(saved, now)
     if problems:
         keys = [key for key in _changed(saved, now) if key not in settings.STOPPING]
         problems += _describe(keys, saved, now)
     return problems
 
 
-def _other_batches(saved: Progress, now: Progress) -> list[str]:
+def _batch_differences(saved: Progress, now: Progress) -> list[str]:
     if any(before["batches"] != seen["batches"] for before, seen in zip(saved.seen, now.seen)):
         return ["The training.batcher makes other batches of the data now."]
-    if not saved.seen and saved.words != now.words:  # All that format 1 knows of its data.
+    if not saved.seen and saved.words != now.words:  # Format 1 records only the number of words.
         return [
             f"The training data differs: up to step {saved.step} the run saw {saved.words:,} "
             f"words, and there are now {now.words:,}."

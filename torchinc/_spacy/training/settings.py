@@ -1,7 +1,7 @@
 """What a run was set up with, and which of that may change when it is resumed.
 
 Settings are JSON texts, by their dotted keys. A change is refused unless it is known to take
-effect, as the checkpoint would undo it while the saved config claimed it.
+effect. Otherwise loading the checkpoint would undo it, but the saved config would still show it.
 """
 
 import hashlib
@@ -20,12 +20,13 @@ from .output import BEST, LAST
 Settings = dict[str, str]
 
 STOPPING = "training.max_steps", "training.max_epochs", "training.patience"
-# Other sections hold variables, which count where they are used, and corpora, whose data does.
+# Other sections hold variables, which are compared where they are used, and corpora, whose data is
+# compared instead.
 _FIXED = "nlp", "components", "training", "initialize"
 _MAY_CHANGE = (
     *STOPPING,
     *("training.logger", "training.gpu_allocator", "nlp.batch_size"),
-    # What these lead to is compared instead.
+    # The data that these name is compared instead.
     *("training.train_corpus", "training.dev_corpus", "initialize.vectors"),
 )
 
@@ -35,7 +36,7 @@ def of_config(config: Config) -> Settings:
 
 
 def of_files(config: Config) -> Settings:
-    """The contents of the files that the pipeline was initialized from, which may move."""
+    """A digest of each file that the pipeline was initialized from, which may move."""
     values = _flat(config.interpolate().get("initialize", {}), "initialize.")
     return {
         key: fingerprints.of_file(Path(value))
@@ -45,7 +46,7 @@ def of_files(config: Config) -> Settings:
 
 
 def of_objects(nlp: Any, optimizer: Any) -> Settings:
-    """What registered functions have made of the config. Other code can make other things of it."""
+    """Attributes of the objects built from the config, which can change when the code does."""
     found = {f"the optimizer's {name}": getattr(optimizer, name) for name in HYPERPARAMETERS}
     for name, component in nlp.components:
         if isinstance(cfg := getattr(component, "cfg", None), dict):
@@ -86,7 +87,7 @@ def describe(keys: list[str], before: Settings, now: Settings) -> list[str]:
 
 
 def refused_changes(before: Mapping[str, Settings], now: Mapping[str, Settings]) -> list[str]:
-    """Each of the two has the "config", and unless it is of format 1 the "files" and "objects"."""
+    """Both arguments have the key "config", and from format 2 on also "files" and "objects"."""
     old, new, files = before["config"], now["config"], before.get("files", {})
     moved = tuple(files.keys() & now["files"].keys())
     keys = [key for key in changed(old, new) if not _is_within(key, _MAY_CHANGE + moved)]

@@ -1,4 +1,4 @@
-"""Mends for two faults of spaCy's parser and entity recognizer."""
+"""Fixes for two bugs in spaCy's parser and entity recognizer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +8,10 @@ HANDLER = "error_handler"
 
 
 class WithErrorHandler:
-    """`set_error_handler` sets an attribute for which spaCy's compiled classes have no room.
+    """`set_error_handler` sets an attribute that spaCy's compiled classes have no slot for.
 
-    A subclass lists `HANDLER` among its slots. This takes the handler along into pickles and
-    copies, at the end of spaCy's state, where spaCy's own classes don't look.
+    A subclass lists `HANDLER` among its slots. This mixin keeps the handler in pickles and copies.
+    It appends it to spaCy's state, where spaCy's own classes ignore it.
     """
 
     __slots__ = ()
@@ -31,8 +31,8 @@ class WithErrorHandler:
         super().__setstate__(state)  # type: ignore[misc]
 
 
-class WithLastingLabels:
-    """A memory zone takes with it the strings that were first met in it, and labels among them.
+class WithPermanentLabels:
+    """When a memory zone ends, the strings that were added in it are freed, new labels included.
 
     spaCy has no way to make such a string permanent. But the transition system keeps its labels as
     text too, so they can be put back once the zone has ended.
@@ -54,7 +54,7 @@ class WithLastingLabels:
                     pass
                 self._restore_labels()
 
-    # Not every zone tells the component, so whatever reads the labels restores them first.
+    # Not every zone calls `memory_zone`, so each method that reads the labels restores them first.
 
     @property
     def move_names(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Charting a few steps of a training run."""
+"""Profiling a few steps of a training run."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -10,10 +10,10 @@ from typing import Any
 from ...profiling._recorder import Recorder
 from ...profiling._recording import recording
 
-WARM_UP_STEPS, CHARTED_STEPS = 5, 10
+WARM_UP_STEPS, PROFILED_STEPS = 5, 10
 
 
-class Charting:
+class StepProfiler:
     """Evaluating, logging and saving are left out, as a few steps would overstate their share."""
 
     def __init__(self, path: Path) -> None:
@@ -25,12 +25,12 @@ class Charting:
             return func(*args)
 
     def steps(self, nlp: Any, steps: Iterator[Any]) -> Iterator[Any]:
-        """spaCy's steps, as they are."""
+        """Yield the training steps unchanged, and profile a few of them after a warm-up."""
         yield from islice(steps, WARM_UP_STEPS)
         numbers = []
         with recording(nlp, each_node=False) as (report, recorder):
             self._recorder = recorder
-            for step in islice(steps, CHARTED_STEPS):
+            for step in islice(steps, PROFILED_STEPS):
                 with recorder.suspended():
                     numbers.append(step[1]["step"])
                     yield step
