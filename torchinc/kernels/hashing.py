@@ -49,8 +49,10 @@ def hash_words(keys: Tensor, seed: Tensor | int) -> Tensor:
     for multiplier in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
         _fold_(lanes, 33).mul_(_word(multiplier))
     first, second = _fold_(lanes, 33).unbind(-1)
-    second.add_(first.add_(second))
-    return torch.stack((lanes, lanes >> 32), -1).bitwise_and_(_LOW_32).flatten(-2)
+    # Not in place: after a write to a result of `unbind`, AOTInductor fixes the number of keys.
+    first = first + second
+    second = first + second
+    return torch.stack((first, first >> 32, second, second >> 32), -1).bitwise_and_(_LOW_32)
 
 
 def to_rows(words: Tensor, table_size: Tensor | int) -> Tensor:
