@@ -89,16 +89,17 @@ def _lower_layer(table: Tensor, ids: Tensor, matrix: Tensor, b: Tensor) -> Tenso
 def fast_token_table(X: Tensor, W: Tensor, pad: Tensor) -> Tensor:
     """For few tokens: what each adds to the pieces as each feature, after the missing token.
 
-    (tokens, nI), (nF, nH, nP, nI), (1, nF, nH, nP) -> ((1 + tokens) * nF, nP * nH)
+    (tokens, nI), (nF, nH, nP, nI), (1, nF, nH, nP) -> ((1 + tokens) * nF, nH * nP)
     """
-    products = affine(X, W.flatten(0, 2), None).view(-1, *pad.shape[1:])
-    return torch.cat([pad, products]).mT.reshape(-1, W.shape[1] * W.shape[2])
+    products = affine(X, W.flatten(0, 2), None)
+    return torch.cat([pad.flatten(1), products]).view(-1, W.shape[1] * W.shape[2])
 
 
 def _fast_lower_layer(table: Tensor, ids: Tensor, b: Tensor) -> Tensor:
-    features = ids.shape[1]
-    rows = constant(range(features), ids.device).add(ids, alpha=features)
-    return fast_gather_add(table, rows).view(-1, *b.shape).add_(b)
+    nF, (nP, nH) = ids.shape[1], b.shape
+    rows = constant(range(nF), ids.device).add(ids, alpha=nF)
+    # With b on the left, the sum takes b's layout, in which the maximum is fast.
+    return b + fast_gather_add(table, rows).view(-1, nH, nP).mT
 
 
 def backprop_lower_layer(
