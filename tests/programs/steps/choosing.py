@@ -160,8 +160,9 @@ def test_the_model_gives_spacys_step_model_even_during_an_update(backward_passes
 @pytest.mark.parametrize("upper", [True, False])
 def test_a_label_that_an_update_adds_reaches_the_component(upper, backward_passes):
     pipe = component("ner", Design(upper=upper))
-    model = pipe.model
-    pipe.update([example(default_rng(0), 60)])
+    model, labelled = pipe.model, example(default_rng(0), 9)
+    labelled.reference.ents = [spacy.tokens.Span(labelled.reference, 0, 2, "late")]
+    pipe.update([labelled])
     assert "late" in pipe.labels and pipe.model is model and backward_passes
     assert model.get_ref("upper" if upper else "lower").get_dim("nO") == pipe.moves.n_moves
     assert pipe._reason_to_use_spacy_steps() is None
