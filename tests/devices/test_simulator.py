@@ -9,6 +9,7 @@ import torch
 from backends import allowing_tf32, deterministic
 from helpers import ints, rand, run, run_code
 from layer_cases import build, randomize
+from torch.utils.checkpoint import checkpoint
 
 from torchinc import api, compat
 from torchinc.testing import assert_same_on, check_gradients, count_activity
@@ -269,3 +270,11 @@ def test_a_pickled_parameter_can_still_be_trained():
     module.bias.requires_grad_(False)
     twin = pickle.loads(pickle.dumps(module))
     assert [each.requires_grad for each in twin.parameters()] == [True, False]
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_activation_checkpointing_works_once_there_is_a_simulated_device(device):
+    TorchOps("sim")
+    X = torch.ones(2, device=device, requires_grad=True)
+    checkpoint(torch.square, X, use_reentrant=False).sum().backward()
+    assert X.grad.tolist() == [2, 2]

@@ -13,12 +13,12 @@ onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
 from torchinc._spacy.export import components, standalone  # noqa: E402
-from torchinc._spacy.export.nodes import FLOAT, INT64, Nodes  # noqa: E402
+from torchinc._spacy.export.builder import FLOAT, INT64, OnnxBuilder  # noqa: E402
 
 
 def exported_steps(pipe, kind):
     """The standalone component, on the original's encoder."""
-    op = Nodes(onnx.helper.make_graph([], "steps", [], []))
+    op = OnnxBuilder(onnx.helper.make_graph([], "steps", [], []))
     op.input("lengths", INT64, "documents")
     moves = components.moves_of(pipe, kind)
     components.add_steps(op, op.input("encoded", FLOAT, "tokens", 5), kind, pipe.model, moves)
@@ -67,6 +67,17 @@ def test_deep_stacks_and_endless_entities(kind, prefixes):
     assert_same_annotations(
         pipe, kind, [document(default_rng(0), 300), document(default_rng(1), 1)]
     )
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+@pytest.mark.parametrize("upper", [True, False])
+def test_unseen_classes_rank_last(kind, upper):
+    pipe = component(kind, Design(seed=3, upper=upper, late_labels=("late",)))
+    favour(pipe, tuple(f"{letter}-late" for letter in "BULR"))
+    docs = [document(default_rng(0), 30)]
+    assert_same_annotations(pipe, kind, docs)
+    (doc,) = exported_steps(pipe, kind).pipe(docs)
+    assert "late" not in {token.ent_type_ or token.dep_ for token in doc}
 
 
 def test_a_document_that_is_parsed_again():

@@ -22,11 +22,10 @@ def activate() -> None:
     patches.replace_steps(_load_steps)
 
 
-def _load_steps() -> tuple[type, type, Callable, Callable]:
+def _load_steps() -> tuple[type, type, Callable]:
     from .parser.components import DependencyParser, EntityRecognizer, why_release_differs
-    from .parser.step_models import step_model
 
-    return DependencyParser, EntityRecognizer, step_model, why_release_differs
+    return DependencyParser, EntityRecognizer, why_release_differs
 
 
 # Otherwise a submodule's own import of spaCy would have `activate` find that submodule half-loaded.

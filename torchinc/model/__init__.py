@@ -23,7 +23,7 @@ from ..types._validation import DATA_VALIDATION, validate_fwd_input_output
 from . import _diagram, _loading, _outline, _saving, _tree
 from ._attrs import deserialize_attr, serialize_attr
 from ._collect import shims_of
-from ._node import Node
+from ._node import ModelBase
 from ._operators import Operators, context_operators
 from ._tree import change_attr_values, set_dropout_rate, wrap_model_recursive
 
@@ -53,7 +53,7 @@ def empty_init(model: "Model", *args: Any, **kwargs: Any) -> "Model":
 _is_counting: ContextVar[bool] = ContextVar("is_counting", default=True)
 
 
-def _next_id(node: Node) -> int:
+def _next_id(node: ModelBase) -> int:
     if not _is_counting.get():
         return _identity.claim(node, 2 * _identity.ID_RANGE)
     with Model.global_id_lock:
@@ -61,7 +61,7 @@ def _next_id(node: Node) -> int:
         return _identity.claim_counted(node, Model.global_id)
 
 
-class Model(Node["Model"], Operators, Generic[InT, OutT]):
+class Model(ModelBase["Model"], Operators, Generic[InT, OutT]):
     """A layer, or a whole network.
 
     forward: (model, X, is_train) -> (Y, backprop), where backprop(dY) gives dX.

@@ -8,7 +8,7 @@ import numpy
 from ..types import Shape
 from ._attrs import saved_attrs
 from ._entries import Entry
-from ._node import Node
+from ._node import ModelBase
 
 # By the `id()` of a layer's `init` function: the dimensions that make up each parameter's shape.
 _LAYOUTS: dict[int, dict[str, tuple[str, ...]]] = {}
@@ -19,12 +19,12 @@ def expect_shapes(init: Callable, **layouts: tuple[str, ...]) -> None:
     _LAYOUTS[id(init)] = layouts
 
 
-def _layouts(node: Node) -> dict[str, list[str]]:
+def _layouts(node: ModelBase) -> dict[str, list[str]]:
     declared = _LAYOUTS.get(id(getattr(node.init, "func", node.init)), {})
     return {name: [dim for dim in dims if dim in node._dims] for name, dims in declared.items()}
 
 
-def misfits(node: Node, entry: Entry) -> Iterator[str]:
+def misfits(node: ModelBase, entry: Entry) -> Iterator[str]:
     """Why the node can't load the entry, or couldn't run if it did."""
     if len(entry.shims) > len(node.shims):
         yield f"the data has {len(entry.shims)} shims, and the node {len(node.shims)}"
@@ -43,7 +43,7 @@ def misfits(node: Node, entry: Entry) -> Iterator[str]:
         yield from _unexpected_shapes(node, entry)
 
 
-def doubts(node: Node, entry: Entry) -> Iterator[str]:
+def doubts(node: ModelBase, entry: Entry) -> Iterator[str]:
     """What thinc loads without a word, and may work, but is more often a mistake."""
     # Names are the user's to change. Those of parents follow their children.
     if entry.name != node.name and entry.params and not node.layers:
@@ -60,7 +60,7 @@ def doubts(node: Node, entry: Entry) -> Iterator[str]:
             yield f"parameter '{name}' is {saved_shape} in the data, and {held_shape} in the node"
 
 
-def fits(node: Node, entry: Entry, strict: bool) -> bool:
+def fits(node: ModelBase, entry: Entry, strict: bool) -> bool:
     """Stricter than loading: nothing may be new to the node, and no dimension unset."""
     if any(misfits(node, entry)) or any(_reshaped_params(node, entry)):
         return False
@@ -80,7 +80,7 @@ def fits(node: Node, entry: Entry, strict: bool) -> bool:
     )
 
 
-def _shapes_agree(node: Node, entry: Entry) -> bool:
+def _shapes_agree(node: ModelBase, entry: Entry) -> bool:
     """Whether the parameters fit one another, whatever the dimensions say. A bias may broadcast."""
     sizes = defaultdict(set)
     for name, dims in _layouts(node).items():
@@ -93,7 +93,7 @@ def _shapes_agree(node: Node, entry: Entry) -> bool:
     return all(len(found) == 1 for found in sizes.values())
 
 
-def _unexpected_shapes(node: Node, entry: Entry) -> Iterator[str]:
+def _unexpected_shapes(node: ModelBase, entry: Entry) -> Iterator[str]:
     for name, dims in _layouts(node).items():
         sizes = tuple(entry.dims.get(dim) or node.maybe_get_dim(dim) for dim in dims)
         saved = entry.params.get(name)
@@ -101,7 +101,7 @@ def _unexpected_shapes(node: Node, entry: Entry) -> Iterator[str]:
             yield f"parameter '{name}' is {tuple(saved.shape)} in the data, and not {sizes}"
 
 
-def _reshaped_params(node: Node, entry: Entry) -> Iterator[tuple[str, Shape, Shape]]:
+def _reshaped_params(node: ModelBase, entry: Entry) -> Iterator[tuple[str, Shape, Shape]]:
     for name, saved in entry.params.items():
         if saved is not None and hasattr(held := node.maybe_get_param(name), "shape"):
             shapes = tuple(saved.shape), numpy.shape(held)  # type: ignore[arg-type]

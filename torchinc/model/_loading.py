@@ -10,14 +10,14 @@ from ..shims.shim import MismatchedWeights
 from . import _entries, _fitting
 from ._attrs import deserialize_attr
 from ._entries import Entry
-from ._node import Node
+from ._node import ModelBase
 
 
 def decode(data: bytes) -> Any:
     return unpack(data, "Cannot deserialize model")
 
 
-def can_load(root: Node, message: Any, strict: bool) -> bool:
+def can_load(root: ModelBase, message: Any, strict: bool) -> bool:
     nodes = list(root.walk())
     try:
         entries = _entries.read(message, len(nodes))
@@ -26,7 +26,7 @@ def can_load(root: Node, message: Any, strict: bool) -> bool:
     return all(_fitting.fits(node, entry, strict) for node, entry in zip(nodes, entries))
 
 
-def load(root: Node, message: Any, outer_undo: ExitStack | None = None) -> None:
+def load(root: ModelBase, message: Any, outer_undo: ExitStack | None = None) -> None:
     """With `outer_undo`, this is part of a larger change, and is undone if that is."""
     nodes = list(root.walk())
     pairs = list(zip(nodes, _entries.read(message, len(nodes))))
@@ -74,7 +74,7 @@ def _back_up_shim(shim: Shim, undo: ExitStack) -> None:
         undo.callback(vars(shim).update, dict(vars(shim)))
 
 
-def _load_node(node: Node, entry: Entry, nodes: list[Node]) -> None:
+def _load_node(node: ModelBase, entry: Entry, nodes: list[ModelBase]) -> None:
     node.name = entry.name
     node._dims.update({name: size for name, size in entry.dims.items() if size is not None})
     node._refs.update({name: None if at is None else nodes[at] for name, at in entry.refs.items()})
@@ -85,7 +85,7 @@ def _load_node(node: Node, entry: Entry, nodes: list[Node]) -> None:
         node.set_param(name, None if saved is None else _own_copy(node, saved))
 
 
-def _own_copy(node: Node, saved: Any) -> Any:
+def _own_copy(node: ModelBase, saved: Any) -> Any:
     """The saved array is the caller's, or a read-only view of their bytes."""
     try:
         return node.ops.asarray(saved).copy()
@@ -93,7 +93,7 @@ def _own_copy(node: Node, saved: Any) -> Any:
         return saved.copy()
 
 
-def back_up_node(node: Node, undo: ExitStack) -> None:
+def back_up_node(node: ModelBase, undo: ExitStack) -> None:
     """Have `undo` put back the node's name, its children and all that it holds by name."""
     undo.callback(setattr, node, "name", node.name)
     undo.callback(node.layers.__setitem__, slice(None), list(node.layers))

@@ -18,7 +18,7 @@ def _is_set(table: dict[str, Any], name: str) -> bool | None:
     return None if table[name] is None else True
 
 
-class Node(Generic[_ModelT]):
+class ModelBase(Generic[_ModelT]):
     """Each `has_*` method gives True if the name is set, None if it is declared but unset, and
     False if it is unknown."""
 
@@ -177,14 +177,14 @@ class Node(Generic[_ModelT]):
     def maybe_get_ref(self, name: str) -> _ModelT | None:
         return self._refs.get(name)
 
-    def set_ref(self, name: str, value: "Node | None") -> None:
+    def set_ref(self, name: str, value: "ModelBase | None") -> None:
         """Give a name to a node of this tree."""
         if value is not None and not any(node is value for node in self.walk()):
             raise ValueError(f"Cannot add reference '{name}' to node not in tree: '{value.name}'.")
         self._refs[name] = value
 
 
-def _breadth_first(root: Node) -> Iterator[Any]:
+def _breadth_first(root: ModelBase) -> Iterator[Any]:
     waiting, seen = deque([root]), set()
     while waiting:
         node = waiting.popleft()
@@ -194,7 +194,7 @@ def _breadth_first(root: Node) -> Iterator[Any]:
             waiting.extend(node.layers)
 
 
-def _depth_first(root: Node, parents_first: bool) -> Iterator[Any]:
+def _depth_first(root: ModelBase, parents_first: bool) -> Iterator[Any]:
     waiting, seen = [(root, False)], set()
     while waiting:
         node, children_done = waiting.pop()

@@ -9,10 +9,10 @@ from .._storage.decoding import pack
 from ..types._nested import convert_recursive
 from . import _entries, _fitting
 from ._attrs import saved_attrs
-from ._node import Node
+from ._node import ModelBase
 
 
-def to_dict(root: Node) -> dict[str, list[Any]]:
+def to_dict(root: ModelBase) -> dict[str, list[Any]]:
     nodes = list(root.walk())
     positions = {id(node): position for position, node in enumerate(nodes)}
     message: dict[str, list[Any]] = {
@@ -30,7 +30,7 @@ def to_dict(root: Node) -> dict[str, list[Any]]:
     return message
 
 
-def to_bytes(root: Node, message: dict[str, Any]) -> bytes:
+def to_bytes(root: ModelBase, message: dict[str, Any]) -> bytes:
     def little_endian(array: Any) -> Any:
         return root.ops.to_numpy(array, byte_order="<")
 
@@ -52,7 +52,7 @@ def _is_bulk(value: Any) -> bool:
     return isinstance(value, bytes) or is_xp_array(value)
 
 
-def _describe(node: Node, positions: dict[int, int]) -> dict[str, Any]:
+def _describe(node: ModelBase, positions: dict[int, int]) -> dict[str, Any]:
     strays = [
         name for name, ref in node._refs.items() if ref is not None and id(ref) not in positions
     ]

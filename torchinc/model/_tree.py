@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from ..backends import ParamServer, _identity
-from ._node import Node
+from ._node import ModelBase
 
-_NodeT = TypeVar("_NodeT", bound=Node)
+_NodeT = TypeVar("_NodeT", bound=ModelBase)
 
 
-def _redirect(node: Node, replacements: Mapping[int, Node], keep: Node | None = None) -> None:
+def _redirect(
+    node: ModelBase, replacements: Mapping[int, ModelBase], keep: ModelBase | None = None
+) -> None:
     """Point a node's children and references at their replacements, which are keyed by `id()`."""
 
     def replaced(other: Any) -> Any:
@@ -20,7 +22,7 @@ def _redirect(node: Node, replacements: Mapping[int, Node], keep: Node | None = 
     node._refs.update({name: replaced(ref) for name, ref in node._refs.items()})
 
 
-def replace_node(root: Node, old: Node, new: Node) -> bool:
+def replace_node(root: ModelBase, old: ModelBase, new: ModelBase) -> bool:
     nodes = list(root.walk())
     # `new` may be a wrapper around `old`, and would come to contain itself.
     untouched = {id(old), *map(id, new.walk())}
@@ -30,7 +32,7 @@ def replace_node(root: Node, old: Node, new: Node) -> bool:
     return any(node is old for node in nodes)
 
 
-def remove_node(root: Node, unwanted: Node) -> None:
+def remove_node(root: ModelBase, unwanted: ModelBase) -> None:
     for node in list(root.walk()):
         node.layers[:] = [child for child in node.layers if child is not unwanted]
     remaining = {id(node): node for node in root.walk()}
@@ -38,7 +40,7 @@ def remove_node(root: Node, unwanted: Node) -> None:
         node._refs.update({name: remaining.get(id(ref)) for name, ref in node._refs.items()})
 
 
-def wrap_model_recursive(model: Node, wrapper: Callable[[Any], _NodeT]) -> _NodeT:
+def wrap_model_recursive(model: ModelBase, wrapper: Callable[[Any], _NodeT]) -> _NodeT:
     """Replace each node by `wrapper(node)`, called once a node, and return the root's wrapper."""
     nodes = list(model.walk())
     wrapped = {id(node): wrapper(node) for node in nodes}
@@ -75,17 +77,17 @@ def set_dropout_rate(
     return model
 
 
-def copy_tree(root: _NodeT, copies: dict[int, Any], new_id: Callable[[Node], int]) -> _NodeT:
+def copy_tree(root: _NodeT, copies: dict[int, Any], new_id: Callable[[ModelBase], int]) -> _NodeT:
     """`copies` maps the `id()` of each node and shim copied so far to its copy."""
     nodes = [node for node in root.walk(order="dfs_post") if id(node) not in copies]
     # All the copies exist before any is filled, as attributes and references may point anywhere.
     for node in nodes:
         copies.update({id(shim): shim.copy() for shim in node.shims if id(shim) not in copies})
         # Without the hook, some nodes may be stock thinc's, which copy themselves.
-        is_ours = isinstance(node, Node)
+        is_ours = isinstance(node, ModelBase)
         copies[id(node)] = object.__new__(type(node)) if is_ours else node._copy(copies)
     memo = {**copies, **{id(node.ops): node.ops for node in nodes}}
-    for node in (node for node in nodes if isinstance(node, Node)):
+    for node in (node for node in nodes if isinstance(node, ModelBase)):
         twin = copies[id(node)]
         twin.name, twin.ops, twin._func, twin.init = node.name, node.ops, node._func, node.init
         for field in "_dims", "_attrs", "_layers", "_shims":
@@ -93,7 +95,7 @@ def copy_tree(root: _NodeT, copies: dict[int, Any], new_id: Callable[[Node], int
         twin._refs = {name: copies.get(id(ref), ref) for name, ref in node._refs.items()}
         twin._params, twin._has_params = ParamServer(), {}
         for field, value in _identity.get_state(node).items():
-            if field not in (*Node.__slots__, "_renumbering"):
+            if field not in (*ModelBase.__slots__, "_renumbering"):
                 setattr(twin, field, _copy_if_possible(value, memo))
         twin.id = new_id(twin)
         for name in node.param_names:

@@ -249,6 +249,8 @@ def register() -> torch.library.Library:
             "device 'cpu', which has the same array type but lets host and device arrays mix."
         )
     backend_registration._setup_privateuseone_for_python_backend("sim")
+    # It has no autocast, but torch's activation checkpointing asks, even for tensors on the host.
+    torch.get_device_module("sim").get_amp_supported_dtype = list
     # autograd made its threads for the devices that it knew of, and has none for these.
     torch.autograd.set_multithreading_enabled(False)
     library = torch.library.Library("aten", "IMPL")
