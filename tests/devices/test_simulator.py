@@ -274,7 +274,7 @@ def test_a_pickled_parameter_can_still_be_trained():
 
 @pytest.mark.parametrize("device", ["cpu", "sim"])
 def test_activation_checkpointing_works_once_there_is_a_simulated_device(device):
-    TorchOps("sim")
+    api.TorchOps("sim")
     X = torch.ones(2, device=device, requires_grad=True)
     checkpoint(torch.square, X, use_reentrant=False).sum().backward()
     assert X.grad.tolist() == [2, 2]
