@@ -59,6 +59,11 @@ def ragged():
     return api.Ragged(rand(6, 4), ints(2, 3, 1))
 
 
+def gated_by_pooled(X):
+    pooled, seqs = X
+    return seqs.data * (pooled + sums_of(seqs)[0])[seqs.sequence_ids], seqs.lengths
+
+
 def each_row():
     return api.with_array(api.Gelu(4, 4))
 
@@ -90,6 +95,23 @@ CASES = {
     "pair": lambda: (
         [api.tuplify(api.Gelu(4, 4), Leaky(4)), layer(lambda X: (X[0] * X[1], X[0] + 1))],
         rand(5, 4),
+    ),
+    "pooled and whole": lambda: (
+        [api.tuplify(api.reduce_mean(), each_row()), layer(gated_by_pooled), each_row()],
+        ragged(),
+    ),
+    "rowwise, from 3-d": lambda: (
+        [api.with_reshape(api.Gelu(4, 4)), layer(lambda X: X.mean(1), True), Leaky()],
+        rand(2, 3, 4),
+    ),
+    "no signature": lambda: ([api.Gelu(4, 4), layer(torch.tanh)], rand(5, 4)),
+    "sparse gradient": lambda: (
+        [layer(lambda X, E: F.embedding(X, E, sparse=True), E=rand(7, 4)), Leaky()],
+        ints(1, 6, 1),
+    ),
+    "view": lambda: (
+        [layer(lambda X: X.view(-1).view(-1, 4)), Leaky()],
+        numpy.asfortranarray(rand(5, 4)),
     ),
     "scalar": lambda: ([api.Gelu(4, 4), layer(scaled, gain=numpy.array(2, "f"))], rand(5, 4)),
     "unused": lambda: (
@@ -209,6 +231,13 @@ def test_random_draws_are_those_of_the_layer_alone(rowwise):
     assert fuses(model, X, is_train=True) and own.begin_update(rand(50, 4))[0].all() is numpy.False_
 
 
+def test_a_random_predictions_callback_has_its_draws():
+    model = api.chain(api.Linear(4, 4), layer(lambda X: F.dropout(X, 0.5))).initialize()
+    Y, backprop = model(X := rand(50, 4), is_train=False)
+    backprop(numpy.ones_like(Y))
+    assert_same(model.layers[0].get_grad("W"), (2 * (Y != 0)).astype("f").T @ X, atol=1e-4)
+
+
 def fails_on_samples(X):
     assert len(X) == 9
     return X
@@ -236,6 +265,32 @@ def test_a_shape_that_the_samples_hid():
         X = rand(rows, 4)
         assert fuses(model, X)
         assert_same_as_layers(model, X)
+
+
+def test_an_output_with_no_rows():
+    own = layer(lambda X: X[X[:, 0] > 1e9])
+    assert_same_as_layers(api.chain(Leaky(4), own, api.Maxout(2, 4)).initialize(), rand(3, 4))
+
+
+def test_an_output_with_no_axes():
+    Y, backprop = layer(lambda X: X.sum()).begin_update(X := rand(2, 4))
+    assert_same(backprop(2 * Y), numpy.full_like(X, 2 * X.sum()))
+
+
+def test_an_array_as_an_attribute():
+    by, X = rand(4, 3, dtype="float64"), rand(5, 4)
+    own = layer(lambda X, *, by: X @ by, attrs={"by": by})
+    assert_same(own.predict(X), X @ by.astype("f"))
+    own.attrs["by"] = by.astype("f")
+    check_gradients(own, X)
+    with torch.inference_mode():
+        assert_same(own.predict(X), X @ by.astype("f"))
+
+
+def test_each_input_has_a_gradient_of_its_own():
+    own, X = layer(lambda X: X[0] + X[1]), (rand(2, 4), rand(2, 4))
+    for model in own, api.chain(own, api.Logistic()):
+        assert not numpy.shares_memory(*model.begin_update(X)[1](rand(2, 4)))
 
 
 def test_any_attribute_and_any_last_shape_exports():
@@ -309,6 +364,15 @@ def test_it_saves_copies_and_pickles():
     assert_same(srsly.pickle_loads(srsly.pickle_dumps(local)).predict(X), X + 1)
     module = pickle.loads(pickle.dumps(to_torch(model)))
     assert_close(module(torch.from_numpy(X)), rows_of(model.predict(X)))
+
+
+def test_a_promise_that_is_added_later_is_pickled():
+    for given in leaky, leaky.function:
+        forward = pickle.loads(pickle.dumps(torch_forward(given, rowwise=True)))
+        model = Leaky()
+        model.replace_callbacks(forward)
+        Xs = [rand(2, 4), rand(1, 4)]
+        assert_same(model.predict(Xs), list(map(model.predict, Xs)))
 
 
 def test_one_from_a_script_pickles_by_name_or_with_its_code(tmp_path):

@@ -30,12 +30,8 @@ class Samples(NamedTuple):
         if len(shapes) > 1 or not first.ndim or not (is_floats or first.dtype is torch.int64):
             return Value(UNKNOWN, object())
         inputs, rows = values_in(X), [len(Y) for Y in tensors]
-        lengths = [value for value in inputs if value.dtype == LENGTHS]
-        batch_dim: Any = object()
-        if rows == list(map(sum, self.lengths)):
-            batch_dim = inputs[0].batch_dim
-        elif lengths and rows == list(map(len, self.lengths)):
-            batch_dim = lengths[0].batch_dim
+        alike = (v for v in inputs if rows == [_rows(v, inputs, n) for n in self.lengths])
+        batch_dim = next((value.batch_dim for value in alike), object())
         return Value(FLOATS if is_floats else IDS, batch_dim, shapes.pop())
 
 
@@ -52,7 +48,8 @@ def sampled(
     def sample(value: Value, lengths: tuple[int, ...]) -> Tensor:
         if value.dtype == LENGTHS:
             return torch.tensor(lengths, device=CPU)
-        shape = value.shape if value.batch_dim is None else (sum(lengths), *value.shape)
+        rows = () if value.batch_dim is None else (_rows(value, inputs, lengths),)
+        shape = (*rows, *value.shape)
         if value.dtype == FLOATS:  # Zeros would make inverses and weighted draws fail.
             return torch.rand(shape, generator=generator, dtype=torch.float32, device=CPU)
         return torch.zeros(shape, dtype=torch.int64, device=CPU)
@@ -67,6 +64,12 @@ def sampled(
         if is_random := not torch.equal(before, torch.get_rng_state()):
             torch.set_rng_state(before)
     return Samples(results, both, is_random)
+
+
+def _rows(value: Value, inputs: Sequence[Value], lengths: tuple[int, ...]) -> int:
+    """Lengths, and whatever was pooled by them, have a row for each sequence."""
+    is_pooled = any(v.dtype == LENGTHS and v.batch_dim == value.batch_dim for v in inputs)
+    return len(lengths) if is_pooled else sum(lengths)
 
 
 def _has_3d(X: Batch) -> bool:

@@ -31,15 +31,19 @@ class TorchForward(Definition):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Callable, tuple]:
         function: Any = self.function
+        rebuild = partial(torch_forward, rowwise=self._callable.is_rowwise)
         with suppress(AttributeError, ImportError, ValueError):
             name = function.__qualname__.removesuffix(".function")
             path = f"{function.__module__}:{name}"
-            if resolve_name(path).function is function:  # As a decorator, this took over its name.
+            named = resolve_name(path)
+            if named.function is function:  # As a decorator, this took over its name.
+                if named._callable.is_rowwise != self._callable.is_rowwise:
+                    return rebuild, (named,)
                 if function.__module__ != "__main__" or int(protocol) < 4:
                     return resolve_name, (path,)
                 # So that pickle finds it by name, and cloudpickle can still send its code instead.
                 function.__qualname__ = f"{name}.function"
-        return partial(torch_forward, rowwise=self._callable.is_rowwise), (function,)
+        return rebuild, (function,)
 
 
 @overload
@@ -67,6 +71,8 @@ def torch_forward(function: Callable | None = None, *, rowwise: bool = False) ->
     """
     if function is None:
         return partial(torch_forward, rowwise=rowwise)
+    if isinstance(function, TorchForward):
+        function = function.function
     if not callable(function):
         raise TypeError(f"torch_forward takes a function, got {type(function).__name__}.")
     return TorchForward(function, bool(rowwise))

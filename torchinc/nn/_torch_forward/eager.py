@@ -39,15 +39,16 @@ def forward(function: Function, model: Model, X: Any, is_train: bool) -> tuple[A
     names = [
         n for n, default in function.params.items() if default is REQUIRED or model.has_param(n)
     ]
-    attrs = {
-        name: crossing.tensor(value) if is_array(value := model.attrs[name]) else value
-        for name in function.attrs
-        if name in model.attrs
-    }
 
     def run(*tensors: Tensor) -> Any:
         items = [t if n is None else RowsWithLengths(t, n) for t, n in zip(tensors, lengths)]
         params = dict(zip(names, tensors[len(items) :]))
+        # Converted here, outside the caller's inference mode, so that autograd can save them.
+        attrs = {
+            name: crossing.tensor(value) if is_array(value := model.attrs[name]) else value
+            for name in function.attrs
+            if name in model.attrs
+        }
         return function(like_tree(given, items), params, attrs, is_train)
 
     tensors = _tensors(ops, [*arrays, *map(model.get_param, names)])
@@ -123,7 +124,7 @@ def _output_gradients(ops: Ops, result: Any, dY: Any) -> list[Tensor | None]:
         return [each for pair in zip(result, dY) for each in _output_gradients(ops, *pair)]
     if dY is None or not (result.data.requires_grad and result.data.numel()):
         return [None]
-    gradient = boundary(ops).tensor(_rows_and_lengths(ops, dY)[0])
+    gradient = boundary(ops).tensor(_rows_and_lengths(ops, dY)[0] if result.data.ndim else dY)
     _checks.shape("dY", gradient, result.data.shape)
     return [gradient]
 

@@ -73,8 +73,11 @@ class Function:
     def __init__(self, code: Callable, is_rowwise: bool) -> None:
         self.code, self.is_rowwise = code, is_rowwise
         self.name = getattr(code, "__name__", type(code).__name__)
-        arguments = list(inspect.signature(code).parameters.values())
         kinds = inspect.Parameter
+        try:
+            arguments = list(inspect.signature(code).parameters.values())
+        except ValueError:  # Those written in C, such as `torch.tanh`, get just the input.
+            arguments = [kinds("X", kinds.POSITIONAL_ONLY)]
         if any(each.kind in (kinds.VAR_POSITIONAL, kinds.VAR_KEYWORD) for each in arguments):
             raise TypeError(f"{self.name} has to name each of its arguments, without * or **.")
         if not arguments or arguments[0].kind is kinds.KEYWORD_ONLY:
@@ -85,7 +88,7 @@ class Function:
         self.attrs.pop("is_train", None)
 
     def missing_name(self, layer: Model, _: str = "") -> str | None:
-        """What the function asks for and the layer lacks, if anything."""
+        """What the function asks for and the layer lacks, if anything. Guards also pass a name."""
         for kind, wanted, held in (
             ("parameter", self.params, layer.param_names),
             ("attribute", self.attrs, layer.attrs),
@@ -101,12 +104,12 @@ class Function:
 
     def __call__(self, X: Any, params: dict[str, Tensor], attrs: dict, is_train: bool) -> Any:
         """From tensors and RowsWithLengths to Outputs, each perhaps within tuples."""
-        # Copies, as the function may write to its input.
+        # Copies, as the function may write to its input. Contiguous ones, so that `view` works.
         items: list[Any] = []
         lengths: list[Any] = []
         for item in leaves(X):
             is_array = isinstance(item, Tensor)
-            rows = item.clone() if is_array else item.data.clone()
+            rows = (item if is_array else item.data).clone(memory_format=torch.contiguous_format)
             if is_array or self.is_rowwise:
                 items.append(rows)
                 lengths.append(None if is_array else item.lengths)
@@ -114,6 +117,8 @@ class Function:
                 lengths.append(item.lengths.to(rows.device, copy=True))
                 items.append(RowsWithLengths(rows, lengths[-1]))
         weights = [params.get(name, default) for name, default in self.params.items()]
+        tensors = [*(x if isinstance(x, Tensor) else x.data for x in items), *params.values()]
+        attrs = {name: _like(value, tensors) for name, value in attrs.items()}
         mode = {"is_train": is_train} if self._takes_mode else {}
         return self._outputs(self.code(like_tree(X, items), *weights, **attrs, **mode), lengths)
 
@@ -137,6 +142,15 @@ class Function:
         return tuple([self._outputs(item, lengths) for item in items])
 
 
+def _like(value: Any, tensors: list[Tensor]) -> Any:
+    """An attribute. A tensor goes to the others' device, and to their type of floats."""
+    if not isinstance(value, Tensor):
+        return value
+    floats = [each.dtype for each in tensors if each.is_floating_point()]
+    dtype = floats[0] if floats and value.is_floating_point() else value.dtype
+    return value.to(tensors[0].device, dtype)
+
+
 def recorded(
     run: Callable[..., Any], tensors: Sequence[Tensor], inputs: int
 ) -> tuple[Any, Callable]:
@@ -158,10 +172,16 @@ def recorded(
             Ys, given = zip(*((Y, dY.to(Y.dtype, copy=True)) for Y, dY in pairs))
             # The graph is retained, since a callback may be called again.
             found = torch.autograd.grad(Ys, wanted, given, retain_graph=True, allow_unused=True)
-        gradients = {id(source): gradient for source, gradient in zip(wanted, found)}
+        gradients: dict[int, Tensor] = {}
+        for source, gradient in zip(wanted, found):
+            if gradient is not None:
+                gradients[id(source)] = gradient.to_dense()
         for source in sources[:inputs]:
-            if source.requires_grad and gradients.get(id(source)) is None:
+            if source.requires_grad and id(source) not in gradients:
                 gradients[id(source)] = torch.zeros_like(source)
+            elif source.requires_grad and source is not sources[0]:
+                # The terms of a sum get the same tensor, and a layer may write to its gradient.
+                gradients[id(source)] = gradients[id(source)].clone()
         return tuple([gradients.get(id(source)) for source in sources])
 
     return result, partial(with_autograd, backprop)

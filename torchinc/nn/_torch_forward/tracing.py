@@ -49,6 +49,9 @@ def trace(function: Function, g: Tracer, X: Batch) -> Batch:
     attrs = {name: g.attr(name) for name in function.attrs if g.guarded(_has_attribute, name)}
     node = _Node(function, X, params, attrs, g.is_train)
     samples = sampled(g, node.run, X, *params.values())
+    # A fused prediction's callback computes the activations again, and would get other draws.
+    is_repeatable = g.is_train or g.is_for_export or not samples.is_random
+    g.require(is_repeatable, "it draws random numbers in prediction")
     Y = node.describe_outputs(g, samples)
     operation = Operation(
         function.name,
@@ -94,10 +97,8 @@ class _Node:
             elif form != "array":
                 item = RowsWithLengths(item, remaining.pop(0))
             items.append(item)
-        device = tensors[0].device
-        attrs = {k: v.to(device) if isinstance(v, Tensor) else v for k, v in self._attrs.items()}
         params = dict(zip(self._names, remaining))
-        return self._function(like_tree(self._tree, items), params, attrs, self._is_train)
+        return self._function(like_tree(self._tree, items), params, self._attrs, self._is_train)
 
     def describe_outputs(self, g: Tracer, samples: Samples) -> Batch:
         self._expected, other = map(_structure, samples.results)
@@ -114,8 +115,10 @@ class _Node:
             Y: Batch = samples.described(g, self._X, tensors)
             is_known = Y.dtype != UNKNOWN and output.lengths is None
             g.require(is_known or g.is_for_export, "its output's type, width or lengths may vary")
-            if source is not None or self._function.is_rowwise:
-                g.require(Y.batch_dim == self.inputs[0].batch_dim, "it changes the number of rows")
+            if source is not None or (self._function.is_rowwise and "3d" not in self._forms):
+                pairs = zip(tensors, samples.lengths)
+                keeps_rows = all(each.shape[:1] == (sum(n),) for each, n in pairs)
+                g.require(keeps_rows, "it changes the number of rows")
             if source is not None:
                 Y = inputs[source].with_data(Value(Y.dtype, inputs[source].data.batch_dim, Y.shape))
             elif output.lengths is not None:
@@ -162,7 +165,8 @@ class _Node:
                 Y = Y.flatten(0, 1)
             dtype = torch.float32 if value.dtype == FLOATS else torch.int64
             rows = sizes.get(value.batch_dim, len(Y) if Y.ndim else 0)
-            if Y.dtype is not dtype or Y.shape != (rows, *value.shape):
+            # The other operations count on having rows, as a graph takes no empty input.
+            if Y.dtype is not dtype or Y.shape != (rows, *value.shape) or not rows:
                 raise Declined
             Ys.append(owned(Y))
         return Ys
