@@ -1,13 +1,14 @@
 """Measuring in a fresh process, on one library or the other."""
 
 import os
-import pickle
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,26 @@ _MIN_REPEATS = 2
 _MIN_SECONDS = 1
 
 
+@contextmanager
+def child(*, hooked: bool, **environment: str) -> Iterator[Callable]:
+    """A new Python, as a function `call(func, *args)`. `func` has to be in a module beside this."""
+    env = {**os.environ, "TORCHINC": str(int(hooked)), "TORCHINC_DEVICE": ""}
+    env.update(environment if hooked else {})
+    ours, theirs = Pipe()
+    command = [sys.executable, __file__, str(theirs.fileno())]
+
+    def call(func: Callable, *args: Any) -> Any:
+        ours.send((Path(sys.modules[func.__module__].__file__).stem, func.__name__, args))
+        return ours.recv()
+
+    with subprocess.Popen(command, env=env, pass_fds=[theirs.fileno()]), ours:
+        theirs.close()
+        yield call
+
+
 def in_child(func: Callable, *args: Any, hooked: bool, **environment: str) -> Any:
-    """`func(*args)` in a new Python. `func` has to be in a module beside this one."""
-    module = Path(sys.modules[func.__module__].__file__).stem
-    with tempfile.TemporaryDirectory() as folder:
-        exchange = Path(folder, "exchange")
-        exchange.write_bytes(pickle.dumps((module, func.__name__, args)))
-        env = {**os.environ, "TORCHINC": str(int(hooked)), "TORCHINC_DEVICE": ""}
-        env.update(environment if hooked else {})
-        subprocess.run([sys.executable, __file__, exchange], env=env, check=True)
-        return pickle.loads(exchange.read_bytes())
+    with child(hooked=hooked, **environment) as call:
+        return call(func, *args)
 
 
 def from_checkout(folder: Path) -> dict[str, str]:
@@ -58,6 +69,10 @@ def extra_megabytes(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 if __name__ == "__main__":
-    file = Path(sys.argv[1])
-    module_name, func_name, arguments = pickle.loads(file.read_bytes())
-    file.write_bytes(pickle.dumps(getattr(__import__(module_name), func_name)(*arguments)))
+    parent = Connection(int(sys.argv[1]))
+    while True:
+        try:
+            module_name, func_name, arguments = parent.recv()
+        except EOFError:
+            break
+        parent.send(getattr(__import__(module_name), func_name)(*arguments))

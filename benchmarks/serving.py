@@ -1,9 +1,11 @@
 """Two gunicorn workers on two cores: requests a second, p99 latency and memory, beside thinc.
 
 Usage: python benchmarks/serving.py [CORPUS] [--requests N] [--rounds N] [--long-run N]
+                                    [--beside CHECKOUT]
 
 It needs Linux and gunicorn. The master loads `en_core_web_sm` and warms it up before it forks.
-Four clients on loopback each send their next request as soon as the last is answered.
+Four clients on loopback each send their next request as soon as the last is answered. CHECKOUT is
+another version of torchinc, which then takes a turn too.
 """
 
 import argparse
@@ -23,8 +25,9 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy
 from _corpus import read_sentences, read_texts
-from _measure import resident_megabytes
+from _measure import from_checkout, resident_megabytes
 
 LIBRARIES = "thinc", "torchinc"
 WORKERS, CLIENTS = 2, 4
@@ -70,15 +73,16 @@ def load(port: int, texts: list[str], count: int, path: str = "/") -> list[Answe
 
 
 @contextmanager
-def serving(library: str) -> Iterator[int]:
+def serving(library: str, **environment: str) -> Iterator[int]:
     """Gives the port, once both workers have answered."""
     cores = sorted(os.sched_getaffinity(0))[:WORKERS]
+    environment.update(TORCHINC=str(int(library == "torchinc")), TORCHINC_DEVICE="")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = f"--preload --workers {WORKERS} --log-level error --bind fd://{listener.fileno()}"
         server = subprocess.Popen(
             [sys.executable, "-m", "gunicorn", *options.split(), "serving:make_app()"],
             cwd=Path(__file__).parent,
-            env={**os.environ, "TORCHINC": str(int(library == "torchinc")), "TORCHINC_DEVICE": ""},
+            env={**os.environ, **environment},
             pass_fds=[listener.fileno()],
             preexec_fn=partial(os.sched_setaffinity, 0, cores),
         )
@@ -106,24 +110,32 @@ def speed(port: int, texts: list[str], count: int) -> tuple[float, float, list]:
     return rate, p99 * 1000, [each.annotations for each in answers]
 
 
-def print_speed(workloads: dict[str, list[str]], count: int, rounds: int) -> None:
-    runs: dict[tuple[str, str], list] = {}
-    for library in LIBRARIES * rounds:
-        with serving(library) as port:
+def print_speed(
+    workloads: dict[str, list[str]], count: int, rounds: int, beside: Path | None
+) -> None:
+    servers = [partial(serving, library) for library in LIBRARIES]
+    headings = ["Two workers", *LIBRARIES, "Ratio", "Range"]
+    if beside:
+        servers.append(partial(serving, "torchinc", **from_checkout(beside)))
+        headings.append(f"Ratio to {beside.name}")
+    runs: dict[tuple[str, Callable], list] = {}
+    for server in servers * rounds:
+        with server() as port:
             for name, texts in workloads.items():
-                runs.setdefault((name, library), []).append(speed(port, texts, count))
-    print("| Two workers | thinc | torchinc | Ratio | Range |\n|---|---|---|---|---|")
+                runs.setdefault((name, server), []).append(speed(port, texts, count))
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for name in workloads:
-        theirs, ours = (runs[name, library] for library in LIBRARIES)
+        theirs, ours, *others = (runs[name, server] for server in servers)
         if any(run[2] != theirs[0][2] for run in ours):
             sys.exit(f"{name}: the two libraries' annotations differ.")
         # Each ratio is thinc's cost over ours, so a rate's is the other way up.
         for column, (unit, power) in enumerate((("requests a second", -1), ("p99 in ms", 1))):
-            sides = [[run[column] for run in side] for side in (theirs, ours)]
-            ratios = [(their / our) ** power for their, our in zip(*sides)]
-            cells = " | ".join(f"{statistics.median(side):.1f}" for side in sides)
-            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-            print(f"| {name}, {unit} | {cells} | **{statistics.median(ratios):.2f}** | {spread} |")
+            sides = numpy.array([[run[column] for run in side] for side in (theirs, ours, *others)])
+            ratios = (sides / sides[1]) ** power
+            ratio, _, *gains = numpy.median(ratios, axis=1)
+            cells = [f"{name}, {unit}", *(f"{each:.1f}" for each in numpy.median(sides[:2], 1))]
+            cells += f"**{ratio:.2f}**", f"{ratios[0].min():.2f} to {ratios[0].max():.2f}"
+            print(f"| {' | '.join([*cells, *(f'{gain:.2f}' for gain in gains)])} |", flush=True)
 
 
 def print_memory(texts: list[str], count: int) -> None:
@@ -145,12 +157,13 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=1000, help="timed, for each row and round")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--long-run", type=int, default=20_000, help="requests, for memory")
+    parser.add_argument("--beside", metavar="CHECKOUT", type=Path)
     options = parser.parse_args()
     if min(options.requests, options.long_run) < 20 or options.rounds < 1:
         parser.error("it takes at least 20 requests and one round")
     sentences, documents = read_sentences(options.corpus), read_texts(options.corpus)
     workloads = {"One sentence": sentences, "One document": documents}
-    print_speed(workloads, options.requests, options.rounds)
+    print_speed(workloads, options.requests, options.rounds, options.beside)
     # A document for every nine sentences, so that inputs of all sizes come up from the start.
     mixed = [
         document if index % 10 == 0 else sentence

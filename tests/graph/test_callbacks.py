@@ -4,6 +4,7 @@ import copy
 import itertools
 import sys
 from contextlib import nullcontext, suppress
+from unittest import mock
 
 import numpy
 import pytest
@@ -172,8 +173,9 @@ def during_each_moment(edit, call):
 
     A moment is where the tracer has answered a definition, or has read a layer's children.
     """
-    marks = Tracer.child, Tracer.attr, Tracer.ids, Tracer.add
-    codes = {function.__code__ for function in (*marks, api.Model.layers.fget)}
+    layers = property(lambda model: model._layers)  # The real getter is in C, and has no frame.
+    marks = Tracer.child, Tracer.attr, Tracer.ids, Tracer.add, layers.fget
+    codes = {function.__code__ for function in marks}
     for moment in itertools.count():
         events = itertools.count()
 
@@ -183,9 +185,8 @@ def during_each_moment(edit, call):
 
         sys.setprofile(watch)
         try:
-            with suppress(
-                LookupError, ValueError
-            ):  # This call may give either answer, or an error.
+            # This call may give either answer, or an error.
+            with mock.patch.object(api.Model, "layers", layers), suppress(LookupError, ValueError):
                 call()
         finally:
             sys.setprofile(None)

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from layer_cases import randomize, window_encoder
 
 from torchinc import api
-from torchinc._graph import short
 from torchinc.kernels.tables import distinct_rows
 
 
@@ -162,6 +161,7 @@ def test_short_sequences_with_any_padding(data, pad, lengths):
 def test_windows_skip_the_padding_that_nobody_reads(pad, rows):
     layers = [api.chain(api.expand_window(1), api.Linear(2, 6)) for _ in rows]
     model = api.chain(api.with_array(api.chain(*layers), pad=pad), api.noop()).initialize()
-    with mock.patch.object(short, "affine", wraps=short.affine) as products:
+    with torch.profiler.profile(record_shapes=True) as profile:
         model.predict([rand(3, 2)])
-    assert [len(call.args[0]) for call in products.call_args_list] == rows
+    products = [each for each in profile.events() if each.name == "aten::linear"]
+    assert [each.input_shapes[0][0] for each in products] == rows

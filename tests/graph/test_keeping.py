@@ -54,7 +54,7 @@ def test_a_kept_graph_follows_the_dropout_rate():
 def test_the_graph_that_runs_prints():
     model = api.chain(api.expand_window(1), api.Maxout(2, 6)).initialize()
     model.begin_update(X := rand(3, 2)), model.predict(X)
-    training, prediction = map(str, kept_graphs(model))
+    training, prediction, sentence = map(str, kept_graphs(model))
     assert training.splitlines() == [
         "graph(%0: objects, %1: float32[n0, 2], %2: float32[6, 6], %3: float32[6]):",
         "  %4: float32[n0, 6] = convolution(%1, %2, %3, window=1)",
@@ -63,6 +63,7 @@ def test_the_graph_that_runs_prints():
     ]
     assert "= in_chunks(%1, %2, %3, by_row=1, reach=1" in prediction
     assert "\n    body(%1: float32[n0, 2]" in prediction
+    assert "= windows_without_padding(" in sentence and "body" not in sentence
 
 
 def test_a_refusal_is_kept_until_its_cause_is_gone(planning):
@@ -92,6 +93,48 @@ def test_edits_within_a_list_attribute_and_to_a_reference_are_noticed():
     attention._refs["key_transform"] = api.sigmoid_activation()
     assert fuses(model, X)
     assert_same_as_layers(model, X)
+
+
+def _through_a_proxy(layer):
+    W = 2 * layer.get_param("W")
+    layer._params.proxy = mock.Mock(get_param=lambda _, name: W if name == "W" else W[0])
+
+
+WEIGHT_EDITS = {
+    "in place": lambda layer: layer.get_param("W").fill(2),
+    "replaced": lambda layer: layer.set_param("W", rand(3, 3)),
+    "transposed": lambda layer: layer.set_param("W", layer.get_param("W").T),
+    "reversed": lambda layer: layer.set_param("W", layer.get_param("W")[::-1]),
+    "in the store": lambda layer: layer._params._params.update({(layer.id, "W"): rand(3, 3)}),
+    "loaded": lambda layer: layer.from_bytes(api.Linear(3, 3).initialize().to_bytes()),
+    "a proxy": _through_a_proxy,
+}
+
+
+@pytest.mark.parametrize("edit", WEIGHT_EDITS)
+def test_kept_views_of_weights_follow_each_edit(edit):
+    model, X = api.chain(api.Linear(3, 3), api.Linear(3, 3)).initialize(), rand(2, 3)
+    for change in WEIGHT_EDITS[edit], lambda layer: layer.get_param("W").__imul__(-1):
+        before = model.predict(X)
+        change(model.layers[1])
+        with unfused():
+            expected = model.predict(X)
+        assert_same(model.predict(X), expected)
+        assert fuses(model, X) and not numpy.allclose(before, expected)
+
+
+def test_a_weight_that_is_reshaped_in_place_or_unset_is_noticed():
+    model, X = api.chain(api.Linear(3, 3), api.Linear(2, 3)).initialize(), rand(2, 3)
+    last = model.layers[1]
+    model.predict(X)
+    last.get_param("W").shape = 3, 2
+    with pytest.raises(ValueError):
+        model.predict(X)
+    last.get_param("W").shape = 2, 3
+    model.predict(X)
+    last.set_param("W", None)
+    with pytest.warns(UserWarning, match="is unset"):
+        model.predict(X)
 
 
 def test_a_patched_model_call_sees_each_layer():

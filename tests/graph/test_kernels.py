@@ -116,7 +116,7 @@ CALLS = {
     transitions.lower_matrix: lambda f, X, keys, lengths: f(
         W.view(2, 3, 2, 9), W[:, :2].reshape(1, 2, 3, 2)
     ),
-    transitions.best_valid: lambda f, X, keys, lengths: f(X, X.flip(1) > 0),
+    transitions.best_class: lambda f, X, keys, lengths: f(X),
     transitions.score_states: lambda f, X, keys, lengths: f(
         TABLE, keys % 11, W[:, :12], W[:2, :3], W[:, :3], W[:, 0]
     ),
@@ -130,6 +130,7 @@ NOT_FORWARD_KERNELS = {
     **dict.fromkeys(
         ("linear.gemm", "windows.whole_windows", "linear.window_products"), "for eager calls"
     ),
+    "transitions.token_products": "for eager calls on the host",
     **dict.fromkeys(("tables.distinct", "tables.distinct_rows"), "they read the keys"),
     "lstm.unpack": "views of the weights",
     "lstm.weight_shapes": "no tensors",
@@ -203,7 +204,7 @@ def test_remembered_rows_are_the_hashed_ones_and_are_bounded(monkeypatch):
         assert torch.equal(
             hashing.fast_table_rows(keys, *tables), hashing.table_rows(keys, *tables)
         )
-        assert len(hashing._memo(*tables)) < 23
+        assert 0 < len(hashing._memo(9, tables[2][1])) < 23
 
 
 @pytest.mark.parametrize("rows", [1, 255, 256, 700])

@@ -51,6 +51,12 @@ def test_pretrained_bytes(pipeline):
 
 
 @small_pipeline_only
+def test_a_sentence_takes_few_python_calls(pipeline):
+    sentences, most = map(int, run(PROGRAMS / "counting_calls.py", pipeline, hook="1").split())
+    assert sentences > 20 and 100 < most <= 400
+
+
+@small_pipeline_only
 @pytest.mark.parametrize("writer", ["thinc", "torchinc"])
 def test_pickled_pipeline(pipeline, writer, tmp_path):
     written = job(writer, "annotate", pipeline)

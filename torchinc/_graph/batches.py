@@ -1,7 +1,6 @@
 """Between the batches that layers hand each other and a graph's tensors."""
 
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy
@@ -9,8 +8,11 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array, is_array, to_numpy
+from .._arrays.host import CPU
 from ..backends import Ops, _checks
 from ..backends._boundary import boundary
+from ..kernels.devices import constant
+from ..kernels.tuning import SENTENCE_ROWS
 from ..types import Ragged
 from .ir import FLOATS, IDS, KEYS, LENGTHS, OBJECTS, Batch, Declined, Sequences, Value
 
@@ -31,13 +33,16 @@ class Kind(NamedTuple):
     items: tuple["Kind", ...] = ()
 
 
+_OBJECTS = Kind("objects")
+
+
 def kind_of(X: Any) -> Kind | None:
     """None for input that no graph takes."""
     if type(X) is list:
         if not X:
             return None
         if OBJECT_TYPES.issuperset(map(type, X)):
-            return Kind("objects")
+            return _OBJECTS
         if not all(map(is_array, X)) or len({(x.dtype, x.ndim, x.shape[1:]) for x in X}) > 1:
             return None
         return _kind_of_rows("list", X[0])
@@ -99,6 +104,8 @@ def unpack(ops: Ops, batch: Batch, X: Any) -> list[Any]:
 
 
 def host_lengths(sizes: list[int]) -> Tensor:
+    if len(sizes) == 1 and sizes[0] <= SENTENCE_ROWS:
+        return constant((*sizes,), CPU)
     return torch.from_numpy(numpy.array(sizes, dtype=numpy.int64))
 
 
@@ -135,8 +142,11 @@ def pack(ops: Ops, batch: Batch, tensors: Iterator[Tensor], given: dict[Value, A
 def _cut(ops: Ops, form: str, data: Array, sizes: list[int], gap: int = 0) -> Any:
     if form == "3d":
         return data.reshape(len(sizes), -1, data.shape[1])
-    take, ends = boundary(ops).take, accumulate([size and size + gap for size in sizes])
-    return [take(data, slice(end - size, end)) for size, end in zip(sizes, ends)]
+    take, parts, end = boundary(ops).take, [], 0
+    for size in sizes:
+        end += size and size + gap
+        parts.append(take(data, slice(end - size, end)))
+    return parts
 
 
 def unpack_gradient(

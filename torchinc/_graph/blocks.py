@@ -3,12 +3,15 @@
 import os
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
+from operator import methodcaller
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from .._arrays.host import CPU
+from ..backends._boundary import boundary
 from ..model import Model
-from ..model._observers import looked_through
+from ..model._observers import Observer, looked_through
 from . import batches
 from .calls import Block, Compiled
 from .definitions import Backend, backend_of, definition_of, find_definition
@@ -16,11 +19,14 @@ from .guards import Guards
 from .ir import OBJECTS, Batch, Graph, values_in
 from .passes import optimized, unread_margins, with_gaps_left_in
 from .run import Program
-from .schedule import scheduled
+from .schedule import for_sentences, scheduled
+from .short import most_rows
 from .trace import Path, Refusal, Tracer, layer_at
 
 _MAX_KINDS_OF_CALL = 16
 _MIN_LAYERS = 2  # A layer on its own gains nothing, and should keep its name in a profile.
+
+_wants_stages = methodcaller("wants_stages")
 
 
 class _Plan(NamedTuple):
@@ -38,7 +44,8 @@ _PLANS: WeakKeyDictionary[Model, dict[int, dict[Hashable, _Plan]]] = WeakKeyDict
 def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int, Callable]:
     """How many of the chain's layers from `start` run as one, and what to call, like a layer."""
     first = chain.layers[start]
-    forward, observers = looked_through(getattr(first, "_func", None))
+    forward = getattr(first, "_func", None)
+    forward, observers = looked_through(forward) if isinstance(forward, Observer) else (forward, [])
     found = definition_of(forward)
     if found is None or found.why_export_only:
         return 1, first
@@ -46,7 +53,7 @@ def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int
         return 1, first
     if os.environ.get("TORCHINC_FUSION") == "0":
         return 1, first
-    if type(X) is list and first.layers and any(each.wants_stages() for each in observers):
+    if observers and type(X) is list and first.layers and any(map(_wants_stages, observers)):
         return 1, first
     block = _block(chain, start, X, bool(is_train))
     if block is None:
@@ -68,8 +75,9 @@ def refusals(chain: Model) -> dict[Model, str]:
 
 
 def kept_graphs(chain: Model) -> list[Graph]:
-    """The graphs that its calls so far have run. Each prints."""
-    return [plan.compiled.program.graph for plan in _kept_plans(chain) if plan.compiled]
+    """The graphs for its calls so far, with any version for sentences after each. Each prints."""
+    kept = [plan.compiled for plan in _kept_plans(chain) if plan.compiled]
+    return [program.graph for each in kept for program in (each.program, each.short) if program]
 
 
 def _kept_plans(chain: Model) -> list[_Plan]:
@@ -127,19 +135,22 @@ def _compile(tracer: Tracer, layers: int, node_count: int, X: Batch, Y: Batch) -
     read = tuple(value for node in readers for value in node.outputs)
     inputs, margins = (*given, *read, *tracer.numbers, *tracer.parameters), unread_margins(nodes)
 
-    def program(output: Batch, has_backward: bool) -> Program:
-        graph = optimized(Graph(inputs, others, tuple(values_in(output))))
-        return Program(scheduled(graph, has_backward, margins))
+    def graph_for(output: Batch) -> Graph:
+        return optimized(Graph(inputs, others, tuple(values_in(output))))
 
-    recording = cache(partial(program, Y, has_backward=True))
+    recording = cache(lambda: Program(scheduled(graph_for(Y), has_backward=True)))
     output = Y if tracer.is_train else with_gaps_left_in(nodes, Y)
+    graph = graph_for(output)
+    has_short = not tracer.is_train and boundary(tracer.layers[1].ops).device == CPU
     widest = max((max(v.shape, default=1) for node in nodes for v in node.outputs), default=1)
     return Compiled(
         layers=layers,
         input=X,
         output=output,
         reading=Program(Graph(given, readers, read)),
-        program=recording() if tracer.is_train else program(output, has_backward=False),
+        program=recording() if tracer.is_train else Program(scheduled(graph, has_backward=False)),
+        short=Program(for_sentences(graph, margins)) if has_short else None,
+        short_rows=most_rows(graph),
         recording=recording,
         products_per_row=widest**2,
         is_random=any(node.operation.is_random for node in nodes),

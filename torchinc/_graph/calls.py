@@ -19,9 +19,10 @@ from .._startup.threads.count import before_computing
 from ..backends import Ops
 from ..backends._borrowing import Borrowed
 from ..backends._boundary import boundary
-from ..kernels.cores import on_enough_cores
+from ..kernels.cores import on_enough_cores, on_one_core
 from ..kernels.memory import raising_memory_error
 from ..kernels.modes import inference_mode
+from ..kernels.precision import narrows_cpu_products
 from ..kernels.tuning import ROWS_PER_CHUNK
 from ..model import Model
 from ..types._nested import shallow_copy
@@ -38,6 +39,7 @@ class Compiled(NamedTuple):
 
     reading: takes the Ops and the input's tensors, and gives what is read from Docs.
     program: takes all of those, then the numbers, and then the parameters.
+    short: a version of `program` that predicts on one core, for up to `short_rows` rows.
     recording: gives a version of `program` that has a backward pass.
     """
 
@@ -46,6 +48,8 @@ class Compiled(NamedTuple):
     output: Batch
     reading: Program
     program: Program
+    short: Program | None
+    short_rows: int
     recording: Callable[[], Program]
     products_per_row: int  # About the cost of the largest operation.
     is_random: bool
@@ -75,9 +79,7 @@ class Block:
                 if is_train:
                     outputs, backprop = self._record(given, inputs, is_train)
                 else:
-                    products = min(_rows(inputs), ROWS_PER_CHUNK) * compiled.products_per_row
-                    predict = compiled.program.predict
-                    outputs = on_enough_cores(products, predict, *inputs, *self.parameters)
+                    outputs = _predict(compiled, _rows(inputs), *inputs, *self.parameters)
                     weights, self.parameters = Borrowed(self.parameters), []
                     backprop = partial(self._backprop_prediction, given, inputs, weights)
         except Declined:
@@ -133,7 +135,7 @@ class Block:
     def _add_gradients(self, gradients: Sequence[Tensor | None]) -> None:
         for (index, name, shape, _), gradient in zip(self.guards.parameters, gradients):
             if gradient is not None:
-                array = boundary(self.ops).array(gradient.reshape(shape or ()))
+                array = boundary(self.ops).array(gradient.reshape(shape))
                 self.guarded[index].inc_grad(name, array)
 
     def _replay(
@@ -145,7 +147,7 @@ class Block:
             X = batches.pack_gradient(ops, batch, X, iter(inputs[1:]))  # It has the input's form.
         with ExitStack() as undo:
             for (index, name, shape, _), W in zip(self.guards.parameters, self.parameters):
-                layer, then = self.guarded[index], W.reshape(shape or ())
+                layer, then = self.guarded[index], W.reshape(shape)
                 if not torch.equal(boundary(ops).tensor(layer.get_param(name)), then):
                     undo.callback(layer.set_param, name, layer.get_param(name))
                     layer.set_param(name, boundary(ops).array(then))
@@ -155,13 +157,24 @@ class Block:
             return _one_by_one(self.layers, X, is_train)
 
 
+def _predict(compiled: Compiled, rows: int, *inputs: Any) -> Sequence[Tensor]:
+    if compiled.short and rows <= compiled.short_rows and not narrows_cpu_products():
+        return on_one_core(compiled.short.predict, *inputs)
+    products = min(rows, ROWS_PER_CHUNK) * compiled.products_per_row
+    return on_enough_cores(products, compiled.program.predict, *inputs)
+
+
 def _is_close(replayed: Tensor | None, output: Tensor) -> bool:
     """A replay differs if the tree or the Docs have been edited. Lengths are not compared."""
     return replayed is None or not (replayed - output).abs().max() > _ROUNDING * output.abs().max()
 
 
 def _rows(inputs: list[Any]) -> int:
-    return max([each.shape[0] for each in inputs if isinstance(each, Tensor)])
+    rows = 0
+    for each in inputs:
+        if isinstance(each, Tensor):
+            rows = max(rows, each.shape[0])
+    return rows
 
 
 def _mode(ops: Ops) -> AbstractContextManager[Any]:

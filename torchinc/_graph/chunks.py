@@ -11,10 +11,8 @@ import torch
 from torch import Tensor
 
 from ..kernels import tuning
-from ..kernels.cores import on_one_core
 from ..kernels.linear import window_products
 from ..kernels.packing import fast_add_gaps
-from ..kernels.precision import narrows_cpu_products
 from ..kernels.tables import distinct_rows, fast_gather_add, gather
 from ..kernels.windows import seq2col
 from .ir import Operation, Recorded
@@ -22,14 +20,9 @@ from .operations import TABLE_KERNELS, record_gather
 from .run import Program
 
 
-def _in_chunks(
-    *inputs: Tensor, by_row: int, reach: int, short_rows: int, body: Program, short: Program
-) -> Sequence[Tensor]:
-    """short: the body as rewritten for at most `short_rows` rows."""
-    rows, is_cpu = inputs[0].shape[0], inputs[0].is_cpu
-    if is_cpu and rows <= short_rows:
-        return on_one_core((body if narrows_cpu_products() else short).predict, *inputs)
-    if not is_cpu or rows <= _chunk_size(reach):
+def _in_chunks(*inputs: Tensor, by_row: int, reach: int, body: Program) -> Sequence[Tensor]:
+    rows = inputs[0].shape[0]
+    if not inputs[0].is_cpu or rows <= _chunk_size(reach):
         return body.predict(*inputs)
     cut, whole = inputs[:by_row], inputs[by_row:]
     return _joined(rows, reach, lambda chunk: body.predict(*(X[chunk] for X in cut), *whole))

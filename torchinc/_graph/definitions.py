@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from ..backends import Ops
+from ..backends import Ops, ParamServer
 from ..backends._base import is_equivalent
 from ..backends._boundary import boundary
 from ..backends.ops import LAYER_METHODS
@@ -14,32 +14,37 @@ from ..model import Model
 from ..model._observers import Observer, callback_of, forward_of, past_idle_observers
 from .ir import METHODS_WITH_KERNELS
 
+_NOT_PLAIN = "it is not a plain torchinc Model"
 _Trace = TypeVar("_Trace", bound=Callable[..., Any])
 _MODEL_METHODS = attrgetter("__call__", "get_param")  # Those that a graph's weights depend on.
-_STOCK_MODEL = _MODEL_METHODS(Model)
+_STOCK_MODEL, _STOCK_STORE = _MODEL_METHODS(Model), ParamServer.get_param
 _OPS_METHODS = attrgetter(*LAYER_METHODS)
 _STOCK_OPS = _OPS_METHODS(Ops)
-_NAMES = frozenset(LAYER_METHODS)
+_NAMES, _NONE = frozenset(LAYER_METHODS), frozenset[str]()
 
 
 class Definition:
     """What a forward function computes, as `trace(tracer, X) -> Y`.
 
     why_export_only: if there is a reason, the layer always runs on its own until it is exported.
+    kind: the class of such layers. Any other subclass of `Model` may do anything.
     """
 
-    def __init__(self, forward: Callable, trace: Callable, why_export_only: str = "") -> None:
-        self.forward, self.trace, self.why_export_only = forward, trace, why_export_only
+    def __init__(
+        self, forward: Callable, trace: Callable, why_export_only: str = "", kind: type = Model
+    ) -> None:
+        self.forward, self.trace = forward, trace
+        self.why_export_only, self.kind = why_export_only, kind
 
 
 _BY_ID: dict[int, Definition] = {}  # A user's function may not be hashable.
 
 
-def traced_as(forward: Callable, why_export_only: str = "") -> Callable[[_Trace], _Trace]:
+def traced_as(forward: Callable, **options: Any) -> Callable[[_Trace], _Trace]:
     """Register `trace(tracer, X) -> Y` as what a layer with this forward function computes."""
 
     def register(trace: _Trace) -> _Trace:
-        _BY_ID[id(forward)] = Definition(forward, trace, why_export_only)
+        _BY_ID[id(forward)] = Definition(forward, trace, **options)
         return trace
 
     return register
@@ -63,27 +68,23 @@ class Backend(NamedTuple):
 
 def backend_of(ops: Any) -> Backend | None:
     """None for another library's Ops, or while a method of `Model` that graphs skip is patched."""
-    if _MODEL_METHODS(Model) != _STOCK_MODEL or not isinstance(ops, Ops):
+    is_stock = _MODEL_METHODS(Model) == _STOCK_MODEL and ParamServer.get_param is _STOCK_STORE
+    if not (is_stock and isinstance(ops, Ops)):
         return None
-    return Backend(type(ops), boundary(ops).device, _replaced_methods(ops))
-
-
-def _replaced_methods(ops: Ops) -> frozenset[str]:
-    methods = _OPS_METHODS(type(ops))
-    if methods == _STOCK_OPS and _NAMES.isdisjoint(vars(ops)):
-        return frozenset()
-    return frozenset(
-        name
-        for name, method, stock in zip(LAYER_METHODS, methods, _STOCK_OPS)
-        if name in vars(ops) or not (method is stock or is_equivalent(ops, name))
-    )
+    methods, replaced = _OPS_METHODS(type(ops)), _NONE
+    if methods != _STOCK_OPS or not _NAMES.isdisjoint(vars(ops)):
+        replaced = frozenset(
+            name
+            for name, method, stock in zip(LAYER_METHODS, methods, _STOCK_OPS)
+            if name in vars(ops) or not (method is stock or is_equivalent(ops, name))
+        )
+    return Backend(type(ops), boundary(ops).device, replaced)
 
 
 def find_definition(layer: Any, backend: Backend | None) -> Definition | str:
     """The layer's definition, or why it can't be traced. With no backend, that is for export."""
-    is_exported_subclass = backend is None and type(layer).__call__ is _STOCK_MODEL[0]
-    if type(layer) is not Model and not is_exported_subclass:
-        return "it is not a plain torchinc Model"
+    if type(layer).__call__ is not _STOCK_MODEL[0]:
+        return _NOT_PLAIN
     forward = forward_of(layer) if backend is None else past_idle_observers(callback_of(layer))
     if isinstance(forward, Observer):
         return "a profiler is watching each of its calls"
@@ -91,6 +92,8 @@ def find_definition(layer: Any, backend: Backend | None) -> Definition | str:
     if found is None:
         return "its backprop is hand-written; torchinc.nn.torch_forward would let it fuse"
     if backend is not None:
+        if type(layer) not in (Model, found.kind):
+            return _NOT_PLAIN
         if found.why_export_only:
             return found.why_export_only
         if backend_of(layer.ops) != backend:

@@ -1,22 +1,17 @@
 """Grouping rowwise nodes into subgraphs, which a CPU runs in chunks or on distinct rows."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..kernels import tuning
 from .chunks import ADD_GAPS_TO_REPEATS, AS_REPEATS, DISTINCT_ROWS, FROM_REPEATS, IN_CHUNKS
 from .ir import FLOATS, Graph, Node, Operation, Value
-from .operations import ADD_GAPS, AFFINE, CONVOLUTION
+from .operations import ADD_GAPS, CONVOLUTION
 from .short import for_few_rows
 
 
-def scheduled(graph: Graph, has_backward: bool, margins: Mapping[Value, int]) -> Graph:
-    """A backward pass keeps every activation, and so gains nothing from chunks.
-
-    margins: for some values, how many rows at either end nobody reads.
-    """
-    reads = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
+def scheduled(graph: Graph, has_backward: bool) -> Graph:
+    """A backward pass keeps every activation, and so gains nothing from chunks."""
+    reads = _reads(graph)
     nodes: list[Node] = []
     for group in _groups(graph.nodes):
         if len(group.nodes) == 1 or (has_backward and not group.depends_on_ids_alone):
@@ -24,14 +19,32 @@ def scheduled(graph: Graph, has_backward: bool, margins: Mapping[Value, int]) ->
             continue
         body, by_row = group.as_graph(reads)
         if not has_backward:
-            margin = min((margins.get(value, 0) for value in body.outputs), default=0)
-            body = body._replace(nodes=(_in_chunks(body, by_row, margin),))
+            reach = sum(node.reach for node in body.nodes)
+            body = body._replace(nodes=(_running(IN_CHUNKS, body, by_row=by_row, reach=reach),))
         if group.depends_on_ids_alone:
             nodes.append(_running(DISTINCT_ROWS, body, by_row=by_row))
         else:
             nodes += body.nodes
     _pass_repeats_to_windows(nodes, graph.outputs)
     return graph._replace(nodes=tuple(nodes))
+
+
+def for_sentences(graph: Graph, margins: Mapping[Value, int]) -> Graph:
+    """A prediction on a few rows, with no subgraphs.
+
+    margins: for some values, how many rows at either end nobody reads.
+    """
+    reads, nodes = _reads(graph), list[Node]()
+    for group in _groups(graph.nodes):
+        body, _ = group.as_graph(reads)
+        margin = min((margins.get(value, 0) for value in body.outputs), default=0)
+        is_rowwise = group.nodes[0].operation.is_rowwise
+        nodes += for_few_rows(body, margin) if is_rowwise else group.nodes
+    return graph._replace(nodes=tuple(nodes))
+
+
+def _reads(graph: Graph) -> Counter[Value]:
+    return Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
 
 
 class _Group:
@@ -87,19 +100,6 @@ def _groups(nodes: Sequence[Node]) -> Iterator[_Group]:
 
 def _running(operation: Operation, body: Graph, **options: object) -> Node:
     return Node(operation, body.inputs, body.outputs, {**options, "body": body})
-
-
-def _in_chunks(body: Graph, by_row: int, margin: int) -> Node:
-    dense = (node for node in body.nodes if node.operation in (AFFINE, CONVOLUTION))
-    products = sum(math.prod(node.inputs[1].shape) for node in dense)
-    return _running(
-        IN_CHUNKS,
-        body,
-        by_row=by_row,
-        reach=sum(node.reach for node in body.nodes),
-        short_rows=min(tuning.SENTENCE_ROWS, tuning.SENTENCE_PRODUCTS // max(products, 1)),
-        short=for_few_rows(body, margin),
-    )
 
 
 def _pass_repeats_to_windows(nodes: list[Node], ends: Sequence[Value]) -> None:

@@ -7,11 +7,12 @@ its guard come from one reading of the layer, which another thread may be editin
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from ..backends._boundary import boundary
 from ..model import Model
+from ..model._node import attr_table, dim_table
 from . import guards
 from .definitions import Backend, Definition, find_definition
 from .guards import ABSENT, Guards
@@ -67,7 +68,7 @@ class Tracer:
 
     def attr(self, name: str, default: Any = ABSENT) -> Any:
         """It has to be made of numbers, strings, None, tuples, lists and slices."""
-        value = self.guarded(_attribute, name)
+        value = self._setting(attr_table, name)
         self.require(value is not ABSENT or default is not ABSENT, f"it has no attribute '{name}'")
         return default if value is ABSENT else value
 
@@ -80,7 +81,7 @@ class Tracer:
         return self._whole(name, self.attr(name), least)
 
     def dim(self, name: str) -> int:
-        return self._whole(name, self.guarded(Model.maybe_get_dim, name), 1)
+        return self._whole(name, self._setting(dim_table, name), 1)
 
     def rate(self, name: str) -> Value | None:
         """It is an input of the graph, so a schedule can change it without a new graph."""
@@ -95,9 +96,11 @@ class Tracer:
     def param(self, name: str, axes: int | None = None) -> Value:
         """It has to be float32."""
         layer = self.layers[self._current]
-        stored = guards.usable_shape(layer, name, boundary(layer.ops))
+        stored = guards.usable_shape(layer, name)
         if stored is None:
-            self.guards.parameters.append(guards.ParameterGuard(self._current, name, None, None))
+            table = partial(_Reading, guards.usable_shape)
+            guard = guards.SettingGuard(self._current, table, name, _NEVER_FOUND, None, None)
+            self.guards.settings.append(guard)
             if not layer.has_param(name):
                 raise Uninitialized(self._path, f"its parameter '{name}' is unset")
             self.refuse(f"its parameter '{name}' is empty or not float32")
@@ -141,7 +144,8 @@ class Tracer:
         forward, children = (
             (None, []) if isinstance(found, str) else (found.forward, [*layer.layers])
         )
-        guard = guards.LayerGuard(self._current, position, forward, found, len(children))
+        kind = Model if forward is None else type(layer)
+        guard = guards.LayerGuard(self._current, position, kind, forward, found, len(children))
         self.guards.layers.append(guard)
         self._current, self._path = len(self.layers), (*self._path, position)
         self.layers.append(layer)
@@ -185,12 +189,17 @@ class Tracer:
 
     def guarded(self, read: Callable[[Model, str], Any], name: str) -> Any:
         """`read(layer, name)`, which from now on has to give the same."""
-        stored = read(self.layers[self._current], name)
+        return self._setting(partial(_Reading, read), name)
+
+    def _setting(self, table: Callable[[Model], Any], name: str) -> Any:
+        stored = table(self.layers[self._current]).get(name, ABSENT)
         value = _with_lists_copied(stored)
         frozen = guards.frozen(value)
         same_object = stored if frozen is not ABSENT and _is_immutable(value) else _NEVER_FOUND
+        is_flat_list = type(value) is list and all(map(_is_immutable, value))
+        same_items = value.copy() if is_flat_list and frozen is not ABSENT else None
         self.guards.settings.append(
-            guards.SettingGuard(self._current, read, name, same_object, frozen)
+            guards.SettingGuard(self._current, table, name, frozen, same_object, same_items)
         )
         advice = "make it a number, a string, or a tuple or list of those"
         is_usable = frozen is not ABSENT or self.takes_any_attribute
@@ -262,8 +271,14 @@ class Tracer:
         return int(value)
 
 
-def _attribute(layer: Model, name: str) -> Any:
-    return layer.attrs.get(name, ABSENT)
+class _Reading(NamedTuple):
+    """A function of a layer and a name, as a table of that layer's."""
+
+    read: Callable[[Model, str], Any]
+    layer: Model
+
+    def get(self, name: str, default: Any) -> Any:
+        return self.read(self.layer, name)
 
 
 def _is_nonzero_number(layer: Model, name: str) -> bool | None:

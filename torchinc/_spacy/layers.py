@@ -1,11 +1,12 @@
-"""Tracing spaCy's layers that read Docs: features, n-grams and static vectors, and for export also
-characters and listeners.
+"""Tracing spaCy's layers that read Docs: features, n-grams, static vectors and listeners, and
+for export also characters.
 
 Each reads a whole batch on the host, and hands it to the device at once.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy
@@ -14,6 +15,7 @@ from spacy.ml._character_embed import forward as characters_forward
 from spacy.ml.extract_ngrams import forward as ngrams_forward
 from spacy.ml.featureextractor import forward as features_forward
 from spacy.ml.staticvectors import forward as vectors_forward
+from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.pipeline.tok2vec import forward as listener_forward
 from spacy.tokens import Doc
 from spacy.vectors import Vectors
@@ -46,6 +48,7 @@ from ..kernels.tables import gather
 from ..layers.dropout import shared_dropout
 
 _BYTE_VALUES = 256
+_FLOAT32 = numpy.dtype("float32")
 
 
 def register() -> None:
@@ -54,8 +57,7 @@ def register() -> None:
     traced_as(ngrams_forward)(_trace_ngrams)
     miscounts = "spaCy's gradient counts a repeated character only once"
     traced_as(characters_forward, why_export_only=miscounts)(_trace_characters)
-    listens = "it reads another component's output"
-    traced_as(listener_forward, why_export_only=listens)(_trace_listener)
+    traced_as(listener_forward, kind=Tok2VecListener)(_trace_listener)
     traced_as(vectors_forward)(_trace_vectors)
 
 
@@ -66,14 +68,14 @@ def _lengths(docs: Sequence[Doc]) -> Tensor:
     return host_lengths(sizes)
 
 
-def _joined(docs: Sequence[Doc], attributes: Any) -> Array:
-    arrays = [doc.to_array(attributes) for doc in docs]
+def token_attributes(docs: Sequence[Doc], attributes: Any) -> Array:
+    arrays = list(map(methodcaller("to_array", attributes), docs))
     return arrays[0] if len(arrays) == 1 else numpy.concatenate(arrays)
 
 
 def _attributes(docs: Sequence[Doc], ops: Ops, columns: tuple[int | str, ...]) -> Tensor:
     """(rows, columns)"""
-    keys = _joined(docs, list(columns)).reshape(-1, len(columns))
+    keys = token_attributes(docs, list(columns)).reshape(-1, len(columns))
     return boundary(ops).tensor(keys.view(numpy.int64))
 
 
@@ -82,7 +84,7 @@ def _vectors(docs: Sequence[Doc], ops: Ops, width: int) -> tuple[Tensor, Tensor,
     vectors = docs[0].vocab.vectors
     if type(vectors) is not Vectors or vectors.shape[1] != width or not vectors.shape[0]:
         raise Declined
-    words, places = numpy.unique(_joined(docs, vectors.attr), return_inverse=True)
+    words, places = numpy.unique(token_attributes(docs, vectors.attr), return_inverse=True)
     if vectors.mode == "default":
         rows = to_numpy(vectors.find(keys=words.tolist()))
         table, known = vectors.data[rows], rows >= 0
@@ -114,8 +116,14 @@ def _embed_characters(characters: Tensor, E: Tensor) -> Tensor:
 
 def _tensors(docs: Sequence[Doc], ops: Ops, width: int) -> Tensor:
     """What an earlier component left in each `doc.tensor`, or zeros."""
-    arrays = [doc.tensor if doc.tensor.size else ops.alloc2f(len(doc), width) for doc in docs]
-    return boundary(ops).tensor(ops.flatten(arrays))
+    arrays = []
+    for doc in docs:
+        array = doc.tensor if doc.tensor.size else ops.alloc2f(len(doc), width)
+        if array.shape != (len(doc), width) or array.dtype != _FLOAT32:
+            raise Declined
+        arrays.append(array)
+    is_one = len(arrays) == 1 and type(arrays[0]) is numpy.ndarray
+    return boundary(ops).tensor(arrays[0].copy() if is_one else ops.flatten(arrays))
 
 
 def _project(table: Tensor, known: Tensor, W: Tensor, affine: Callable = linear.affine) -> Tensor:
@@ -206,6 +214,8 @@ def _trace_characters(g: Tracer, docs: Batch) -> Batch:
 
 
 def _trace_listener(g: Tracer, docs: Batch) -> Batch:
+    is_alone = g.is_train and not g.is_for_export
+    g.require(not is_alone, "in training it passes gradients to another component")
     width = g.dim("nO")
     tensor = _read(g, _TENSORS, docs, FLOATS, width, width=width)
     return Sequences("list", tensor, trace_lengths(g, docs))

@@ -7,13 +7,14 @@ from typing import Any
 import numpy
 
 from ..kernels.memory import raising_memory_error
-from ._boundary import HOST, Boundary
+from ._boundary import HOST
 
 
 class BaseOps:
     """Backends differ only in `xp`, `asarray` and `_boundary`. These are the host's."""
 
     xp: Any = numpy
+    _boundary: Any = HOST
     _is_generic = True  # thinc's base class takes some arguments that its backends refuse.
     # Overrides that give the base class's values, and so needn't keep layers from being fused.
     _equivalents: Mapping[str, Any] = MappingProxyType({})
@@ -24,10 +25,6 @@ class BaseOps:
             for name, member in list(vars(cls).items()):
                 if isinstance(member, FunctionType) and name[0] != "_":
                     setattr(cls, name, raising_memory_error(member))
-
-    @property
-    def _boundary(self) -> Boundary:
-        return HOST
 
 
 def is_equivalent(ops: BaseOps, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
+from operator import attrgetter, getitem
 from typing import Any
 
 import numpy
@@ -50,6 +51,8 @@ def _run(kernel: Callable[..., Any], tensors: Sequence[Tensor], options: dict[st
 
 class Boundary:
     """Turns any array into a tensor on one device, and results into one kind of array."""
+
+    take: Any = getitem  # `array[index]`, by numpy's rules.
 
     def __init__(self, device: torch.device, wrap: Callable[[Tensor], Array]) -> None:
         self.device, self._wrap = device, wrap
@@ -194,10 +197,6 @@ class Boundary:
             _run(func, tensors, {})
         return list(edit.kept)
 
-    def take(self, array: Array, index: Any) -> Array:
-        """`array[index]`, by numpy's rules."""
-        return array[index]
-
     def put(self, array: Array, index: Any, values: Any) -> Array:
         """`array[index] = values`. Gives the array to keep, which for JAX is a new one."""
         array[index] = values
@@ -217,7 +216,7 @@ class _JaxBoundary(Boundary):
         return super().tensor(jax_arrays.readable(array) if is_jax_array(array) else array)
 
     def take(self, array: Array, index: Any) -> Array:
-        return self.with_numpy_indexing(super().take, array, index)
+        return self.with_numpy_indexing(getitem, array, index)
 
     def put(self, array: Array, index: Any, values: Any) -> Array:
         return self.with_numpy_indexing(super().put, numpy.array(array), index, values)
@@ -284,6 +283,5 @@ def on_device(device: torch.device) -> Boundary:
     return Boundary(device, DeviceArray)
 
 
-def boundary(ops: Any) -> Boundary:
-    """How code outside this package reaches kernels: `Ops` may have no public name of its own."""
-    return ops._boundary
+# How code outside this package reaches kernels: `Ops` may have no public name of its own.
+boundary: Callable[[Any], Boundary] = attrgetter("_boundary")

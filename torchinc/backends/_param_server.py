@@ -42,6 +42,13 @@ class ParamServer:
         self._params = dict(params)
         self._grads = dict(grads)
         self.proxy = proxy
+        self._views: dict[str, tuple] = {}  # By name, for `float32_params`.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_views"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _views={})
 
     @property
     def param_keys(self) -> tuple[KeyT, ...]:
@@ -68,6 +75,8 @@ class ParamServer:
     def set_param(self, model_id: int, name: str, value: Array) -> None:
         if self.proxy is not None:
             self.proxy.set_param(model_id, name, value)
+        if self._params.get((model_id, name)) is not value:
+            self._views.pop(name, None)
         self._params[model_id, name] = value
 
     def set_grad(self, model_id: int, name: str, value: Array) -> None:

@@ -1,6 +1,7 @@
 """The default backend: callers see numpy arrays, and torch computes on views of them."""
 
 import importlib
+from functools import cache
 from typing import Any
 
 from ..config import registry
@@ -26,6 +27,8 @@ __all__ = [
 
 has_blis = False
 
+_imported = cache(importlib.import_module)  # The parser asks on each call.
+
 
 @registry.ops("NumpyOps")
 class NumpyOps(Ops):
@@ -41,4 +44,4 @@ class NumpyOps(Ops):
 
     def cblas(self) -> Any:
         # Imported on demand, as only spaCy needs it, and spaCy brings thinc along.
-        return importlib.import_module("thinc.backends.cblas").CBlas()
+        return _imported("thinc.backends.cblas").CBlas()

@@ -52,14 +52,12 @@ def _as_fused(layer: Any) -> str:
 
 
 def _reason(layer: Any) -> str | None:
-    if hasattr(layer, "upstream_name"):
-        return "it reads another component's output"
     backend = backend_of(layer.ops)
     if backend is None:
         return "its Ops are not torchinc's, or Model has been patched"
     found = find_definition(layer, backend)
     if isinstance(found, str):
-        return found
+        return "it reads another component's output" if hasattr(layer, "upstream_name") else found
     weights = (layer.get_param(name) for name in filter(layer.has_param, layer.param_names))
     is_float32 = all(str(getattr(W, "dtype", "")).endswith("float32") for W in weights)
     return None if is_float32 else "its weights are not float32"

@@ -8,6 +8,7 @@ and MKL libraries that torch has loaded, if it finds them.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -19,10 +20,6 @@ from .tuning import ONE_CORE_PRODUCTS
 _Result = TypeVar("_Result")
 
 
-def on_one_core(kernel: Callable[..., _Result], *arguments: Any) -> _Result:
-    return _on_threads(1, kernel, arguments)
-
-
 def on_enough_cores(products: int, kernel: Callable[..., _Result], *arguments: Any) -> _Result:
     """For work that gains from a second thread, but perhaps not from all of a large machine's.
 
@@ -31,7 +28,7 @@ def on_enough_cores(products: int, kernel: Callable[..., _Result], *arguments: A
     """
     if torch.get_num_threads() <= 2 or count.is_users():
         return kernel(*arguments)
-    return _on_threads(threads_for(products), kernel, arguments)
+    return _on_threads(threads_for(products), kernel, *arguments)
 
 
 def threads_for(products: int) -> int:
@@ -43,7 +40,7 @@ def threads_for(products: int) -> int:
     return 2 << doublings
 
 
-def _on_threads(threads: int, kernel: Callable[..., _Result], arguments: tuple) -> _Result:
+def _on_threads(threads: int, kernel: Callable[..., _Result], *arguments: Any) -> _Result:
     usual = torch.get_num_threads()
     if threads >= usual or set_openmp_threads is None:
         return kernel(*arguments)
@@ -63,3 +60,6 @@ def _on_threads(threads: int, kernel: Callable[..., _Result], arguments: tuple) 
         swap_mkl(own)
         set_openmp_threads(usual)
         raise
+
+
+on_one_core = partial(_on_threads, 1)

@@ -5,6 +5,7 @@ bits. Sums, products and left shifts agree with the unsigned ones. Right shifts 
 the sign.
 """
 
+import struct
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -13,9 +14,11 @@ import torch
 from torch import Tensor
 
 from .devices import constant
-from .tuning import MAX_REMEMBERED_KEYS, MAX_ROWS_TO_REMEMBER
+from .tuning import MAX_KEYS_TO_LOOK_UP, MAX_REMEMBERED_KEYS, MAX_REMEMBERED_TABLES
 
-_LOW_32 = 0xFFFFFFFF
+_LOW_32, _LOW_64 = 2**32 - 1, 2**64 - 1
+_MULTIPLIERS = 0x87C37B91114253D5, 0x4CF5AD432745937F, 0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53
+_FOUR_ROWS = struct.Struct("=4q")
 
 
 def _word(bits: int, width: int = 64) -> int:
@@ -42,11 +45,11 @@ def hash_words(keys: Tensor, seed: Tensor | int) -> Tensor:
 
     `seed` is below 2**32, and broadcasts against the keys.
     """
-    block = _rotate_left(keys * _word(0x87C37B91114253D5), 31).mul_(_word(0x4CF5AD432745937F))
+    block = _rotate_left(keys * _word(_MULTIPLIERS[0]), 31).mul_(_word(_MULTIPLIERS[1]))
     start = seed ^ 8  # The key's length in bytes.
     first = block.bitwise_xor_(start).add_(start)
     lanes = torch.stack((first, first + start), -1)
-    for multiplier in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
+    for multiplier in _MULTIPLIERS[2:]:
         _fold_(lanes, 33).mul_(_word(multiplier))
     first, second = _fold_(lanes, 33).unbind(-1)
     # Not in place: after a write to a result of `unbind`, AOTInductor fixes the number of keys.
@@ -77,37 +80,47 @@ def _table_rows(keys: Tensor, tables: Tensor) -> Tensor:
 def fast_table_rows(
     keys: Tensor, columns: tuple[int, ...], seeds: tuple[int, ...], sizes: tuple[int, ...]
 ) -> Tensor:
-    """`table_rows`, which remembers the rows of recent keys.
-
-    Hashing takes some forty operators, which for one sentence cost more than the look-ups. A key's
-    rows depend on the seed and the table's size, and on no weight, so they can't go stale.
-    """
+    """For a sentence, the forty operators of a hash cost more than looking each key up."""
     if not keys.is_cpu:
         return _table_rows(keys, constant((columns, seeds, sizes), keys.device))
-    if type(keys) is not Tensor or not 0 < keys.shape[0] <= MAX_ROWS_TO_REMEMBER:
+    if type(keys) is not Tensor or not 0 < keys.shape[0] * len(sizes) <= MAX_KEYS_TO_LOOK_UP:
         return table_rows(keys, columns, seeds, sizes)
-    memo, names = _memo(columns, seeds, sizes), _as_bytes(keys.numpy())
-    try:
-        found = bytearray().join([memo[name] for name in names])
-    except KeyError:
-        rows = table_rows(keys, columns, seeds, sizes)
-        if max(sizes) < 2**31:
-            if len(memo) >= MAX_REMEMBERED_KEYS:
-                memo.clear()
-            by_key = rows.numpy().swapaxes(0, 1).reshape(len(names), -1)
-            memo.update(zip(names, _as_bytes(by_key.astype(numpy.int32))))
-        return rows
-    remembered = numpy.frombuffer(found, numpy.int32).reshape(len(names), -1, 4)
-    return torch.from_numpy(remembered.swapaxes(0, 1).astype(numpy.int64, order="C"))
+    by_column, found = keys.numpy().T.tolist(), bytearray()
+    for column, seed, size in zip(columns, seeds, sizes):
+        memo = _memo(seed, size)
+        try:
+            found += b"".join(map(memo.__getitem__, by_column[column]))
+        except KeyError:
+            found += _remember(memo, by_column[column], seed, size)
+    return torch.from_numpy(numpy.frombuffer(found, numpy.int64).reshape(len(sizes), -1, 4))
 
 
-@lru_cache(maxsize=8)
-def _memo(*tables: Sequence[int]) -> dict[bytes, bytes]:
+@lru_cache(maxsize=MAX_REMEMBERED_TABLES)
+def _memo(seed: int, size: int) -> dict[int, bytes]:
+    """Each recent key's four rows. They depend on no weight, so they can't go stale."""
     return {}
 
 
-def _as_bytes(rows: numpy.ndarray) -> list[bytes]:
-    return numpy.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
+def _remember(memo: dict[int, bytes], keys: list[int], seed: int, size: int) -> bytes:
+    """`hash_words` and `to_rows` in Python's integers, for those keys that the memo lacks."""
+    if len(memo) >= MAX_REMEMBERED_KEYS:
+        memo.clear()
+    found, start = [], seed ^ 8
+    for key in keys:
+        if (rows := memo.get(key)) is None:
+            block = key * _MULTIPLIERS[0] & _LOW_64
+            first = ((block << 31 | block >> 33) * _MULTIPLIERS[1] ^ start) + start
+            lanes = []
+            for lane in first & _LOW_64, (first + start) & _LOW_64:
+                for multiplier in _MULTIPLIERS[2:]:
+                    lane = (lane ^ lane >> 33) * multiplier & _LOW_64
+                lanes.append(lane ^ lane >> 33)
+            first = (lanes[0] + lanes[1]) & _LOW_64
+            second = (first + lanes[1]) & _LOW_64
+            words = first & _LOW_32, first >> 32, second & _LOW_32, second >> 32
+            rows = memo[key] = _FOUR_ROWS.pack(*map(size.__rmod__, words))
+        found.append(rows)
+    return b"".join(found)
 
 
 def ngrams(keys: Tensor, n: int) -> Tensor:

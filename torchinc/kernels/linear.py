@@ -1,6 +1,7 @@
 """Matrix products. All but `affine` keep full precision, whatever the caller has told torch."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -39,7 +40,7 @@ def gemm_(out: Tensor, X: Tensor, Y: Tensor) -> None:
     if narrows_float32():
         out.copy_(gemm(X, Y))
     else:
-        _on_cores(len(X) * Y.numel(), lambda: torch.mm(X, Y, out=out))
+        _on_cores(X.shape[0] * Y.numel(), partial(torch.mm, out=out), X, Y)
 
 
 def _on_cores(products: int, kernel: Callable[..., Tensor], *arguments: Any) -> Tensor:

@@ -70,15 +70,11 @@ def fast_maxout_values(X: Tensor, pieces: int) -> Tensor:
 
 def _pool(X: Tensor, pieces: int) -> Tensor | None:
     """The maxima, or None where pooling can't be used. It is ten times as fast as `max`."""
-    if not X.is_cpu or X.numel() == 0:
+    size = X.numel()
+    if not (X.is_cpu and size):
         return None
     best = torch.max_pool1d(X, pieces)
     # Pooling lets any NaN win. Looking for one is cheap here, but would stall an accelerator.
-    return None if _has_nan(best) else best
-
-
-def _has_nan(X: Tensor) -> bool:
-    """For a large X, it is also true if X has infinities of both signs."""
-    if X.numel() <= MAX_VALUES_TO_COMPARE:
-        return not torch.equal(X, X)
-    return math.isnan(X.sum().item())
+    if size <= pieces * MAX_VALUES_TO_COMPARE:
+        return best if torch.equal(best, best) else None
+    return None if math.isnan(best.sum().item()) else best  # Infinities of both signs count too.

@@ -6,19 +6,16 @@ guard that it wraps does both in C++, and also when it is dropped.
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import torch
 
-
-def inference_mode() -> AbstractContextManager[Any]:
-    """Spares each operator some bookkeeping, but makes tensors that refuse later edits."""
-    return torch._C._InferenceMode(True)
-
-
-def ordinary_mode() -> AbstractContextManager[Any]:
-    """Makes tensors that can be edited and trained, even under `inference_mode` or `no_grad`."""
-    return torch._C._InferenceMode(False)
+_Mode = Callable[[], AbstractContextManager[Any]]
+# Spares each operator some bookkeeping, but makes tensors that refuse later edits.
+inference_mode: _Mode = partial(torch._C._InferenceMode, True)
+# Makes tensors that can be edited and trained, even under `inference_mode` or `no_grad`.
+ordinary_mode: _Mode = partial(torch._C._InferenceMode, False)
 
 
 def with_autograd(backward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

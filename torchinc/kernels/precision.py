@@ -30,7 +30,7 @@ def narrows_float32() -> bool:
 
 def narrows_cpu_products() -> bool:
     """Whether a product on the CPU needs `at_full_precision` just now."""
-    return narrows_float32() or torch.is_autocast_enabled("cpu")
+    return torch.is_autocast_enabled("cpu") or narrows_float32()
 
 
 def recast(values: Any, old: torch.dtype, new: torch.dtype) -> Any:

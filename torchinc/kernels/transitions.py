@@ -12,12 +12,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .devices import constant
-from .linear import affine, backprop_affine
+from .linear import backprop_affine, gemm_
 from .maxout import backprop_maxout, fast_maxout
 from .tables import fast_gather_add
 
 # No valid class scores less than this, so each beats the minus infinity of an invalid one.
 _LOWEST_SCORE = torch.finfo(torch.float32).min
+# Tensors with no axes go with those of any device, and spare each call a conversion.
+INVALID = torch.tensor(-torch.inf, dtype=torch.float32, device="cpu")
+_INFINITY, _NO_CLASS = -INVALID, torch.tensor(-1, device="cpu")
 
 
 def score_states(
@@ -32,7 +35,8 @@ def score_states(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """ids (states, nF) -> pieces (states, nP, nH), hidden (states, nH), scores (states, classes)
 
-    table, matrix: from `token_table` and `lower_matrix`, or from `fast_token_table` and None.
+    table, matrix: from `token_table` and `lower_matrix`, or `token_products` with a row for each
+        token and feature, and None.
     lower_b: (nP, nH).
     upper_W: (classes, nH), or None if each hidden unit is a class.
     upper_b: (classes,) or (states, classes).
@@ -86,13 +90,15 @@ def _lower_layer(table: Tensor, ids: Tensor, matrix: Tensor, b: Tensor) -> Tenso
     return F.linear(features, matrix, b.flatten()).view(-1, *b.shape)
 
 
-def fast_token_table(X: Tensor, W: Tensor, pad: Tensor) -> Tensor:
-    """For few tokens: what each adds to the pieces as each feature, after the missing token.
+def token_products(X: Tensor, W: Tensor, pad: Tensor) -> Tensor:
+    """On the host: what each token adds to the pieces as each feature, after the missing token.
 
-    (tokens, nI), (nF, nH, nP, nI), (1, nF, nH, nP) -> ((1 + tokens) * nF, nH * nP)
+    (tokens, nI), (nF, nH, nP, nI), (1, nF, nH, nP) -> (1 + tokens, nF, nH, nP)
     """
-    products = affine(X, W.flatten(0, 2), None)
-    return torch.cat([pad.flatten(1), products]).view(-1, W.shape[1] * W.shape[2])
+    products = X.new_empty(1 + X.shape[0], *pad.shape[1:])
+    products[:1] = pad
+    gemm_(products[1:].flatten(1), X, W.flatten(0, 2).T)
+    return products
 
 
 def _fast_lower_layer(table: Tensor, ids: Tensor, b: Tensor) -> Tensor:
@@ -127,10 +133,7 @@ def lower_unseen_scores_(scores: Tensor, unseen: list[int]) -> None:
     scores[:, unseen] = scores.nan_to_num(torch.inf, torch.inf, -torch.inf).min()
 
 
-def best_valid(scores: Tensor, valid: Tensor) -> Tensor:
-    """(states, classes) -> (states,): the first valid class with the top score, if any is valid.
-
-    It is -1 where a valid class's score is NaN or +inf.
-    """
-    top, best = torch.where(valid, scores.clamp(min=_LOWEST_SCORE), -torch.inf).max(1)
-    return torch.where(top < torch.inf, best, -1)
+def best_class(scores: Tensor) -> Tensor:
+    """(states, classes) -> (states,): the first with the top score, or -1 unless that is finite."""
+    top, best = scores.max(1)
+    return torch.where(top.abs() < _INFINITY, best, _NO_CLASS)

@@ -32,14 +32,17 @@ WRAPPED_MIN_PRODUCTS, WRAPPED_MIN_WIDTH = 2**25, 256
 ROWS_PER_CHUNK = 2048  # The activations of this many rows stay in the cache.
 MIN_ROWS_TO_DEDUPLICATE = 256  # Fewer have too few repeats to pay for sorting them.
 MAX_TABLE_OF_PRODUCTS = 2**24  # Values. A larger table is too slow to read at random.
-MAX_REMEMBERED_KEYS = 2**15  # Rows of keys, for each set of tables. With six tables, about 8 MB.
-MAX_ROWS_TO_REMEMBER = 128  # With more, hashing them all costs less than looking each up.
+MAX_REMEMBERED_KEYS, MAX_REMEMBERED_TABLES = 2**14, 32  # A full table's keys take about 2.5 MB.
+MAX_KEYS_TO_LOOK_UP = 640  # With more, hashing them all costs less than looking each up.
 MAX_VALUES_TO_COMPARE = 4096  # For finding a NaN in one operator, whose loop isn't vectorized.
 
 # The parser. On the host, more states than this at once fall out of the cache. On a device, they
 # take memory.
 STATES_AT_ONCE_ON_HOST, STATES_AT_ONCE_ON_DEVICE = 2048, 2**18
 STATES_WORTH_THREADS = 256
+# Up to here, each token is multiplied by the lower layer once for all states. With more tokens,
+# reading those products at random costs more than making a state's again.
+MAX_TOKENS_TO_MULTIPLY_AHEAD = 8192
 
 # Dependency parsing, where many parses advance together.
 # One parse starts in each block of this many tokens. Smaller blocks mean fewer steps, but more
@@ -49,7 +52,7 @@ TOKENS_PER_GUESS = 48
 # would take quadratic time.
 OVERRUN_TOKENS = 144
 # A batched step has a fixed cost, which is about what this many states save by taking it together.
-STATES_TO_BREAK_EVEN = 40
+STATES_TO_BREAK_EVEN = 16
 # After this many steps, at least this share of the parses must have ended a sentence. Otherwise the
 # sentences are so long that spaCy's steps are faster.
 STEPS_BEFORE_GIVING_UP, MIN_SHARE_OF_PARSES_ENDED = 96, 1 / 16

@@ -1,8 +1,9 @@
 """Layers side by side, with their outputs added."""
 
+from functools import partial, reduce
 from typing import Any
 
-from torch import Tensor
+import torch
 
 from .._graph import Batch, Operation, Recorded, Tracer, Value
 from ..config import registry
@@ -28,12 +29,6 @@ def forward(g: Builder, X: Any) -> Any:
     return g.combine(SUM, g.each_child(X)) if g.children else X
 
 
-def _sum(total: Tensor, *others: Tensor) -> Tensor:
-    for other in others:
-        total = total + other
-    return total
-
-
 def _record(ops: Any, total: Any, *others: Any) -> Recorded:
     count = 1 + len(others)
     for other in others:
@@ -44,12 +39,12 @@ def _record(ops: Any, total: Any, *others: Any) -> Recorded:
 def _trace(g: Tracer, Ys: tuple[Batch, ...]) -> Batch:
     def total(*matrices: Value) -> Value:
         g.require(len({Y.shape for Y in matrices}) == 1, "its branches' widths differ")
-        return g.add_rows(SUM, *matrices)
+        return reduce(partial(g.add_rows, SUM), matrices)
 
     return on_matrices(g, Ys, total)
 
 
-SUM = Operation("add", _sum, _record, trace=_trace, is_rowwise=True)
+SUM = Operation("add", torch.add, _record, trace=_trace, is_rowwise=True)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from .._arrays.bridge import Array
@@ -10,6 +11,11 @@ from ..backends import Ops, ParamServer
 from ..shims import Shim
 
 _ModelT = TypeVar("_ModelT")  # The type of the other nodes, which is defined on top of this one.
+attr_table, dim_table = attrgetter("attrs"), attrgetter("_dims")  # For readers that can't be slow.
+
+
+def _read_only(field: str, doc: str) -> Any:
+    return property(attrgetter(field), doc=doc)
 
 
 def _is_set(table: dict[str, Any], name: str) -> bool | None:
@@ -54,19 +60,12 @@ class ModelBase(Generic[_ModelT]):
     _refs: dict[str, Any]
     _shims: list[Shim]
 
-    @property
-    def layers(self) -> list[_ModelT]:
-        """The children. Edit the list to change them."""
-        return self._layers
-
-    @property
-    def shims(self) -> list[Shim]:
-        return self._shims
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        """Settings, which are saved with the model where they can be serialized."""
-        return self._attrs
+    # With getters in C, since a graph's guards read them for every layer on every call.
+    layers: list[_ModelT] = _read_only("_layers", "The children. Edit the list to change them.")
+    shims: list[Shim] = _read_only("_shims", "The wrapped models of other frameworks.")
+    attrs: dict[str, Any] = _read_only(
+        "_attrs", "Settings, which are saved with the model where they can be serialized."
+    )
 
     def walk(self, *, order: str = "bfs") -> Iterator[_ModelT]:
         """Each node once, in "bfs", "dfs_pre" or "dfs_post" order."""
@@ -91,7 +90,7 @@ class ModelBase(Generic[_ModelT]):
         return _is_set(self._dims, name)
 
     def get_dim(self, name: str) -> int:
-        return self._required("dimension", self._dims, name)
+        return self._dims.get(name) or self._required("dimension", self._dims, name)
 
     def maybe_get_dim(self, name: str) -> int | None:
         return self._dims.get(name)

@@ -69,11 +69,15 @@ def set_dropout_rate(
     model: _NodeT, drop: float, attrs: Iterable[str] = ("dropout_rate",)
 ) -> _NodeT:
     """Set the rate on each node that has one of these attributes."""
-    names = tuple(attrs)
-    for node in model.walk():
+    # spaCy's parser calls this for each prediction, so it has a walk of its own.
+    names, nodes, seen = tuple(attrs), [model], set()
+    for node in nodes:
         for name in names:
             if name in node._attrs:
                 node._attrs[name] = drop
+        if (children := node.layers) and id(node) not in seen:
+            seen.add(id(node))
+            nodes += children
     return model
 
 

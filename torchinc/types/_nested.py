@@ -39,7 +39,7 @@ def shallow_copy(X: Any) -> Any:
     """The same arrays or Docs in new containers, for a callback: the caller may reuse its own."""
     if isinstance(X, list | tuple):
         return (list if isinstance(X, list) else tuple)(map(shallow_copy, X))
-    return copy.copy(X) if isinstance(X, Ragged | Padded) else X
+    return copy.copy(X) if hasattr(X, "lengths") and isinstance(X, Ragged | Padded) else X
 
 
 def get_width(X: Any, *, dim: int = -1) -> int:

@@ -20,7 +20,7 @@ from made_up import (
 )
 from numpy.random import default_rng
 
-from torchinc._spacy.parser import arcs, entities, moves, step_models
+from torchinc._spacy.parser import arcs, compiled_loop, entities, moves, step_models
 from torchinc._spacy.parser.moves import Arc, Entity
 from torchinc.kernels import tuning
 
@@ -90,7 +90,15 @@ def test_parses(monkeypatch):
     assert min(taken[each] for each in (*Arc, "further rounds", "left to spaCy")) > 10, taken
 
 
-SIZES = [("parser", 80), ("ner", 80), ("ner", 1)]  # A sentence has a scorer of its own.
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+@pytest.mark.parametrize("design", [Design(), Design(upper=False, pieces=3)], ids=str)
+def test_a_batch_too_large_to_multiply_ahead(kind, design, scored, monkeypatch):
+    monkeypatch.setattr(tuning, "MAX_TOKENS_TO_MULTIPLY_AHEAD", 799)
+    assert_same_as_spacy(component(kind, design), documents(80, 10, 0.2))
+    assert scored
+
+
+SIZES = [("parser", 80), ("ner", 80), ("ner", 1)]
 
 
 @pytest.mark.parametrize("kind, count", SIZES)
@@ -152,9 +160,13 @@ def test_no_tokens(kind):
     assert len(pipe(docs[0])) == 0
 
 
-def test_few_documents_are_left_to_spacys_parser(scored):
-    assert_same_as_spacy(component("parser"), documents(3, 100))
-    assert not scored
+@settings(max_examples=60)
+@given(designs, lengths, presets)
+def test_few_documents_go_straight_to_spacys_loop(design, lengths, presets):
+    pipe, rng = component("parser", design), default_rng(design.seed)
+    with patch.object(compiled_loop, "parse", wraps=compiled_loop.parse) as loop:
+        assert_same_as_spacy(pipe, [document(rng, length, presets) for length in lengths])
+    assert len(loop.call_args.args[1]) == len(lengths)
 
 
 @pytest.mark.parametrize("length", [500, 5000])

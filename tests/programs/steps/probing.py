@@ -15,13 +15,13 @@ from thinc.api import Model, get_current_ops, use_ops
 
 from torchinc._cli.info import _parser_steps
 from torchinc._spacy.parser import (
+    compiled_loop,
     components,
     entities,
     moves,
     probe,
     samples,
     stacks,
-    step_models,
     training,
 )
 from torchinc._spacy.parser.moves import Arc
@@ -77,9 +77,14 @@ def ignoring(rule, flag):
 ARC_FLAGS = "has_second has_next front_starts front_cannot_start front_follows_top next_may_start"
 
 
+def with_arc_rule(rule):
+    with patch.object(stacks, "allowed_arcs", rule):
+        return patch.object(stacks, "_ALLOWED", stacks._by_situation()[0])
+
+
 @pytest.mark.parametrize("flag", ARC_FLAGS.split())
 def test_a_changed_rule_of_the_parser(flag):
-    with patch.object(stacks, "allowed_arcs", ignoring(moves.allowed_arcs, flag)):
+    with with_arc_rule(ignoring(moves.allowed_arcs, flag)):
         assert "parser took other moves" in new_probe("parser").why_not_trusted()
 
 
@@ -100,11 +105,11 @@ def without_subtok(system, labels):
     [
         (patch.object(training, "_DROPOUT", 0.2), "had other gradients"),
         (patch.object(training, "_backprop_lower_layer", None), "raised TypeError"),
-        (patch.object(step_models, "from_encoded", None), "raised TypeError"),
+        (patch.object(compiled_loop, "precompute_hiddens", None), "raised TypeError"),
         (patch.object(probe, "_DOCUMENTS", 2), "not one that torchinc's steps take"),
         (patch.object(samples, "_actions", without_subtok), "moves LEFT_SUBTOK, RIGHT_SUBTOK"),
     ],
-    ids=["dropout", "an error", "the hand-over", "our steps don't run", "a move isn't reached"],
+    ids=["dropout", "an error", "spaCy's loop", "our steps don't run", "a move isn't reached"],
 )
 def test_other_reasons_to_fail(change, reason):
     with change:
@@ -117,7 +122,7 @@ def test_after_a_disagreement_spacys_steps_run_and_the_tools_say_why(scored, bac
         return allowed | {Arc.LEFT_SUBTOK: allowed[Arc.LEFT]}
 
     reason = "on a probe, spaCy 3.8.99's parser took other moves"
-    with patch.object(stacks, "allowed_arcs", subtok_anywhere):
+    with with_arc_rule(subtok_anywhere):
         assert _parser_steps() == f"spaCy's steps, as {reason}"
     scored.clear(), backward_passes.clear()
     for pipe in component("parser"), component("ner"):

@@ -11,8 +11,9 @@ import numpy
 import torch
 from torch import Tensor, fx
 
+from ..._arrays.bridge import as_tensor
 from ...kernels import transitions
-from ..parser.network import read_weights
+from ..parser.network import WEIGHTS
 from .builder import OnnxBuilder
 
 # By the name of torch's function or method. The arguments are torch's, after the builder.
@@ -29,7 +30,8 @@ _TRANSLATIONS: dict[str, Callable[..., str]] = {
 class OnnxScorer:
     def __init__(self, op: OnnxBuilder, vectors: str, model: Any) -> None:
         """vectors: (tokens, nI), from the model's encoder."""
-        W, pad, b, *upper = (each.cpu() for each in read_weights(model))
+        places = WEIGHTS[bool(model.attrs["has_upper"])]
+        W, pad, b, *upper = (as_tensor(model.layers[i].get_param(n)).cpu() for i, n, *_ in places)
         self.features, units, _, width = W.shape
         upper_W, upper_b = upper or (None, W.new_zeros(units))
         self._bias = upper_b.clone()

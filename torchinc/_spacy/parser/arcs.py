@@ -28,7 +28,7 @@ class ParserTokens(NamedTuple):
 
 def is_worth_batching(lengths: list[int]) -> bool:
     """Whether the batched steps are faster than spaCy's, for documents of these lengths."""
-    longest_parse = min(max(lengths, default=0), tuning.OVERRUN_TOKENS)
+    longest_parse = min(max(lengths, default=0), 2 * tuning.TOKENS_PER_GUESS)
     return sum(lengths) > tuning.STATES_TO_BREAK_EVEN * (longest_parse + 1)
 
 
@@ -76,9 +76,6 @@ class _Sentences:
 
     def __init__(self, tokens: ParserTokens, moves: Moves, scorer: MoveScorer) -> None:
         self._tokens, self._moves, self._scorer = tokens, moves, scorer
-        self._kinds = moves.kinds.copy()
-        self._kinds[moves.kinds == Arc.LEFT_SUBTOK] = Arc.LEFT
-        self._kinds[moves.kinds == Arc.RIGHT_SUBTOK] = Arc.RIGHT
         self._started = set(tokens.document_ends.tolist())
         self._parse_count = 0
         self._ends: dict[int, int] = {}
@@ -113,10 +110,9 @@ class _Sentences:
         lasts = lengths.cumsum()
         source_ids = numpy.arange(lasts[-1] + 1)
         source_ids[1:] += (firsts - (lasts - lengths)).repeat(lengths)
-        stacks = Stacks(lengths, numpy.append(0, self._tokens.sentence_starts)[source_ids])
+        presets = numpy.append(0, self._tokens.sentence_starts)[source_ids]
         # Stop one token early, as scoring a state needs the second token of its buffer.
-        is_at_limit = numpy.zeros(len(source_ids), bool)
-        is_at_limit[lasts[limits < ends]] = True
+        stacks = Stacks(self._moves, lengths, presets, lasts[limits < ends])
 
         self._started.update(firsts.tolist())
         self._parse_count += len(firsts)
@@ -124,19 +120,18 @@ class _Sentences:
         while len(current):
             if len(steps) >= tuning.STEPS_BEFORE_GIVING_UP and self.few_have_ended():
                 break
-            ids, allowed = stacks.describe(self._scorer.features)
-            classes = self._scorer.best_moves(source_ids[ids], self._moves.valid(allowed))
+            ids, valid = stacks.describe(self._scorer.features)
+            classes = self._scorer.best_moves(source_ids.take(ids), valid)
             steps.append((current.copy(), classes))
-            stacks.advance(self._kinds[classes])
-            stops = is_at_limit[stacks.front]
-            for state in stacks.at_sentence_start().tolist():
-                front = stacks.front[state]
+            stacks.advance(classes)
+            stops = stacks.at_limit()
+            for state, front in zip(*stacks.at_sentence_start()):
                 position = int(source_ids[front] - 1 if front else ends[state])
                 self._ends[int(current[state])], current[state] = position, position
                 stops[state] |= position in self._started
                 self._started.add(position)
-            if stops.any():
-                running = (~stops).nonzero()[0]
+            if numpy.count_nonzero(stops):
+                (running,) = (~stops).nonzero()
                 stacks.keep(running)
                 current, ends = current[running], ends[running]
         self._store_by_sentence(*map(numpy.concatenate, zip(*steps)))

@@ -36,7 +36,7 @@ def allows_any_batch(model: Model) -> bool:
     """For spaCy's transition model, as it is now. The answer is kept until the model is edited."""
     guards, answer = _ANSWERS.get(model) or (None, False)
     if bound := guards and guards.bind(model, model.ops, _ANY_BACKEND):
-        layers = bound.layers
+        layers = bound[0]
     else:
         g = _EncoderTracer(model, False, _ANY_BACKEND)
         answer, layers = _keeps_documents_apart(g), g.layers

@@ -1,17 +1,17 @@
 """The subclasses that spaCy's factories build under the hook."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, ClassVar, NamedTuple
 
 import numpy
 import spacy
+import torch
 from spacy import attrs, pipeline
 from spacy.pipeline._parser_internals.arc_eager import ArcEager
 from spacy.pipeline._parser_internals.ner import BiluoPushDown
-from spacy.strings import get_string_id
 from spacy.tokens import Doc
 from spacy.util import minibatch
 
@@ -20,14 +20,13 @@ from ...kernels.memory import raising_memory_error
 from ...kernels.modes import inference_mode
 from ...model._tree import set_dropout_rate
 from .. import patches
-from . import arcs, batching, checks, entities, step_models
+from ..layers import token_attributes
+from . import arcs, batching, checks, compiled_loop, entities, step_models
 from .fixes import HANDLER, WithErrorHandler, WithPermanentLabels
-from .moves import Moves, arc_moves, entity_moves
+from .moves import Moves
 from .network import EncodedBatch, MoveScorer, NotFinite
 from .probe import Probe
-
-_MAX_SYSTEMS = 32
-_CLASS_NAMES: dict[tuple[int, int, int], tuple[tuple[str, ...], Any]] = {}
+from .systems import moves_of
 
 
 class _Decoded(NamedTuple):
@@ -41,7 +40,6 @@ class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
     __slots__ = ()
     _system: ClassVar[type]
     _feature_counts: ClassVar[tuple[int, int]]  # Without `extra_state_tokens`, and with.
-    _read_moves: ClassVar[Callable[[tuple[str, ...]], Moves]]
 
     def _reason_to_use_spacy_steps(self: Any) -> str | None:
         """None if the batched steps can run. Not cached, as a model can be edited at any time."""
@@ -61,7 +59,9 @@ class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
         Batches are split as in spaCy only where the annotations might depend on it.
         """
         for batch in minibatch(docs, batch_size):
-            if self._supported_moves() is None or not batching.allows_any_batch(self.model):
+            self._restore_labels()
+            is_ours = not self._reason_to_use_spacy_steps() and self._supported_moves()
+            if not (is_ours and batching.allows_any_batch(self.model)):
                 yield from super().pipe(batch, batch_size=batch_size)  # type: ignore[misc]
                 continue
             try:
@@ -72,14 +72,18 @@ class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
                 yield from batch
 
     @raising_memory_error
-    def greedy_parse(self, docs: Sequence[Doc], drop: float = 0.0) -> list[Any]:
+    def greedy_parse(self: Any, docs: Sequence[Doc], drop: float = 0.0) -> list[Any]:
         """A final state for each document."""
+        if not any(map(len, docs)) or self._reason_to_use_spacy_steps():
+            return super().greedy_parse(docs, drop)  # type: ignore[misc]
+        self._ensure_labels_are_added(docs)
+        encoded = step_models.encode(set_dropout_rate(self.model, drop), docs)
         with suppress(NotFinite):
-            if decoded := self._decode(docs, drop):
+            if decoded := self._decode(docs, encoded):
                 return decoded.states
-        return super().greedy_parse(docs, drop)  # type: ignore[misc]
+        return compiled_loop.parse(self, docs, encoded)
 
-    def _decode(self, docs: Sequence[Doc], drop: float) -> _Decoded | None:
+    def _decode(self, docs: Sequence[Doc], encoded: EncodedBatch) -> _Decoded | None:
         """Decode with the batched steps, or give None if these documents need spaCy's."""
         raise NotImplementedError
 
@@ -96,54 +100,38 @@ class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
 
     def _supported_moves(self: Any) -> Moves | None:
         """The transition system's classes, or None if prediction needs spaCy's steps."""
-        if self._reason_to_use_spacy_steps():
-            return None
         # spaCy gives unseen classes the lowest score among all the states that it scores together.
         # Unless they come last, which class wins a tie with that score depends on its batches.
         unseen, count = self.model.attrs["unseen_classes"], self.moves.n_moves
         if unseen and set(unseen) != set(range(count - len(unseen), count)):
             return None
-        self._restore_labels()
         try:
-            return type(self)._read_moves(_class_names(self.moves))
+            return moves_of(self.moves)[0]
         except KeyError:  # A label that has an id but no string.
             return None
 
-    def _encode(self: Any, docs: Sequence[Doc], drop: float) -> tuple[EncodedBatch, int]:
-        """The encoded documents, and the number of classes that training has not seen."""
-        set_dropout_rate(self.model, drop)
-        unseen_count = len(self.model.attrs["unseen_classes"])
-        return step_models.encode(self.model, docs), unseen_count
+    def _scorer(self: Any, encoded: EncodedBatch, device: torch.device) -> MoveScorer:
+        return MoveScorer(encoded.to(device), len(self.model.attrs["unseen_classes"]))
 
 
 class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
     """spaCy's entity recognizer, which scores all of a batch's tokens at once."""
 
     __slots__ = (HANDLER,)
-    _system, _feature_counts, _read_moves = BiluoPushDown, (3, 6), entity_moves
+    _system, _feature_counts = BiluoPushDown, (3, 6)
 
-    def _decode(self, docs: Sequence[Doc], drop: float) -> _Decoded | None:
-        presets = _attributes(docs, attrs.ENT_TYPE, attrs.ENT_IOB, attrs.IS_SPACE, attrs.SENT_START)
-        if numpy.count_nonzero(presets[0]) and not self._reason_to_use_spacy_steps():
-            self._ensure_labels_are_added(docs)
-        moves = self._supported_moves()
-        if moves is None or not presets.size:
+    def _decode(self, docs: Sequence[Doc], encoded: EncodedBatch) -> _Decoded | None:
+        if (moves := self._supported_moves()) is None:
             return None
-        label_ids = list(map(get_string_id, moves.label_names))
-        tokens = entities.EntityTokens(
-            labels=_indices(presets[0], label_ids),
-            iob=presets[1],
-            is_space=presets[2] != 0,
-            starts_sentence=presets[3] == 1,
-            document_ends=numpy.array(list(accumulate(map(len, docs)))),
-        )
-        encoded, unseen_count = self._encode(docs, drop)
+        presets = _attributes(docs, attrs.ENT_TYPE, attrs.ENT_IOB, attrs.IS_SPACE, attrs.SENT_START)
+        label_ids, ends = moves_of(self.moves)[1], list(accumulate(map(len, docs)))
+        tokens = entities.EntityTokens._make((_indices(presets[0], label_ids), *presets[1:], ends))
         with inference_mode() if encoded.X.is_cpu else nullcontext():
-            scorer = MoveScorer(encoded.to(encoded.X.device), unseen_count)
-            host_scorer = scorer if encoded.X.is_cpu else MoveScorer(encoded.to(CPU), unseen_count)
-            found = list(entities.find_entities(tokens, moves, scorer, host_scorer))
+            scorer = self._scorer(encoded, encoded.X.device)
+            host_scorer = scorer if encoded.X.is_cpu else self._scorer(encoded, CPU)
+            found = entities.find_entities(tokens, moves, scorer, host_scorer)
         states = self.moves.init_batch(docs)
-        _record_entities(states, [(start, end, label_ids[label]) for start, end, label in found])
+        _record_entities(states, found, label_ids)
         return _Decoded(states, entities.kinds_of_move(found, len(tokens.iob)))
 
 
@@ -151,9 +139,9 @@ class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
     """spaCy's parser, which parses a batch's sentences in parallel where that is faster."""
 
     __slots__ = (HANDLER,)
-    _system, _feature_counts, _read_moves = ArcEager, (8, 13), arc_moves
+    _system, _feature_counts = ArcEager, (8, 13)
 
-    def _decode(self, docs: Sequence[Doc], drop: float) -> _Decoded | None:
+    def _decode(self, docs: Sequence[Doc], encoded: EncodedBatch) -> _Decoded | None:
         lengths = list(map(len, docs))
         moves = self._supported_moves() if arcs.is_worth_batching(lengths) else None
         if moves is None or not arcs.can_always_move(moves):
@@ -163,18 +151,15 @@ class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
         )
         ends = numpy.cumsum(lengths)
         tokens = arcs.ParserTokens(starts, (is_punct | is_space) != 0, is_lower != 0, ends)
-        encoded, unseen_count = self._encode(docs, drop)
         encoded = encoded.to(CPU)
         with inference_mode():
-            histories = arcs.parse(tokens, moves, MoveScorer(encoded, unseen_count))
+            histories = arcs.parse(tokens, moves, self._scorer(encoded, CPU))
         states, transition = self.moves.init_batch(docs), self.moves.transition
         for state, classes in zip(states, histories):
-            for each in classes or ():
-                transition(state, each)
+            deque(map(transition, repeat(state), classes or ()), maxlen=0)
         if rest := [i for i, classes in enumerate(histories) if classes is None]:
-            spans = [(ends[i] - lengths[i], ends[i]) for i in rest]
-            parser = step_models.with_forward(self, step_models.from_encoded(encoded, spans))
-            finished = pipeline.DependencyParser.greedy_parse(parser, [docs[i] for i in rest], drop)
+            X = torch.cat([encoded.X[ends[i] - lengths[i] : ends[i]] for i in rest])
+            finished = compiled_loop.parse(self, [docs[i] for i in rest], encoded._replace(X=X))
             for i, state in zip(rest, finished):
                 states[i] = state
         kinds = (moves.kinds[each] for classes in histories for each in classes or ())
@@ -189,50 +174,30 @@ def why_release_differs() -> str | None:
     return None if patches.is_known(spacy.__version__) else _PROBE.why_not_trusted()
 
 
-def _class_names(system: Any) -> tuple[str, ...]:
-    """Cached. Adding a class changes `n_moves`, and replacing them all makes new `labels`."""
-    key = id(system), id(system.labels), system.n_moves
-    if (found := _CLASS_NAMES.get(key)) is None:
-        if len(_CLASS_NAMES) >= _MAX_SYSTEMS:
-            _CLASS_NAMES.clear()
-        names = tuple(map(system.get_class_name, range(system.n_moves)))
-        found = _CLASS_NAMES[key] = names, system.labels  # Held, so that its id isn't used again.
-    return found[0]
-
-
 def _attributes(docs: Sequence[Doc], *ids: int) -> numpy.ndarray:
     """(attributes, tokens), as int64."""
-    arrays = [doc.to_array(list(ids)).reshape(-1, len(ids)) for doc in docs]
-    return numpy.concatenate(arrays or [numpy.empty((0, len(ids)), "uint64")]).view("int64").T
+    return token_attributes(docs, list(ids)).view("int64").T
 
 
 def _indices(ids: numpy.ndarray, known: list[int]) -> numpy.ndarray:
     """The index of each string id in `known`, whose first item is the id 0."""
-    indices = numpy.zeros(len(ids), numpy.int64)
     if (given := ids.nonzero()[0]).size:
-        index_of = {each: index for index, each in enumerate(known)}
-        indices[given] = [index_of[each] for each in ids[given].view("uint64").tolist()]
-    return indices
+        ids, index_of = ids.copy(), {each: index for index, each in enumerate(known)}
+        ids[given] = [index_of[each] for each in ids[given].view("uint64").tolist()]
+    return ids
 
 
-def _record_entities(states: list[Any], found: list[tuple[int, int, int]]) -> None:
+def _record_entities(states: list[Any], found: list[entities.Found], label_ids: list[int]) -> None:
     """Advance each state to its document's end, adding entities. Their offsets are in the batch."""
-    remaining, position = deque(found), 0
+    starts = {start: label_ids[label] for start, _, label in found}
+    ends, first = {end for _, end, _ in found}, 0
     for state in states:
-        document_end = position + state.length
-        while remaining and remaining[0][0] < document_end:
-            start, end, label = remaining.popleft()
-            _skip_tokens(state, start - position)
-            state.open_ent(label)
-            _skip_tokens(state, end - 1 - start)
-            state.close_ent()
-            position = end - 1
-        _skip_tokens(state, document_end - position)
-        position = document_end
-
-
-def _skip_tokens(state: Any, tokens: int) -> None:
-    push, pop = state.push, state.pop
-    for _ in range(tokens):
-        push()
-        pop()
+        push, pop = state.push, state.pop
+        for position in range(first, first + state.length):
+            if position in starts:
+                state.open_ent(starts[position])
+            if position + 1 in ends:
+                state.close_ent()
+            push()
+            pop()
+        first += state.length

@@ -5,37 +5,43 @@ as if no entity were open, which is true wherever one can begin. Each beginning 
 its next few tokens are scored as if it were still open, which is true up to its end. One pass from
 the left then keeps the candidates that sequential decoding would have reached.
 
-A token's "situation" is the combination of flags that decides its valid moves, packed into an int.
+A token's "situation" is its presets and the next token's, as one int. It decides the valid moves.
 """
 
+import math
+from bisect import bisect
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy
 
 from ...kernels import tuning
-from .moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities, by_kind, truth_table
+from .moves import IOB_BEGIN, IOB_INSIDE, Entity, Moves, allowed_entities, by_kind
 from .network import MoveScorer
+
+Found = tuple[int, int, int]  # An entity's start, end and label.
 
 _OPEN, _STUCK = 0, -1  # Special values for an entity's end: not found yet, and no valid move.
 # Plain ints: for a sentence, numpy takes longer to convert an enum's member than to compare.
 _BEGIN, _OUT, _IN, _NEVER = map(int, (Entity.BEGIN, Entity.OUT, Entity.IN, Entity.NEVER))
+_PRESETS = 2, 4, 2, 2  # How many values each of a token's presets counts as having.
+_DOCUMENT_END = math.prod(_PRESETS)  # Stands for the presets of the token after the last.
 
 
 class EntityTokens(NamedTuple):
     """The preset annotations of a batch's tokens, one document after another."""
 
-    iob: numpy.ndarray
     labels: numpy.ndarray  # Indices into `Moves.label_names`.
+    iob: numpy.ndarray
     is_space: numpy.ndarray
-    starts_sentence: numpy.ndarray
-    document_ends: numpy.ndarray  # (documents,), each exclusive.
+    sentence_starts: numpy.ndarray  # Preset as 1 for yes and -1 for no, or 0.
+    document_ends: list[int]  # Each exclusive.
 
 
 def find_entities(
     tokens: EntityTokens, moves: Moves, scorer: MoveScorer, host_scorer: MoveScorer
-) -> Iterator[tuple[int, int, int]]:
-    """Each entity's start, end and label, from the left. A blocked token is one with no label.
+) -> list[Found]:
+    """The entities, from the left. A blocked token is one with no label.
 
     `scorer` gets one call, for all tokens. The calls for the few that follow a beginning depend on
     each other, so they go to `host_scorer`, and a device never has to wait for them.
@@ -49,18 +55,19 @@ def find_entities(
             chunk = still_open[first : first + tuning.CANDIDATES_AT_ONCE]
             ends[chunk] = search.ends(starts[chunk], labels[chunk], scored, window)
         scored += window
-    reached = 0
+    found, reached = [], 0
     for start, end, label in zip(starts.tolist(), ends.tolist(), labels.tolist()):
         if start < reached:
             continue
         reached = search.end_of(start, label, scored) if end == _OPEN else end
         if reached == _STUCK:  # spaCy skips the rest of the document.
-            reached = tokens.document_ends[tokens.document_ends.searchsorted(start, "right")]
+            reached = tokens.document_ends[bisect(tokens.document_ends, start)]
         else:
-            yield start, reached, label
+            found.append((start, reached, label))
+    return found
 
 
-def kinds_of_move(entities: list[tuple[int, int, int]], tokens: int) -> Iterator[Entity]:
+def kinds_of_move(entities: list[Found], tokens: int) -> Iterator[Entity]:
     """The moves that lead to what `find_entities` gave, in no order."""
     for start, end, label in entities:
         tokens -= end - start
@@ -73,24 +80,25 @@ def kinds_of_move(entities: list[tuple[int, int, int]], tokens: int) -> Iterator
 
 def _situations(tokens: EntityTokens) -> numpy.ndarray:
     """Each token's row in the tables of `_allowed_by_situation`."""
-    iob, ends = tokens.iob, tokens.document_ends
-    needed_by_previous = [iob == IOB_BEGIN, iob == IOB_INSIDE, tokens.starts_sentence]
-    flags = [*needed_by_previous, tokens.labels != 0, tokens.is_space]
-    situations = numpy.packbits(flags, axis=0, bitorder="little")[0].astype(numpy.int64)
-    following = numpy.empty_like(situations)
-    following[:-1] = situations[1:] & 0b111
-    following[ends - 1] = 0b1000  # "is_last", and nothing about the next document.
-    return situations | following << 5
+    own = numpy.ravel_multi_index(tokens[:4], _PRESETS, "clip")  # So any label is 1, and -1 is 0.
+    following = numpy.empty_like(own)
+    following[:-1] = own[1:]
+    following[numpy.subtract(tokens.document_ends, 1)] = _DOCUMENT_END
+    return following * _DOCUMENT_END + own
 
 
 def _allowed_by_situation() -> list[numpy.ndarray]:
     """(situations, kinds): with no entity open, and with one."""
-    own = "begins", "is_inside", "starts", "has_label", "is_space"
-    flags = truth_table(*own, "next_begins", "next_is_inside", "next_starts", "is_last")
+    following, own = numpy.divmod(numpy.arange((_DOCUMENT_END + 1) * _DOCUMENT_END), _DOCUMENT_END)
+    has_label, iob, is_space, _ = numpy.unravel_index(own, _PRESETS)
+    _, next_iob, _, next_starts = numpy.unravel_index(following % _DOCUMENT_END, _PRESETS)
     allowed = allowed_entities(
-        iob=flags["begins"] * IOB_BEGIN + flags["is_inside"] * IOB_INSIDE,
-        next_iob=flags["next_begins"] * IOB_BEGIN + flags["next_is_inside"] * IOB_INSIDE,
-        **{name: flags[name] for name in ("has_label", "is_space", "is_last", "next_starts")},
+        iob=iob,
+        next_iob=next_iob,
+        has_label=has_label == 1,
+        is_space=is_space == 1,
+        is_last=following == _DOCUMENT_END,
+        next_starts=next_starts == 1,
     )
     return [by_kind(each).copy() for each in allowed]
 
@@ -167,5 +175,4 @@ class _EntitySearch:
     ) -> tuple[numpy.ndarray, numpy.ndarray]:
         """Each state's class and its kind, which is NEVER where no move is valid."""
         best = scorer.best_moves(ids, valid)
-        is_valid = valid[numpy.arange(len(best)), best]
-        return best, numpy.where(is_valid, self._moves.kinds[best], _NEVER)
+        return best, numpy.where(best < 0, _NEVER, self._moves.kinds.take(best))

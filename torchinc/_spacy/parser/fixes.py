@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import Any
+
+from .systems import labels_by_id
 
 HANDLER = "error_handler"
 
@@ -67,7 +70,6 @@ class WithPermanentLabels:
         return super()._ensure_labels_are_added(docs)  # type: ignore[misc]
 
     def _restore_labels(self: Any) -> None:
-        add = self.vocab.strings.add
-        for label in set().union(*self.moves.labels.values()):
-            if isinstance(label, str):  # `add_action` also takes a string's id.
-                add(label, False)
+        strings, labels = self.vocab.strings, labels_by_id(self.moves)
+        for lost in filterfalse(strings.__contains__, labels):
+            strings.add(labels[lost], False)

@@ -5,7 +5,6 @@ The tables are plain arrays. The rules use only operators, so they take numpy ar
 
 from collections.abc import Callable
 from enum import IntEnum
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy
@@ -76,7 +75,6 @@ def _moves(names: tuple[str, ...], kind_of: Callable[[str, str], int]) -> Moves:
     return Moves(kinds, numpy.array([indices[label] for label in labels]), tuple(indices))
 
 
-@lru_cache(maxsize=32)
 def arc_moves(names: tuple[str, ...]) -> Moves:
     """From spaCy's names for the classes, such as "S" and "L-nsubj"."""
 
@@ -88,7 +86,6 @@ def arc_moves(names: tuple[str, ...]) -> Moves:
     return _moves(names, kind_of)
 
 
-@lru_cache(maxsize=32)
 def entity_moves(names: tuple[str, ...]) -> Moves:
     """From spaCy's names for the classes, such as "O" and "B-PERSON"."""
     labelled = {"B": Entity.BEGIN, "I": Entity.IN, "L": Entity.LAST, "U": Entity.UNIT}

@@ -1,33 +1,32 @@
 """Reading a parser's weights, and choosing moves with them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy
 import torch
 from torch import Tensor
 
-from ..._arrays.bridge import as_tensor
 from ..._arrays.dtypes import moved
 from ..._arrays.host import CPU
 from ...kernels import transitions, tuning
 from ...kernels.cores import on_one_core
 from ...kernels.precision import at_full_precision, narrows_cpu_products
 from ...model import Model
+from ...model._views import float32_params
 
 _score_at_full_precision = at_full_precision(transitions.score_states)
+_LOWER = [(1, name, None, None) for name in ("W", "pad", "b")]
+_UPPER = [(2, name, None, None) for name in ("W", "b")]
+WEIGHTS = {False: _LOWER, True: _LOWER + _UPPER}  # By `has_upper`: each one's layer and name.
 
 
 class NotFinite(Exception):
-    """A score is NaN or +inf. Which move spaCy then takes depends on the order of its loops."""
+    """The best score is NaN or infinite, so spaCy's move depends on the order of its loops."""
 
 
-def read_weights(model: Model) -> list[Tensor]:
-    """A transition model's lower W, pad and b, and its upper W and b if it has an upper layer."""
-    _, lower, upper = model.layers
-    params = [lower.get_param(name) for name in ("W", "pad", "b")]
-    if model.attrs["has_upper"]:
-        params += upper.get_param("W"), upper.get_param("b")
-    return list(map(as_tensor, params))
+def read_weights(model: Model) -> Any:
+    """A transition model's `WEIGHTS`, or None unless all are float32."""
+    return float32_params(model.layers, WEIGHTS[bool(model.attrs["has_upper"])])
 
 
 class EncodedBatch(NamedTuple):
@@ -45,6 +44,8 @@ class EncodedBatch(NamedTuple):
 
     def to(self, device: torch.device) -> "EncodedBatch":
         """The tensors that are on another device move in a single copy."""
+        if device == CPU and self.X.is_cpu and (self.upper_W is None or self.upper_W.is_cpu):
+            return self
         to_move = {
             name: tensor
             for name, tensor in zip(self._fields, self)
@@ -64,32 +65,33 @@ class MoveScorer:
         """The last `unseen_count` classes have never been right in training, and rank last."""
         X, W, pad, lower_b, upper_W, upper_b = batch
         self.features, self.device = W.shape[0], X.device
+        self._upper_b = W.new_zeros(W.shape[1]) if upper_b is None else upper_b
         if unseen_count:
-            upper_b = W.new_zeros(W.shape[1]) if upper_b is None else upper_b.clone()
-            transitions.rank_unseen_last_(upper_b, slice(-unseen_count, None))
-        self._is_short = (
-            X.is_cpu and X.shape[0] <= tuning.SENTENCE_ROWS and not narrows_cpu_products()
-        )
-        if self._is_short:
-            self._table, matrix = on_one_core(transitions.fast_token_table, X, W, pad), None
+            self._upper_b = self._upper_b.clone()
+            transitions.rank_unseen_last_(self._upper_b, slice(-unseen_count, None))
+        is_exact = X.is_cpu and not narrows_cpu_products()
+        self._score = transitions.score_states if is_exact else _score_at_full_precision
+        if is_exact and len(X) <= tuning.MAX_TOKENS_TO_MULTIPLY_AHEAD:
+            self._table = transitions.token_products(X, W, pad).view(-1, lower_b.numel())
+            matrix = None
         else:
             self._table, matrix = transitions.token_table(X), transitions.lower_matrix(W, pad)
-        self._weights = matrix, lower_b.T.contiguous(), upper_W, upper_b
+        self._weights = matrix, lower_b.T.contiguous(), upper_W
 
     def best_moves(self, ids: numpy.ndarray, valid: numpy.ndarray) -> numpy.ndarray:
-        """(states, nF), (states, classes) -> (states,). Where no class is valid, it gives any."""
+        """(states, nF), (states, classes) -> (states,): a class, or -1 where none is valid."""
         states = torch.from_numpy(ids), torch.from_numpy(valid)
         if self.device != CPU:
             on_device = (moved(tensor, self.device) for tensor in states)
             best = moved(
                 self._best_in_chunks(*on_device, size=tuning.STATES_AT_ONCE_ON_DEVICE), CPU
             )
-        elif self._is_short or len(ids) < tuning.STATES_WORTH_THREADS:
+        elif len(ids) < tuning.STATES_WORTH_THREADS:
             best = on_one_core(self._best, *states)
         else:
             best = self._best_in_chunks(*states, size=tuning.STATES_AT_ONCE_ON_HOST)
         classes = best.numpy()
-        if -1 in classes:
+        if -1 in classes and valid[classes < 0].any():
             raise NotFinite
         return classes
 
@@ -97,5 +99,5 @@ class MoveScorer:
         return torch.cat(list(map(self._best, *(each.split(size) for each in states))))
 
     def _best(self, ids: Tensor, valid: Tensor) -> Tensor:
-        score = transitions.score_states if self._is_short else _score_at_full_precision
-        return transitions.best_valid(score(self._table, ids, *self._weights)[2], valid)
+        biases = torch.where(valid, self._upper_b, transitions.INVALID)
+        return transitions.best_class(self._score(self._table, ids, *self._weights, biases)[2])

@@ -23,7 +23,7 @@ _NAMES = {"parser": "parser", "ner": "entity recognizer"}
 _KINDS_OF_MOVE: dict[str, set] = {"parser": set(Arc), "ner": set(Entity) - {Entity.NEVER}}
 # (extra_tokens, pieces, has_upper), which between them cover each value of each setting.
 _ARCHITECTURES = (False, 2, True), (True, 3, False), (True, 1, True)
-_DOCUMENTS, _LENGTH = 45, 10  # About the smallest batch that the parser doesn't leave to spaCy.
+_DOCUMENTS, _LENGTH = 46, 10
 _ANNOTATIONS = ["HEAD", "DEP", "SENT_START", "ENT_IOB", "ENT_TYPE"]
 
 _is_within_probe: ContextVar[bool] = ContextVar("is_within_probe", default=False)
@@ -85,21 +85,18 @@ def _compare(kind: str, cls: type) -> None:
 def _compare_predictions(ours: Any, theirs: Any, config: SampleConfig) -> set[int]:
     """Raises if they differ. Otherwise gives the kinds of move that were taken."""
     docs, copies = (samples.documents(ours.vocab, config, _DOCUMENTS, _LENGTH) for _ in range(2))
-    decoded = ours._decode(docs, 0.0)
+    _require(not ours._reason_to_use_spacy_steps(), "was not one that torchinc's steps take")
+    decoded = ours._decode(docs, step_models.encode(ours.model, docs))
     _require(decoded, "was not one that torchinc's steps take")
-    if config.kind == "parser":  # Also check the fallback to spaCy's steps for long sentences.
-        encoded = step_models.encode(theirs.model, docs)
-        forward = step_models.from_encoded(encoded, [(_LENGTH, 2 * _LENGTH)])
-        (state,) = step_models.with_forward(theirs, forward).greedy_parse([docs[1]])
-        _require(state.arcs == decoded.states[1].arcs, "took other moves")
     taken = set(decoded.kinds)
     _require(_annotations(ours, docs) == _annotations(theirs, copies), "took other moves")
     return taken
 
 
 def _annotations(pipe: Any, docs: list[Any]) -> list[Any]:
-    annotated = pipe.pipe(docs, batch_size=4 * len(docs))  # spaCy splits a batch in four.
-    return [doc.to_array(_ANNOTATIONS).tolist() for doc in annotated]
+    """The first document goes alone, and so through the compiled loop."""
+    annotated = pipe.pipe(docs[1:], batch_size=4 * len(docs))  # spaCy splits a batch in four.
+    return [doc.to_array(_ANNOTATIONS).tolist() for doc in (pipe(docs[0]), *annotated)]
 
 
 def _compare_updates(ours: Any, theirs: Any, config: SampleConfig) -> None:

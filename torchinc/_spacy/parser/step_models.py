@@ -9,11 +9,6 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
-from spacy.ml import _precomputable_affine
-from spacy.ml.parser_model import ParserStepModel
-
-from ...backends import NumpyOps
 from ...backends._boundary import boundary
 from ...kernels.memory import raising_memory_error
 from ...model import Model
@@ -37,9 +32,6 @@ class _ModelView:
     @raising_memory_error
     def begin_update(self, docs: Any) -> tuple[Any, Callable]:
         return self._forward(self._model, docs, is_train=True)
-
-    def predict(self, docs: Any) -> Any:
-        return self._forward(self._model, docs, is_train=False)[0]
 
 
 def _with_observers(original: Callable, forward: Callable) -> Callable:
@@ -76,27 +68,3 @@ def step_model(model: Model, docs: Any, is_train: bool) -> tuple[TrainingSteps, 
     """A forward function that gives torchinc's step model, for training."""
     steps = TrainingSteps(model, *_run_encoder(model, docs, is_train))
     return steps, steps.finish_steps
-
-
-def from_encoded(encoded: EncodedBatch, spans: list[tuple[int, int]]) -> Callable:
-    """A forward function that gives spaCy's step model for documents that are already encoded.
-
-    encoded: on the host.
-    spans: each of those documents' first row in it, and the row after its last.
-    """
-    X = torch.cat([encoded.X[start:end] for start, end in spans]).numpy()
-    lower: Model = Model(
-        "precomputable_affine",
-        _precomputable_affine.forward,
-        dims=dict(zip(("nF", "nO", "nP", "nI"), encoded.W.shape)),
-        params={name: getattr(encoded, name).contiguous().numpy() for name in ("W", "pad", "b")},
-        ops=NumpyOps(),
-    )
-
-    def forward(model: Model, docs: Any, is_train: bool) -> tuple[Any, Callable]:
-        layers = [lambda *_, **__: (X, None), lower, model.layers[2]]
-        options = {name: model.attrs[name] for name in ("has_upper", "unseen_classes")}
-        steps = ParserStepModel(docs, layers, train=is_train, **options)
-        return steps, steps.finish_steps
-
-    return forward

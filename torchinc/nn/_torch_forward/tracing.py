@@ -141,7 +141,8 @@ class _Node:
     def fast(self, *tensors: Tensor) -> list[Tensor]:
         # Outside inference mode, so that the function can keep a tensor for a later training step.
         with ordinary_mode(), torch.no_grad():
-            return self._checked(self.run(*tensors), tensors)
+            # Detached, as the weights' views are kept between calls.
+            return self._checked(self.run(*[each.detach() for each in tensors]), tensors)
 
     def record(self, _: Any, *tensors: Tensor) -> Recorded:
         result, backprop = recorded(self.run, tensors, len(tensors) - len(self._names))

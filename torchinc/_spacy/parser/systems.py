@@ -1,0 +1,42 @@
+"""What is read from a transition system, and kept until it has other classes."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from spacy.pipeline._parser_internals.arc_eager import ArcEager
+from spacy.strings import get_string_id
+
+from .moves import Moves, arc_moves, entity_moves
+
+_MAX_SYSTEMS = 32
+_Found = TypeVar("_Found")
+
+
+def _kept(read: Callable[[Any], _Found]) -> Callable[[Any], _Found]:
+    """Adding a class changes `n_moves`, and replacing them all makes new `labels`."""
+    kept: dict[tuple[int, int, int], tuple[_Found, Any]] = {}
+
+    def find(system: Any) -> _Found:
+        key = id(system), id(system.labels), system.n_moves
+        if (found := kept.get(key)) is None:
+            if len(kept) >= _MAX_SYSTEMS:
+                kept.clear()
+            found = kept[key] = read(system), system.labels  # Held, so that its id isn't reused.
+        return found[0]
+
+    return find
+
+
+@_kept
+def moves_of(system: Any) -> tuple[Moves, list[int]]:
+    """Its classes, and the string id of each of their `label_names`."""
+    names = tuple(map(system.get_class_name, range(system.n_moves)))
+    moves = arc_moves(names) if isinstance(system, ArcEager) else entity_moves(names)
+    return moves, list(map(get_string_id, moves.label_names))
+
+
+@_kept
+def labels_by_id(system: Any) -> dict[int, str]:
+    """`add_action` also takes a string's id. Such a label is left out."""
+    labels = set().union(*system.labels.values())
+    return {get_string_id(label): label for label in labels if isinstance(label, str)}
