@@ -116,7 +116,7 @@ CALLS = {
     transitions.lower_matrix: lambda f, X, keys, lengths: f(
         W.view(2, 3, 2, 9), W[:, :2].reshape(1, 2, 3, 2)
     ),
-    transitions.best_class: lambda f, X, keys, lengths: f(X),
+    transitions.best_valid: lambda f, X, keys, lengths: f(X, X.flip(1) > 0),
     transitions.score_states: lambda f, X, keys, lengths: f(
         TABLE, keys % 11, W[:, :12], W[:2, :3], W[:, :3], W[:, 0]
     ),

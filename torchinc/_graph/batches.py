@@ -8,11 +8,8 @@ import torch
 from torch import Tensor
 
 from .._arrays.bridge import Array, is_array, to_numpy
-from .._arrays.host import CPU
 from ..backends import Ops, _checks
 from ..backends._boundary import boundary
-from ..kernels.devices import constant
-from ..kernels.tuning import SENTENCE_ROWS
 from ..types import Ragged
 from .ir import FLOATS, IDS, KEYS, LENGTHS, OBJECTS, Batch, Declined, Sequences, Value
 
@@ -104,8 +101,6 @@ def unpack(ops: Ops, batch: Batch, X: Any) -> list[Any]:
 
 
 def host_lengths(sizes: list[int]) -> Tensor:
-    if len(sizes) == 1 and sizes[0] <= SENTENCE_ROWS:
-        return constant((*sizes,), CPU)
     return torch.from_numpy(numpy.array(sizes, dtype=numpy.int64))
 
 

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from ..backends import Ops, ParamServer
+from ..backends import Ops
 from ..backends._base import is_equivalent
 from ..backends._boundary import boundary
 from ..backends.ops import LAYER_METHODS
 from ..model import Model
 from ..model._observers import Observer, callback_of, forward_of, past_idle_observers
+from ..model._views import has_stock_getters
 from .ir import METHODS_WITH_KERNELS
 
 _NOT_PLAIN = "it is not a plain torchinc Model"
 _Trace = TypeVar("_Trace", bound=Callable[..., Any])
-_MODEL_METHODS = attrgetter("__call__", "get_param")  # Those that a graph's weights depend on.
-_STOCK_MODEL, _STOCK_STORE = _MODEL_METHODS(Model), ParamServer.get_param
+STOCK_CALL = Model.__call__
 _OPS_METHODS = attrgetter(*LAYER_METHODS)
 _STOCK_OPS = _OPS_METHODS(Ops)
 _NAMES, _NONE = frozenset(LAYER_METHODS), frozenset[str]()
@@ -68,8 +68,7 @@ class Backend(NamedTuple):
 
 def backend_of(ops: Any) -> Backend | None:
     """None for another library's Ops, or while a method of `Model` that graphs skip is patched."""
-    is_stock = _MODEL_METHODS(Model) == _STOCK_MODEL and ParamServer.get_param is _STOCK_STORE
-    if not (is_stock and isinstance(ops, Ops)):
+    if not (Model.__call__ is STOCK_CALL and has_stock_getters() and isinstance(ops, Ops)):
         return None
     methods, replaced = _OPS_METHODS(type(ops)), _NONE
     if methods != _STOCK_OPS or not _NAMES.isdisjoint(vars(ops)):
@@ -83,7 +82,7 @@ def backend_of(ops: Any) -> Backend | None:
 
 def find_definition(layer: Any, backend: Backend | None) -> Definition | str:
     """The layer's definition, or why it can't be traced. With no backend, that is for export."""
-    if type(layer).__call__ is not _STOCK_MODEL[0]:
+    if type(layer).__call__ is not STOCK_CALL:
         return _NOT_PLAIN
     forward = forward_of(layer) if backend is None else past_idle_observers(callback_of(layer))
     if isinstance(forward, Observer):

@@ -14,7 +14,7 @@ from ..backends import Ops
 from ..model import Model
 from ..model._observers import callback_of, past_idle_observers
 from ..model._views import float32_param, float32_params
-from .definitions import Backend, Definition, find_definition
+from .definitions import STOCK_CALL, Backend, Definition, find_definition
 
 ABSENT = object()
 
@@ -83,6 +83,7 @@ class Guards(NamedTuple):
             layer: Any = owner.layers[position] if is_child else owner.maybe_get_ref(position)
             is_usual = (
                 type(layer) is kind
+                and (kind is Model or kind.__call__ is STOCK_CALL)
                 and layer.ops is ops
                 and (
                     (func := callback_of(layer)) is forward or past_idle_observers(func) is forward

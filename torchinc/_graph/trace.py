@@ -99,8 +99,10 @@ class Tracer:
         stored = guards.usable_shape(layer, name)
         if stored is None:
             table = partial(_Reading, guards.usable_shape)
-            guard = guards.SettingGuard(self._current, table, name, _NEVER_FOUND, None, None)
-            self.guards.settings.append(guard)
+            stays_none = {"value": _NEVER_FOUND, "same_object": None, "same_items": None}
+            self.guards.settings.append(
+                guards.SettingGuard(self._current, table, name, **stays_none)
+            )
             if not layer.has_param(name):
                 raise Uninitialized(self._path, f"its parameter '{name}' is unset")
             self.refuse(f"its parameter '{name}' is empty or not float32")

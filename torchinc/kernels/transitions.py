@@ -18,9 +18,6 @@ from .tables import fast_gather_add
 
 # No valid class scores less than this, so each beats the minus infinity of an invalid one.
 _LOWEST_SCORE = torch.finfo(torch.float32).min
-# Tensors with no axes go with those of any device, and spare each call a conversion.
-INVALID = torch.tensor(-torch.inf, dtype=torch.float32, device="cpu")
-_INFINITY, _NO_CLASS = -INVALID, torch.tensor(-1, device="cpu")
 
 
 def score_states(
@@ -133,7 +130,10 @@ def lower_unseen_scores_(scores: Tensor, unseen: list[int]) -> None:
     scores[:, unseen] = scores.nan_to_num(torch.inf, torch.inf, -torch.inf).min()
 
 
-def best_class(scores: Tensor) -> Tensor:
-    """(states, classes) -> (states,): the first with the top score, or -1 unless that is finite."""
-    top, best = scores.max(1)
-    return torch.where(top.abs() < _INFINITY, best, _NO_CLASS)
+def best_valid(scores: Tensor, valid: Tensor) -> Tensor:
+    """(states, classes) -> (states,): the first valid class with the top score.
+
+    It is -1 where no class is valid, or a valid class's score is NaN or +inf.
+    """
+    top, best = torch.where(valid, scores.clamp(min=_LOWEST_SCORE), -torch.inf).max(1)
+    return torch.where(top.abs() < torch.inf, best, -1)

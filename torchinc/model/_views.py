@@ -11,9 +11,14 @@ from .._arrays.bridge import is_array
 from ..backends import ParamServer
 from ..backends._boundary import HOST, boundary
 from ..kernels.modes import ordinary_mode
-from ._node import ModelBase
+from . import Model
 
 Shape = tuple[int, ...] | None
+_STOCK_GETTERS = Model.get_param, ParamServer.get_param
+
+
+def has_stock_getters() -> bool:
+    return (Model.get_param, ParamServer.get_param) == _STOCK_GETTERS
 
 
 def float32_params(
@@ -25,11 +30,11 @@ def float32_params(
 
     Edits within an array show through its view, and the store drops the view with the array.
     """
-    tensors = []
+    tensors, is_stock = [], has_stock_getters()
     for index, name, shape, as_shape in wanted:
         layer = layers[index]
         store = layer._params
-        is_plain = type(store) is ParamServer and store.proxy is None
+        is_plain = is_stock and type(store) is ParamServer and store.proxy is None
         if is_plain and (kept := store._views.get(name)) and layer._has_params.get(name):
             array, layout, view = kept
             # An array's shape and dtype can be assigned to.
@@ -44,7 +49,7 @@ def float32_params(
 
 
 def float32_param(
-    layer: ModelBase, name: str, shape: Shape = None, as_shape: Shape = None
+    layer: Model, name: str, shape: Shape = None, as_shape: Shape = None
 ) -> Tensor | None:
     array: Any = layer.maybe_get_param(name)
     if not is_array(array) or shape not in (None, array.shape):
@@ -55,6 +60,7 @@ def float32_param(
     if tensor.dtype is not torch.float32:
         return None
     is_on_host = crossing is HOST and type(array) is numpy.ndarray
-    if is_on_host and type(store) is ParamServer and tensor.data_ptr() == array.ctypes.data:
+    is_stored = type(store) is ParamServer and store._params.get((layer.id, name)) is array
+    if is_on_host and is_stored and tensor.data_ptr() == array.ctypes.data:
         store._views[name] = array, (array.shape, array.dtype, shape, as_shape, HOST), tensor
     return tensor

@@ -19,6 +19,9 @@ from made_up import (
     scramble_entities,
 )
 from numpy.random import default_rng
+from spacy.pipeline.tok2vec import Tok2VecListener
+from thinc.api import Linear, Model, chain, list2array
+from thinc.backends import ParamServer
 
 from torchinc._spacy.parser import arcs, compiled_loop, entities, moves, step_models
 from torchinc._spacy.parser.moves import Arc, Entity
@@ -124,6 +127,44 @@ def test_single_weights_that_are_not_finite(kind, count, design):
             finite, array.flat[place] = array.flat[place], value
             assert_same_as_spacy(pipe, docs)
             array.flat[place] = finite
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+def test_an_unseen_class_ranks_below_minus_infinity(kind, scored):
+    pipe = component(kind)
+    pipe.model.layers[2].get_param("b")[:] = -numpy.inf
+    pipe.add_label("NEW")
+    assert_same_as_spacy(pipe, documents(80, 10))
+    assert scored
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+@pytest.mark.parametrize("owner", [Model, ParamServer])
+def test_a_patched_getter_gives_the_weights(kind, owner, monkeypatch):
+    pipe, docs, get_param = component(kind), documents(2, 20), owner.get_param
+    assert_same_as_spacy(pipe, docs)
+    monkeypatch.setattr(owner, "get_param", lambda *args: negated[id(get_param(*args))])
+    arrays = [W for node in pipe.model.walk() for W in node._params._params.values()]
+    negated = {id(W): -W for W in arrays}
+    assert_same_as_spacy(pipe, docs)
+
+
+def test_only_one_is_a_preset_sentence_start():
+    pipe, (doc,) = component("ner"), documents(1, 20, words=["a", "b"])
+    favour(pipe, ("B", "I"))
+    doc.from_array(["SENT_START"], numpy.array([1, *[2] * 19], "uint64"))
+    assert [len(entity) for entity in pipe(doc).ents] == [20]
+
+
+def test_a_patched_listener_is_called():
+    model, docs = chain(Tok2VecListener("*", 4), list2array(), Linear(2, 4)), documents(2, 3)
+    model.layers[2].initialize()
+    model.predict(docs)
+    with patch.object(
+        Tok2VecListener, "__call__", autospec=True, side_effect=Model.__call__
+    ) as spy:
+        model.predict(docs)
+    assert spy.call_count == 1
 
 
 @pytest.mark.parametrize("kind, count", SIZES)

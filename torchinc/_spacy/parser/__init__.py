@@ -2,9 +2,10 @@
 
 components: the subclasses that spaCy's factories build.
 checks, batching: whether a component's model is supported, and whether it may get larger batches.
-moves: the two transition systems.
+moves, systems: the two transition systems, and reading a component's.
 network: choosing moves with a model's weights.
 entities, arcs, stacks: decoding.
+compiled_loop: decoding few states, with spaCy's own loop.
 step_models, training: replacing the step model that spaCy's transition model gives.
 fixes: for two of spaCy's bugs.
 probe, samples: comparing these steps with spaCy's, on a release of spaCy that isn't known.

@@ -27,7 +27,7 @@ from ...model import Model
 from ...model._observers import forward_of
 from ..layers import trace_lengths
 
-_ANY_BACKEND: Any = None  # As for export, which also traces listeners and looks through observers.
+_ANY_BACKEND: Any = None  # As for export, which looks through observers.
 # For each transition model: the guards of its encoder's graph, and whether that allows any batch.
 _ANSWERS: WeakKeyDictionary[Model, tuple[Guards, bool]] = WeakKeyDictionary()
 
@@ -36,7 +36,7 @@ def allows_any_batch(model: Model) -> bool:
     """For spaCy's transition model, as it is now. The answer is kept until the model is edited."""
     guards, answer = _ANSWERS.get(model) or (None, False)
     if bound := guards and guards.bind(model, model.ops, _ANY_BACKEND):
-        layers = bound[0]
+        layers, _, _ = bound
     else:
         g = _EncoderTracer(model, False, _ANY_BACKEND)
         answer, layers = _keeps_documents_apart(g), g.layers

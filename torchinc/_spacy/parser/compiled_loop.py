@@ -30,13 +30,16 @@ def parse(component: Any, docs: Sequence[Any], encoded: EncodedBatch) -> list[An
 class _Loop(Parser):
     """The component has already added its labels and sized its model."""
 
-    def set_output(self, _: Any) -> None:
+    def set_output(self, classes: int) -> None:
         pass
 
-    _ensure_labels_are_added = set_output
+    def _ensure_labels_are_added(self, docs: Any) -> None:
+        pass
 
 
 class _LowerLayer:
+    """Its only parameter that spaCy asks for is "b", and its only dimension "nP"."""
+
     ops = None
 
     def __init__(self, encoded: EncodedBatch) -> None:
@@ -50,9 +53,10 @@ class _LowerLayer:
         return self._b
 
     def get_dim(self, _: str) -> int:
-        return self._b.shape[1]
+        return self._products.shape[3]
 
-    has_dim = get_dim
+    def has_dim(self, _: str) -> bool:
+        return True
 
 
 class _StepModel:
@@ -67,7 +71,8 @@ class _StepModel:
         if unseen := model.attrs["unseen_classes"]:
             self._class_mask[list(unseen)] = 0
 
-    def predict(self, *_: Any) -> "_StepModel":
+    def predict(self, docs: Any) -> "_StepModel":
         return self
 
-    clear_memory = predict
+    def clear_memory(self) -> None:
+        pass

@@ -26,7 +26,7 @@ from .fixes import HANDLER, WithErrorHandler, WithPermanentLabels
 from .moves import Moves
 from .network import EncodedBatch, MoveScorer, NotFinite
 from .probe import Probe
-from .systems import moves_of
+from .systems import ids_of_labels, moves_of
 
 
 class _Decoded(NamedTuple):
@@ -106,7 +106,7 @@ class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
         if unseen and set(unseen) != set(range(count - len(unseen), count)):
             return None
         try:
-            return moves_of(self.moves)[0]
+            return moves_of(self.moves)
         except KeyError:  # A label that has an id but no string.
             return None
 
@@ -123,9 +123,11 @@ class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
     def _decode(self, docs: Sequence[Doc], encoded: EncodedBatch) -> _Decoded | None:
         if (moves := self._supported_moves()) is None:
             return None
-        presets = _attributes(docs, attrs.ENT_TYPE, attrs.ENT_IOB, attrs.IS_SPACE, attrs.SENT_START)
-        label_ids, ends = moves_of(self.moves)[1], list(accumulate(map(len, docs)))
-        tokens = entities.EntityTokens._make((_indices(presets[0], label_ids), *presets[1:], ends))
+        types, iob, is_space, starts = _attributes(
+            docs, attrs.ENT_TYPE, attrs.ENT_IOB, attrs.IS_SPACE, attrs.SENT_START
+        )
+        label_ids, ends = ids_of_labels(self.moves), list(accumulate(map(len, docs)))
+        tokens = entities.EntityTokens(_indices(types, label_ids), iob, is_space, starts == 1, ends)
         with inference_mode() if encoded.X.is_cpu else nullcontext():
             scorer = self._scorer(encoded, encoded.X.device)
             host_scorer = scorer if encoded.X.is_cpu else self._scorer(encoded, CPU)

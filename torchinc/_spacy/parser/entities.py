@@ -34,7 +34,7 @@ class EntityTokens(NamedTuple):
     labels: numpy.ndarray  # Indices into `Moves.label_names`.
     iob: numpy.ndarray
     is_space: numpy.ndarray
-    sentence_starts: numpy.ndarray  # Preset as 1 for yes and -1 for no, or 0.
+    starts_sentence: numpy.ndarray
     document_ends: list[int]  # Each exclusive.
 
 
@@ -80,7 +80,8 @@ def kinds_of_move(entities: list[Found], tokens: int) -> Iterator[Entity]:
 
 def _situations(tokens: EntityTokens) -> numpy.ndarray:
     """Each token's row in the tables of `_allowed_by_situation`."""
-    own = numpy.ravel_multi_index(tokens[:4], _PRESETS, "clip")  # So any label is 1, and -1 is 0.
+    presets = tokens.labels, tokens.iob, tokens.is_space, tokens.starts_sentence
+    own = numpy.ravel_multi_index(presets, _PRESETS, "clip")  # Any label counts as 1.
     following = numpy.empty_like(own)
     following[:-1] = own[1:]
     following[numpy.subtract(tokens.document_ends, 1)] = _DOCUMENT_END

@@ -21,7 +21,7 @@ WEIGHTS = {False: _LOWER, True: _LOWER + _UPPER}  # By `has_upper`: each one's l
 
 
 class NotFinite(Exception):
-    """The best score is NaN or infinite, so spaCy's move depends on the order of its loops."""
+    """A score is NaN or +inf. Which move spaCy then takes depends on the order of its loops."""
 
 
 def read_weights(model: Model) -> Any:
@@ -65,10 +65,9 @@ class MoveScorer:
         """The last `unseen_count` classes have never been right in training, and rank last."""
         X, W, pad, lower_b, upper_W, upper_b = batch
         self.features, self.device = W.shape[0], X.device
-        self._upper_b = W.new_zeros(W.shape[1]) if upper_b is None else upper_b
         if unseen_count:
-            self._upper_b = self._upper_b.clone()
-            transitions.rank_unseen_last_(self._upper_b, slice(-unseen_count, None))
+            upper_b = W.new_zeros(W.shape[1]) if upper_b is None else upper_b.clone()
+            transitions.rank_unseen_last_(upper_b, slice(-unseen_count, None))
         is_exact = X.is_cpu and not narrows_cpu_products()
         self._score = transitions.score_states if is_exact else _score_at_full_precision
         if is_exact and len(X) <= tuning.MAX_TOKENS_TO_MULTIPLY_AHEAD:
@@ -76,7 +75,7 @@ class MoveScorer:
             matrix = None
         else:
             self._table, matrix = transitions.token_table(X), transitions.lower_matrix(W, pad)
-        self._weights = matrix, lower_b.T.contiguous(), upper_W
+        self._weights = matrix, lower_b.T.contiguous(), upper_W, upper_b
 
     def best_moves(self, ids: numpy.ndarray, valid: numpy.ndarray) -> numpy.ndarray:
         """(states, nF), (states, classes) -> (states,): a class, or -1 where none is valid."""
@@ -99,5 +98,4 @@ class MoveScorer:
         return torch.cat(list(map(self._best, *(each.split(size) for each in states))))
 
     def _best(self, ids: Tensor, valid: Tensor) -> Tensor:
-        biases = torch.where(valid, self._upper_b, transitions.INVALID)
-        return transitions.best_class(self._score(self._table, ids, *self._weights, biases)[2])
+        return transitions.best_valid(self._score(self._table, ids, *self._weights)[2], valid)

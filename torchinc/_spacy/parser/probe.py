@@ -23,7 +23,7 @@ _NAMES = {"parser": "parser", "ner": "entity recognizer"}
 _KINDS_OF_MOVE: dict[str, set] = {"parser": set(Arc), "ner": set(Entity) - {Entity.NEVER}}
 # (extra_tokens, pieces, has_upper), which between them cover each value of each setting.
 _ARCHITECTURES = (False, 2, True), (True, 3, False), (True, 1, True)
-_DOCUMENTS, _LENGTH = 46, 10
+_DOCUMENTS, _LENGTH = 46, 10  # Enough that the parser doesn't leave them to spaCy.
 _ANNOTATIONS = ["HEAD", "DEP", "SENT_START", "ENT_IOB", "ENT_TYPE"]
 
 _is_within_probe: ContextVar[bool] = ContextVar("is_within_probe", default=False)

@@ -28,11 +28,15 @@ def _kept(read: Callable[[Any], _Found]) -> Callable[[Any], _Found]:
 
 
 @_kept
-def moves_of(system: Any) -> tuple[Moves, list[int]]:
-    """Its classes, and the string id of each of their `label_names`."""
+def moves_of(system: Any) -> Moves:
     names = tuple(map(system.get_class_name, range(system.n_moves)))
-    moves = arc_moves(names) if isinstance(system, ArcEager) else entity_moves(names)
-    return moves, list(map(get_string_id, moves.label_names))
+    return arc_moves(names) if isinstance(system, ArcEager) else entity_moves(names)
+
+
+@_kept
+def ids_of_labels(system: Any) -> list[int]:
+    """The string id of each of its moves' `label_names`."""
+    return list(map(get_string_id, moves_of(system).label_names))
 
 
 @_kept
