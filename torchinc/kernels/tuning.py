@@ -5,9 +5,8 @@ of a matrix product.
 """
 
 # Threads.
-ONE_CORE_PRODUCTS = (
-    2**23
-)  # On fewer, such as a sentence's, a second thread costs more than it saves.
+# On fewer, such as a sentence's, a second thread costs more than it saves.
+ONE_CORE_PRODUCTS = 2**23
 PRODUCTS_PER_VALUE = 16  # What an elementwise operator costs.
 CACHED_VALUES = 2**19  # What one core's cache holds. Sums of no more are fastest on that core.
 TORCH_THREADS_FROM = 32768  # The fewest values that torch gives to several threads.
