@@ -229,9 +229,9 @@ def test_maxout_by_pooling(pieces, odd, rows):
 @pytest.mark.parametrize("sizes", [[3], [0, 3, 0], [1, 0, 2, 4]])
 def test_gaps_by_slices(sizes):
     X, lengths = torch.randn(sum(sizes), 2), torch.tensor(sizes)
-    spaced = packing.fast_add_gaps(X, lengths, 2)
+    spaced = packing.fast_add_gaps(X, lengths.tolist(), 2)
     assert torch.equal(spaced, packing.add_gaps(X, lengths, 2, len(spaced)))
-    assert torch.equal(packing.fast_drop_gaps(spaced, lengths, 2), X)
+    assert torch.equal(packing.fast_drop_gaps(spaced, lengths.tolist(), 2), X)
     assert torch.equal(packing.drop_gaps(spaced, lengths, 2, len(X)), X)
 
 

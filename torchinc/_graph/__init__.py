@@ -8,7 +8,7 @@ from .batches import OBJECT_TYPES, Kind, host_lengths, kind_of, placeholder, unp
 from .blocks import kept_graphs, leading_block, refusals
 from .calls import play_back
 from .definitions import Definition, backend_of, find_definition, traced_as
-from .guards import ABSENT, Guards
+from .guards import ABSENT
 from .ir import (
     FLOATS,
     IDS,
@@ -41,7 +41,6 @@ __all__ = [
     "Definition",
     "FLOATS",
     "Graph",
-    "Guards",
     "IDS",
     "KEYS",
     "Kind",

@@ -1,6 +1,6 @@
 """Between the batches that layers hand each other and a graph's tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy
@@ -80,28 +80,27 @@ def is_output(batch: Batch) -> bool:
     return isinstance(batch, Value) and batch.dtype == FLOATS
 
 
-def unpack(ops: Ops, batch: Batch, X: Any) -> list[Any]:
+def host_lengths(sizes: list[int]) -> Tensor:
+    return torch.from_numpy(numpy.array(sizes, dtype=numpy.int64))
+
+
+def unpack(ops: Ops, batch: Batch, X: Any, as_lengths: Callable = host_lengths) -> list[Any]:
     """Copies of the input's tensors, in the order of `values_in(batch)`."""
     if type(batch) is tuple:
-        return [each for pair in zip(batch, X) for each in unpack(ops, *pair)]
+        return [each for pair in zip(batch, X) for each in unpack(ops, *pair, as_lengths)]
     if isinstance(batch, Value):
         return [X if batch.dtype == OBJECTS else _rows(ops, batch, X)]
     if batch.form == "list":
-        rows = _rows(ops, batch.data, ops.flatten(X), is_copy=True)
-        return [rows, host_lengths([len(x) for x in X])]
+        return [_rows(ops, batch.data, ops.flatten(X), is_copy=True), as_lengths([*map(len, X)])]
     if batch.form == "3d":
         rows = _rows(ops, batch.data, X.reshape(-1, X.shape[2]))
-        return [rows, host_lengths([X.shape[1]] * len(X))]
+        return [rows, as_lengths([X.shape[1]] * len(X))]
     lengths = to_numpy(X.lengths)
     sizes = lengths.tolist()
     is_valid = lengths.ndim == 1 and lengths.dtype.kind in "iu" and min(sizes, default=0) >= 0
     if not is_valid or sum(sizes) != len(X.data):
         raise Declined
-    return [_rows(ops, batch.data, X.dataXd), host_lengths(sizes)]
-
-
-def host_lengths(sizes: list[int]) -> Tensor:
-    return torch.from_numpy(numpy.array(sizes, dtype=numpy.int64))
+    return [_rows(ops, batch.data, X.dataXd), as_lengths(sizes)]
 
 
 def _rows(ops: Ops, value: Value, array: Array, is_copy: bool = False) -> Tensor:
@@ -112,26 +111,27 @@ def _rows(ops: Ops, value: Value, array: Array, is_copy: bool = False) -> Tensor
     return rows if is_copy else rows.clone()
 
 
-def given_lengths(batch: Batch, X: Any) -> dict[Value, Array]:
+def _given_lengths(batch: Batch, X: Any) -> dict[Value, Array]:
     """The lengths of each Ragged in the input, which the output shares."""
     if type(batch) is tuple:
-        return {k: v for pair in zip(batch, X) for k, v in given_lengths(*pair).items()}
+        return {k: v for pair in zip(batch, X) for k, v in _given_lengths(*pair).items()}
     is_ragged = isinstance(batch, Sequences) and batch.form == "ragged"
     return {batch.lengths: X.lengths} if is_ragged else {}
 
 
-def pack(ops: Ops, batch: Batch, tensors: Iterator[Tensor], given: dict[Value, Array]) -> Any:
-    """The output, from its tensors in the order of `values_in(batch)`."""
+def pack(ops: Ops, batch: Batch, values: Iterator[Any], input: Batch, X: Any) -> Any:
+    """The output for X, from its rows and listed lengths in the order of `values_in(batch)`."""
     if type(batch) is tuple:
-        return tuple([pack(ops, item, tensors, given) for item in batch])
-    data = next(tensors).contiguous()
-    if isinstance(batch, Value):
-        return boundary(ops).array(data)
-    sizes = next(tensors).tolist()
-    if batch.form == "ragged":
-        lengths = given[batch.lengths] if batch.lengths in given else ops.asarray1i(sizes)
-        return Ragged(boundary(ops).array(data), lengths)
-    return _cut(ops, batch.form, boundary(ops).array(data), sizes, batch.gap)
+        return tuple([pack(ops, item, values, input, X) for item in batch])
+    data = boundary(ops).array(next(values).contiguous())
+    if type(batch) is Value:
+        return data
+    form, _, lengths, gap = batch
+    sizes = next(values)
+    if form != "ragged":
+        return _cut(ops, form, data, sizes, gap)
+    given = _given_lengths(input, X)
+    return Ragged(data, given[lengths] if lengths in given else ops.asarray1i(sizes))
 
 
 def _cut(ops: Ops, form: str, data: Array, sizes: list[int], gap: int = 0) -> Any:
@@ -144,15 +144,13 @@ def _cut(ops: Ops, form: str, data: Array, sizes: list[int], gap: int = 0) -> An
     return parts
 
 
-def unpack_gradient(
-    ops: Ops, batch: Batch, dY: Any, shapes: Iterator[tuple]
-) -> list[Tensor | None]:
+def unpack_gradient(ops: Ops, batch: Batch, dY: Any, outputs: Iterator[Any]) -> list[Tensor | None]:
     """`unpack` for the output's gradient. Raises ValueError unless it has the output's shapes."""
     if type(batch) is tuple:
         if not isinstance(dY, list | tuple) or len(dY) != len(batch):
             raise ValueError(f"'dY' should be a tuple of {len(batch)} gradients.")
-        return [each for pair in zip(batch, dY) for each in unpack_gradient(ops, *pair, shapes)]
-    form, shape = batch.form if isinstance(batch, Sequences) else "array", next(shapes)
+        return [each for pair in zip(batch, dY) for each in unpack_gradient(ops, *pair, outputs)]
+    form, shape = batch.form if isinstance(batch, Sequences) else "array", next(outputs).shape
     if isinstance(dY, Ragged):
         dY = dY.dataXd
     elif form == "list" and isinstance(dY, list | tuple) and all(map(is_array, dY)):
@@ -165,7 +163,7 @@ def unpack_gradient(
     _checks.shape("dY", gradient, shape)
     if form == "array":
         return [gradient]
-    next(shapes)
+    next(outputs)
     return [gradient, None]
 
 

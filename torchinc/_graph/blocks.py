@@ -1,23 +1,29 @@
 """Running neighbouring layers of a chain as one graph, which is kept between calls."""
 
-import os
 from collections.abc import Callable, Hashable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from functools import cache
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy
+
 from .._arrays.host import CPU
+from .._plumbing.switches import is_fusion_off
+from ..backends import Ops
 from ..backends._boundary import boundary
+from ..kernels.modes import inference_mode
 from ..model import Model
 from ..model._observers import Observer, looked_through
-from . import batches
+from .batches import Kind, is_output, kind_of, placeholder
 from .calls import Block, Compiled
-from .definitions import Backend, backend_of, definition_of, find_definition
-from .guards import Guards
+from .definitions import Backend, backend_guard, backend_of, definition_of, find_definition
+from .guards import Bound
 from .ir import OBJECTS, Batch, Graph, values_in
-from .passes import optimized, unread_margins, with_gaps_left_in
+from .passes import optimized, taking_listed_lengths, unread_margins, with_gaps_left_in
+from .reading import reading
 from .run import Program
 from .schedule import for_sentences, scheduled
 from .short import most_rows
@@ -29,39 +35,58 @@ _MIN_LAYERS = 2  # A layer on its own gains nothing, and should keep its name in
 _wants_stages = methodcaller("wants_stages")
 
 
-class _Plan(NamedTuple):
+@dataclass(slots=True)
+class _Plan:
     """What tracing found, from one position in a chain and for one kind of call."""
 
-    guards: Guards
+    suits: Callable[[Ops], bool]
+    bind: Callable[[Model, Ops], Bound | None]
     compiled: Compiled | None
     refusal: tuple[Path, str] | None  # Of the layer that ended it.
 
 
 # Beside the models, so that no copy, pickle or saved model has them.
 _PLANS: WeakKeyDictionary[Model, dict[int, dict[Hashable, _Plan]]] = WeakKeyDictionary()
+_NO_PLANS: dict[int, dict[Hashable, _Plan]] = {}
 
 
 def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int, Callable]:
     """How many of the chain's layers from `start` run as one, and what to call, like a layer."""
     first = chain.layers[start]
-    forward = getattr(first, "_func", None)
-    forward, observers = looked_through(forward) if isinstance(forward, Observer) else (forward, [])
-    found = definition_of(forward)
+    if type(chain) is not Model or is_fusion_off():
+        return 1, first
+    plans = _PLANS.get(chain, _NO_PLANS).get(start)
+    if not (plans or _may_lead(chain, start)) or (kind := kind_of(X)) is None:
+        return 1, first
+    ops, plan = getattr(first, "ops", None), plans and plans.get((kind, is_train))
+    if not (plan and plan.suits(ops) and (bound := plan.bind(chain, ops))):
+        plan = _keep_new_plan(chain, start, ops, kind, bool(is_train))
+        bound = plan and plan.bind(chain, ops)
+    if not (bound and (compiled := plan.compiled)):
+        return 1, first
+    block = Block(ops, compiled, bound)
+    if isinstance(first._func, Observer):
+        return _observed(block, first, X)
+    return len(compiled.layers), block.run
+
+
+def _may_lead(chain: Model, start: int) -> bool:
+    """Whether the layer at `start` is worth tracing."""
+    first = chain.layers[start]
+    found = definition_of(looked_through(getattr(first, "_func", None))[0])
     if found is None or found.why_export_only:
+        return False
+    return bool(first.layers) or len(chain.layers) - start >= _MIN_LAYERS
+
+
+def _observed(block: Block, first: Model, X: Any) -> tuple[int, Callable]:
+    _, observers = looked_through(first._func)
+    if type(X) is list and first.layers and any(map(_wants_stages, observers)):
         return 1, first
-    if not first.layers and len(chain.layers) - start < _MIN_LAYERS:
-        return 1, first
-    if os.environ.get("TORCHINC_FUSION") == "0":
-        return 1, first
-    if observers and type(X) is list and first.layers and any(map(_wants_stages, observers)):
-        return 1, first
-    block = _block(chain, start, X, bool(is_train))
-    if block is None:
-        return 1, first
-    call: Callable = block
+    layers, call = block.layers, block.run
     for observer in observers:
-        call = observer.around_block(call, block.layers)
-    return len(block.layers), call
+        call = observer.around_block(call, layers)
+    return len(layers), call
 
 
 def refusals(chain: Model) -> dict[Model, str]:
@@ -85,69 +110,67 @@ def _kept_plans(chain: Model) -> list[_Plan]:
     return [plan for kept in list(_PLANS.get(chain, {}).values()) for plan in list(kept.values())]
 
 
-def _block(chain: Model, start: int, X: Any, is_train: bool) -> Block | None:
-    ops = chain.layers[start].ops
-    kind = batches.kind_of(X)
-    if kind is None or type(chain) is not Model or (backend := backend_of(ops)) is None:
+def _keep_new_plan(chain: Model, start: int, ops: Any, kind: Kind, is_train: bool) -> _Plan | None:
+    if (backend := backend_of(ops)) is None:
         return None
-    plans = (_PLANS.get(chain) or _PLANS.setdefault(chain, {})).setdefault(start, {})
-    key = kind, is_train, backend
-    plan = plans.get(key)
-    bound = plan and plan.guards.bind(chain, ops, backend)
-    if plan is None or bound is None:
-        if len(plans) >= _MAX_KINDS_OF_CALL:
-            plans.clear()
-        plan = plans[key] = _plan(chain, start, kind, is_train, backend)
-        bound = plan.guards.bind(chain, ops, backend)
-    if plan.compiled is None or not bound:
-        return None
-    layers = chain.layers[start : start + plan.compiled.layers]
-    return Block(layers, ops, plan.compiled, plan.guards, *bound)
+    plans = _PLANS.setdefault(chain, {}).setdefault(start, {})
+    if len(plans) >= _MAX_KINDS_OF_CALL:
+        plans.clear()
+    plan = plans[kind, is_train] = _plan(chain, start, ops, backend, kind, is_train)
+    return plan
 
 
-def _plan(chain: Model, start: int, kind: batches.Kind, is_train: bool, backend: Backend) -> _Plan:
+def _plan(
+    chain: Model, start: int, ops: Ops, backend: Backend, kind: Kind, is_train: bool
+) -> _Plan:
     tracer = Tracer(chain, is_train, backend)
-    X = Y = batches.placeholder(kind)
-    longest, refusal = None, None
+    X = Y = placeholder(kind)
+    longest, refusal, places = None, None, list[int]()
     try:
         for position in tracer.children[start:]:
+            places.append(len(tracer.layers))
             Y = tracer.child(position, Y)
             if Y is X and len(tracer.layers_with_nodes) < _MIN_LAYERS:
                 # Don't start a block at a no-op: profiles name a block after its first layer.
                 break
-            if len(tracer.layers_with_nodes) >= _MIN_LAYERS and batches.is_output(Y):
-                longest = position + 1 - start, len(tracer.nodes), Y
+            if len(tracer.layers_with_nodes) >= _MIN_LAYERS and is_output(Y):
+                longest = tuple(places), len(tracer.nodes), Y
     except Refusal as error:
         refusal = error.path, error.reason
-    if longest is None:
-        return _Plan(tracer.guards.packed(), None, refusal)
-    count, nodes, Y = longest
-    return _Plan(tracer.guards.packed(), _compile(tracer, count, nodes, X, Y), refusal)
+    called = [method for node in tracer.nodes for method in node.operation.kernels]
+    compiled = longest and _compile(tracer, ops, X, *longest)
+    suits = backend_guard(ops, backend, called)
+    return _Plan(suits, tracer.guards.binder(backend), compiled, refusal)
 
 
-def _compile(tracer: Tracer, layers: int, node_count: int, X: Batch, Y: Batch) -> Compiled:
-    """The tracer's first nodes, which stand for this many layers and take X to Y."""
-    nodes, given = tracer.nodes[:node_count], (tracer.ops, *values_in(X))
+def _compile(
+    tracer: Tracer, ops: Ops, X: Batch, layers: tuple[int, ...], node_count: int, Y: Batch
+) -> Compiled:
+    """The tracer's first nodes, which stand for these of its layers and take X to Y."""
+    nodes = tracer.nodes[:node_count]
     # Docs are read first, so that a callback can keep what was read in place of the Docs.
     docs = {value for value in values_in(X) if value.dtype == OBJECTS}
     readers = tuple(node for node in nodes if not docs.isdisjoint(node.inputs))
     others = tuple(node for node in nodes if docs.isdisjoint(node.inputs))
-    read = tuple(value for node in readers for value in node.outputs)
-    inputs, margins = (*given, *read, *tracer.numbers, *tracer.parameters), unread_margins(nodes)
+    read = tracer.ops, *values_in(X), *(value for node in readers for value in node.outputs)
+    inputs, margins = (*read, *tracer.numbers, *tracer.parameters), unread_margins(nodes)
 
     def graph_for(output: Batch) -> Graph:
-        return optimized(Graph(inputs, others, tuple(values_in(output))))
+        return taking_listed_lengths(optimized(Graph(inputs, others, tuple(values_in(output)))))
 
     recording = cache(lambda: Program(scheduled(graph_for(Y), has_backward=True)))
     output = Y if tracer.is_train else with_gaps_left_in(nodes, Y)
     graph = graph_for(output)
-    has_short = not tracer.is_train and boundary(tracer.layers[1].ops).device == CPU
+    has_short = not tracer.is_train and boundary(ops).device == CPU
     widest = max((max(v.shape, default=1) for node in nodes for v in node.outputs), default=1)
     return Compiled(
         layers=layers,
         input=X,
         output=output,
-        reading=Program(Graph(given, readers, read)),
+        parameters=tracer.guards.parameters,
+        # Inference tensors refuse later edits, but numpy arrays on their memory don't.
+        mode=inference_mode if ops.xp is numpy else nullcontext,
+        read=Program(reading(X, readers, read)).predict,
         program=recording() if tracer.is_train else Program(scheduled(graph, has_backward=False)),
         short=Program(for_sentences(graph, margins)) if has_short else None,
         short_rows=most_rows(graph),

@@ -101,7 +101,7 @@ def _as_repeats(*inputs: Tensor, by_row: int, body: Program) -> Tensor | Repeats
     return Y if places is None else Repeats(torch.constant_pad_nd(Y, (0, 0, 1, 0)), places + 1)
 
 
-def _add_gaps_to_repeats(X: Tensor | Repeats, lengths: Tensor, pad: int) -> Tensor | Repeats:
+def _add_gaps_to_repeats(X: Tensor | Repeats, lengths: list[int], pad: int) -> Tensor | Repeats:
     if isinstance(X, Repeats):
         return Repeats(X.table, fast_add_gaps(X.places, lengths, pad))
     return fast_add_gaps(X, lengths, pad)

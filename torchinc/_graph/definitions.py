@@ -1,23 +1,23 @@
 """Which forward functions can be traced into a graph, and on which `Ops`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from ..backends import Ops
+from ..backends import Ops, ParamServer
 from ..backends._base import is_equivalent
 from ..backends._boundary import boundary
 from ..backends.ops import LAYER_METHODS
 from ..model import Model
 from ..model._observers import Observer, callback_of, forward_of, past_idle_observers
-from ..model._views import has_stock_getters
 from .ir import METHODS_WITH_KERNELS
 
 _NOT_PLAIN = "it is not a plain torchinc Model"
 _Trace = TypeVar("_Trace", bound=Callable[..., Any])
 STOCK_CALL = Model.__call__
+_STOCK_MODEL = STOCK_CALL, Model.get_param, ParamServer.get_param
 _OPS_METHODS = attrgetter(*LAYER_METHODS)
 _STOCK_OPS = _OPS_METHODS(Ops)
 _NAMES, _NONE = frozenset(LAYER_METHODS), frozenset[str]()
@@ -68,7 +68,8 @@ class Backend(NamedTuple):
 
 def backend_of(ops: Any) -> Backend | None:
     """None for another library's Ops, or while a method of `Model` that graphs skip is patched."""
-    if not (Model.__call__ is STOCK_CALL and has_stock_getters() and isinstance(ops, Ops)):
+    is_stock = (Model.__call__, Model.get_param, ParamServer.get_param) == _STOCK_MODEL
+    if not (is_stock and isinstance(ops, Ops)):
         return None
     methods, replaced = _OPS_METHODS(type(ops)), _NONE
     if methods != _STOCK_OPS or not _NAMES.isdisjoint(vars(ops)):
@@ -78,6 +79,29 @@ def backend_of(ops: Any) -> Backend | None:
             if name in vars(ops) or not (method is stock or is_equivalent(ops, name))
         )
     return Backend(type(ops), boundary(ops).device, replaced)
+
+
+def backend_guard(ops: Ops, backend: Backend, called: Iterable[str]) -> Callable[[Any], bool]:
+    """Whether some `Ops` still suit a graph that was traced on these, and has kernels for `called`.
+
+    Other operations' methods don't matter to it, and looking one up is slow with cold caches.
+    """
+    kind, crossing = type(ops), boundary(ops)
+    methods = attrgetter(*_NAMES - METHODS_WITH_KERNELS.difference(called))
+    traced = methods(kind)
+
+    def holds(ops: Any) -> bool:
+        return (
+            type(ops) is kind
+            and boundary(ops) is crossing
+            and methods(kind) == traced
+            and _NAMES.isdisjoint(ops.__dict__)
+            and (Model.__call__, Model.get_param, ParamServer.get_param) == _STOCK_MODEL
+        )
+
+    # Asked again, in case another thread has replaced a method since the trace.
+    is_stock = not backend.replaced and backend_of(ops) == backend
+    return holds if is_stock else lambda ops: backend_of(ops) == backend
 
 
 def find_definition(layer: Any, backend: Backend | None) -> Definition | str:

@@ -6,17 +6,20 @@ Layers are known by their place in the tree, so guards keep none alive.
 from collections.abc import Callable
 from numbers import Number
 from operator import is_
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from torch import Tensor
 
 from ..backends import Ops
 from ..model import Model
-from ..model._observers import callback_of, past_idle_observers
+from ..model._observers import past_idle_observers
 from ..model._views import float32_param, float32_params
 from .definitions import STOCK_CALL, Backend, Definition, find_definition
+from .source import Source
 
 ABSENT = object()
+# The guarded layers, numbers and parameters as they are now.
+Bound: TypeAlias = tuple[list[Model], list[Any], list[Tensor]]
 
 
 def frozen(value: Any) -> Any:
@@ -38,6 +41,15 @@ class LayerGuard(NamedTuple):
     found: Definition | str
     children: int
 
+    def holds(self, layer: Any, ops: Ops, backend: Backend | None) -> bool:
+        is_usual = (
+            type(layer) is self.kind
+            and self.kind.__call__ is STOCK_CALL
+            and layer.ops is ops
+            and past_idle_observers(layer._func) is self.forward
+        )
+        return is_usual or find_definition(layer, backend) == self.found
+
 
 class SettingGuard(NamedTuple):
     layer: int
@@ -46,6 +58,11 @@ class SettingGuard(NamedTuple):
     value: Any  # As `frozen` gives it.
     same_object: Any  # If the value is immutable, so that finding it again is enough.
     same_items: Any  # The same for the items of a list.
+
+    def holds(self, setting: Any) -> bool:
+        items = self.same_items
+        is_as_long = type(setting) is list and items and len(setting) == len(items)
+        return (is_as_long and all(map(is_, setting, items))) or frozen(setting) == self.value
 
 
 class ParameterGuard(NamedTuple):
@@ -62,50 +79,44 @@ class Guards(NamedTuple):
     numbers: list[tuple[int, str]]  # Each layer and attribute that the graph takes as an input.
     parameters: list[ParameterGuard]
 
-    def packed(self) -> "Guards":
-        """With plain tuples in the lists, which Python unpacks in half the time."""
-        lists: list[Any] = [list(map(tuple, each)) for each in self[1:]]
-        return Guards(self.children, *lists)
+    def binder(self, backend: Backend | None) -> Callable[[Model, Ops], Bound | None]:
+        """A function of the root and its `Ops`, with a line for each guard. None means an edit.
 
-    def bind(
-        self, root: Model, ops: Ops, backend: Backend
-    ) -> tuple[list[Model], list[Any], list[Tensor]] | None:
-        """The guarded layers, numbers and parameters as they are now, or None after an edit.
-
-        While nothing has changed, it makes no Python call for a layer or a parameter.
+        A line looks for the very objects that were traced, and asks its guard only if it finds
+        others. So while nothing has changed, there is no Python call for a layer or a parameter.
         """
-        layers: list[Any] = [root]
-        if len(root.layers) != self.children:
-            return None
-        for parent, position, kind, forward, found, children in self.layers:
-            owner = layers[parent]
-            is_child = type(position) is int
-            layer: Any = owner.layers[position] if is_child else owner.maybe_get_ref(position)
-            is_usual = (
-                type(layer) is kind
-                and (kind is Model or kind.__call__ is STOCK_CALL)
-                and layer.ops is ops
-                and (
-                    (func := callback_of(layer)) is forward or past_idle_observers(func) is forward
-                )
-            )
-            if not is_usual and find_definition(layer, backend) != found:
-                return None
-            if forward is not None and len(layer.layers) != children:
-                return None
-            layers.append(layer)
-        for index, table, name, value, same_object, same_items in self.settings:
-            setting = table(layers[index]).get(name, ABSENT)
-            if setting is same_object:
-                continue
-            is_list = type(setting) is list and same_items and len(setting) == len(same_items)
-            if not (is_list and all(map(is_, setting, same_items))) and frozen(setting) != value:
-                return None
-        numbers = []
-        for index, name in self.numbers:
-            numbers.append(layers[index].attrs.get(name))
-        tensors = float32_params(layers, self.parameters)
-        return None if tensors is None else (layers, numbers, tensors)
+        source = Source()
+        known = source.name
+
+        def require(condition: str) -> None:
+            source.lines.append(f"if not ({condition}): return None")
+
+        require(f"len(children0 := layer0.layers) == {self.children}")
+        for index, guard in enumerate(self.layers, 1):
+            layer, kind = f"layer{index}", known(guard.kind)
+            if isinstance(guard.position, str):
+                found = f"layer{guard.parent}.maybe_get_ref({known(guard.position)})"
+            else:
+                found = f"children{guard.parent}[{guard.position}]"
+            source.lines.append(f"{layer} = {found}")
+            same = [f"type({layer}) is {kind}", f"{layer}._func is {known(guard.forward)}"]
+            same.append(f"{layer}.ops is ops")
+            if guard.kind is not Model:
+                same.append(f"{kind}.__call__ is {known(STOCK_CALL)}")
+            asked = f"{known(self.layers)}[{index - 1}].holds({layer}, ops, {known(backend)})"
+            require(f"{' and '.join(same)} or {asked}")
+            if guard.forward is not None:
+                require(f"len(children{index} := {layer}.layers) == {guard.children}")
+        for index, (owner, table, name, _, same_object, _) in enumerate(self.settings):
+            setting = f"{known(table)}(layer{owner}).get({known(name)}, {known(ABSENT)})"
+            asked = f"{known(self.settings)}[{index}].holds(setting)"
+            require(f"(setting := {setting}) is {known(same_object)} or {asked}")
+        layers = ", ".join(f"layer{index}" for index in range(len(self.layers) + 1))
+        numbers = ", ".join(f"layer{i}.attrs.get({known(name)})" for i, name in self.numbers)
+        wanted = known(list(map(tuple, self.parameters)))  # Plain tuples unpack in half the time.
+        source.lines.append(f"tensors = {known(float32_params)}(layers := [{layers}], {wanted})")
+        source.lines.append(f"return None if tensors is None else (layers, [{numbers}], tensors)")
+        return source.function(["layer0", "ops"])
 
 
 def usable_shape(layer: Model, name: str) -> tuple[int, ...] | None:

@@ -261,7 +261,7 @@ def _drop_gaps(Y: Tensor, lengths: Tensor, pad: int) -> Tensor:
 
 
 def _record_moving(
-    move: Callable, move_back: Callable, _: Any, X: Tensor, lengths: Tensor, pad: int
+    move: Callable, move_back: Callable, _: Any, X: Tensor, lengths: list[int], pad: int
 ) -> Recorded:
     return move(X, lengths, pad), lambda dY: (move_back(dY, lengths, pad),)
 

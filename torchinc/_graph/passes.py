@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from torch import Tensor
 
 from ..kernels import packing
-from .ir import Batch, Graph, Node, Operation, Sequences, Value
+from .batches import host_lengths
+from .ir import LENGTHS, Batch, Graph, Node, Operation, Sequences, Value
 from .operations import ADD_GAPS, AFFINE, COLUMNS, CONVOLUTION, DROP_GAPS, HASH_EMBED, WINDOW
 from .reach import sufficient_gaps
 
@@ -31,6 +32,28 @@ def unread_margins(nodes: Sequence[Node]) -> dict[Value, int]:
     readers = Counter(value for node in nodes for value in node.inputs)
     drops = [node for node in nodes if node.operation is DROP_GAPS]
     return {each.inputs[0]: each.options["pad"] for each in drops if readers[each.inputs[0]] == 1}
+
+
+_AS_TENSOR = Operation("as_tensor", host_lengths)
+
+
+def taking_listed_lengths(graph: Graph) -> Graph:
+    """An eager call has its lengths as lists, and makes a tensor of one only if a node needs it."""
+    tensors: dict[Value, Value] = {}
+
+    def as_tensor(value: Value) -> Value:
+        if value.dtype != LENGTHS:
+            return value
+        return tensors.setdefault(value, Value(LENGTHS, value.batch_dim))
+
+    nodes = [
+        node
+        if node.operation in (ADD_GAPS, DROP_GAPS)
+        else node._replace(inputs=tuple(map(as_tensor, node.inputs)))
+        for node in graph.nodes
+    ]
+    first = [Node(_AS_TENSOR, (listed,), (tensor,), {}) for listed, tensor in tensors.items()]
+    return graph._replace(nodes=(*first, *nodes))
 
 
 def _sources(graph: Graph) -> dict[Value, Node]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .ir import FLOATS, Graph, Node, Value
 from .operations import KernelOps
+from .source import Source
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -70,7 +71,7 @@ def generated(
     """Straight-line Python from the inputs to the outputs, followed by any callbacks.
 
     It has no loop for a short call to pay for, or for torch's exporters to follow, and it frees
-    each value after its last use. Its source holds only names made here.
+    each value after its last use.
     """
     values = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
     names = {value: f"v{index}" for index, value in enumerate(values)}
@@ -80,27 +81,20 @@ def generated(
     def listed(some: tuple[Value, ...]) -> str:
         return "".join(f"{names[value]}, " for value in some)
 
-    steps, body, results = {}, [], listed(graph.outputs)
+    source, results = Source(), listed(graph.outputs)
     for index, node in enumerate(graph.nodes):
-        steps[f"step{index}"] = _with_options(function_for(node), node)
+        options = (f"{name}={source.name(_runnable(each))}" for name, each in node.options.items())
+        call = f"{source.name(function_for(node))}({listed(node.inputs)}{', '.join(options)})"
         target = f"({listed(node.outputs)})" if node.operation.gives_tuple else listed(node.outputs)
         target = target.removesuffix(", ")
         if gives_callback(node):
             target, results = f"{target}, callback{index}", f"{results}callback{index}, "
-        body.append(f"{target} = step{index}({listed(node.inputs)})")
+        source.lines.append(f"{target} = {call}")
         used = dict.fromkeys((*node.inputs, *node.outputs))
-        body += [f"del {names[value]}" for value in used if last_use[value] == index]
-    source = [
-        f"def bind({', '.join(steps)}):",
-        f"  def run({listed(graph.inputs)}):",
-        *(f"    {line}" for line in (*body, f"return ({results})")),
-        "  return run",
-    ]
-    scope: dict[str, Any] = {}
-    exec(compile("\n".join(source), "<torchinc graph>", "exec"), scope)
-    return scope.pop("bind")(**steps)
+        source.lines += [f"del {names[value]}" for value in used if last_use[value] == index]
+    source.lines.append(f"return ({results})")
+    return source.function(names[value] for value in graph.inputs)
 
 
-def _with_options(function: Callable, node: Node) -> Callable:
-    options = {k: Program(v) if isinstance(v, Graph) else v for k, v in node.options.items()}
-    return partial(function, **options) if options else function
+def _runnable(option: Any) -> Any:
+    return Program(option) if isinstance(option, Graph) else option

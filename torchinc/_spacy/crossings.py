@@ -27,10 +27,10 @@ def cuda_stream(original: Callable, *args: Any, **options: Any) -> Any:
 
 def best_classes(original: Callable, tagger: Any, scores: Any) -> Any:
     """Each document's highest-scoring classes, with one copy from the device."""
-    ops = tagger.model.ops
-    if not (_is_on_accelerator(tagger.model) and _are_rows_of_one_width(scores)):
+    is_on_device = type(scores) is list and scores and type(scores[0]) is DeviceArray
+    if not (is_on_device and _is_on_accelerator(tagger.model) and _are_rows_of_one_width(scores)):
         return original(tagger, scores)
-    best = ops.xp.concatenate(scores).argmax(axis=1).get()
+    best = tagger.model.ops.xp.concatenate(scores).argmax(axis=1).get()
     return numpy.split(best, numpy.cumsum(list(map(len, scores)))[:-1])
 
 
@@ -116,7 +116,7 @@ def _can_update(component: Any, examples: Any) -> bool:
     return any(getattr(example, "predicted", None) for example in examples)
 
 
-def _are_rows_of_one_width(arrays: Any) -> bool:
-    if type(arrays) is not list or not all(type(each) is DeviceArray for each in arrays):
+def _are_rows_of_one_width(arrays: list[Any]) -> bool:
+    if not all(type(each) is DeviceArray for each in arrays):
         return False
     return len({each.shape[1:] for each in arrays}) == 1 and arrays[0].ndim == 2

@@ -42,7 +42,7 @@ from .._graph import (
 )
 from .._graph.operations import GATHER, gemm, on_device
 from ..backends import Ops
-from ..backends._boundary import boundary
+from ..backends._boundary import HOST, boundary
 from ..kernels import linear, sparse
 from ..kernels.tables import gather
 from ..layers.dropout import shared_dropout
@@ -61,11 +61,11 @@ def register() -> None:
     traced_as(vectors_forward)(_trace_vectors)
 
 
-def _lengths(docs: Sequence[Doc]) -> Tensor:
+def _lengths(docs: Sequence[Doc]) -> list[int]:
     sizes = list(map(len, docs))
     if not any(sizes):
         raise Declined
-    return host_lengths(sizes)
+    return sizes
 
 
 def token_attributes(docs: Sequence[Doc], attributes: Any) -> Array:
@@ -118,12 +118,14 @@ def _tensors(docs: Sequence[Doc], ops: Ops, width: int) -> Tensor:
     """What an earlier component left in each `doc.tensor`, or zeros."""
     arrays = []
     for doc in docs:
-        array = doc.tensor if doc.tensor.size else ops.alloc2f(len(doc), width)
+        array = doc.tensor
+        array = array if array.size else ops.alloc2f(len(doc), width)
         if array.shape != (len(doc), width) or array.dtype != _FLOAT32:
             raise Declined
         arrays.append(array)
-    is_one = len(arrays) == 1 and type(arrays[0]) is numpy.ndarray
-    return boundary(ops).tensor(arrays[0].copy() if is_one else ops.flatten(arrays))
+    if len(arrays) == 1 and type(array) is numpy.ndarray and boundary(ops) is HOST:
+        return torch.from_numpy(array.copy())
+    return boundary(ops).tensor(ops.flatten(arrays))
 
 
 def _project(table: Tensor, known: Tensor, W: Tensor, affine: Callable = linear.affine) -> Tensor:
@@ -139,7 +141,7 @@ def _record_project(ops: Any, table: Tensor, known: Tensor, W: Tensor) -> Record
     return _fast_project(table, known, W), lambda dY: (None, None, ops.gemm(dY, table, trans1=True))
 
 
-DOC_LENGTHS = Operation("lengths", _lengths)
+DOC_LENGTHS = Operation("lengths", lambda docs: host_lengths(_lengths(docs)), fast=_lengths)
 ATTRIBUTES = Operation("features", _attributes)
 VECTORS = Operation("word_vectors", _vectors, gives_tuple=True)
 _TOKEN_VECTORS = Operation("vectors", _token_vectors)

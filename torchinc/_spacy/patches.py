@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial, wraps
@@ -12,7 +11,8 @@ from unittest.mock import patch
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-SWITCH = "TORCHINC_PARSER"
+from .._plumbing.switches import is_parser_off
+
 # These releases have the compiled rules that `parser/moves.py` describes. Later ones of the series
 # have to pass `parser/probe.py`. Earlier ones build their components in another way.
 KNOWN_VERSIONS = SpecifierSet(">=3.8.7,<=3.8.21")
@@ -57,7 +57,7 @@ _TRAINING_FUNCTIONS = {
 
 
 def why_switched_off() -> str | None:
-    return f"{SWITCH} is 0" if os.environ.get(SWITCH) == "0" else None
+    return "TORCHINC_PARSER is 0" if is_parser_off() else None
 
 
 def _is_among(version: str, versions: SpecifierSet) -> bool:

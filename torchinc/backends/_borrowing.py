@@ -1,22 +1,22 @@
 """Weights that a callback will need as they are now, and that an optimizer may write to first."""
 
 from contextlib import suppress
-from weakref import WeakSet
+from typing import Protocol
+from weakref import ref
 
 from torch import Tensor
 
 
-class Borrowed:
-    """Holds the weights themselves, until an optimizer's next step. From then on it has copies."""
-
-    __slots__ = "__weakref__", "tensors"
-
-    def __init__(self, tensors: list[Tensor]) -> None:
-        self.tensors = tensors
-        _BORROWERS.add(self)
+class Borrower(Protocol):
+    parameters: list[Tensor]
 
 
-_BORROWERS: WeakSet[Borrowed] = WeakSet()
+_borrowers: set[ref[Borrower]] = set()  # A WeakSet would add two Python calls to each prediction.
+
+
+def lend_to(borrower: Borrower) -> None:
+    """It holds the weights themselves, until an optimizer's next step. Then it gets copies."""
+    _borrowers.add(ref(borrower, _borrowers.discard))
 
 
 def copy_borrowed() -> None:
@@ -24,10 +24,12 @@ def copy_borrowed() -> None:
     copies: dict[object, Tensor] = {}  # Callbacks of one model share theirs.
     originals = []  # Held, so that no address is used twice.
     with suppress(KeyError):
-        while borrower := _BORROWERS.pop():  # Other threads may add to it, so no iterating.
-            originals.append(borrower.tensors)
-            places = [(W.device, W.data_ptr() or id(W), W.shape, W.stride()) for W in originals[-1]]
-            for place, W in zip(places, borrower.tensors):
+        while True:  # Other threads may add to the set, so no iterating.
+            if (borrower := _borrowers.pop()()) is None:
+                continue
+            originals.append(weights := borrower.parameters)
+            places = [(W.device, W.data_ptr() or id(W), W.shape, W.stride()) for W in weights]
+            for place, W in zip(places, weights):
                 if place not in copies:
                     copies[place] = W.clone()
-            borrower.tensors = [copies[place] for place in places]
+            borrower.parameters = [copies[place] for place in places]

@@ -1,10 +1,10 @@
 """Which layers run within a graph, and why the others don't. It runs nothing itself."""
 
-import os
 from itertools import groupby
 from typing import Any
 
 from .._graph import backend_of, find_definition, refusals
+from .._plumbing.switches import is_fusion_off
 from ..model import Model
 from ..model._outline import stock_kind
 
@@ -22,7 +22,7 @@ _PASSIVE = {
 
 def how_each_runs(layers: list[Any]) -> dict[int, str]:
     """By `id()`. Reasons that depend on the input show only once the model has run."""
-    if os.environ.get("TORCHINC_FUSION") == "0":
+    if is_fusion_off():
         return {id(layer): "alone: TORCHINC_FUSION=0" for layer in layers if not layer.layers}
     chains = [each for each in layers if type(each) is Model and stock_kind(each) == "chain"]
     reasons = {id(layer): reason for chain in chains for layer, reason in refusals(chain).items()}

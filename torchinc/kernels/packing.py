@@ -24,17 +24,17 @@ def drop_gaps(X: Tensor, lengths: Tensor, pad: int, rows: int) -> Tensor:
     return X.index_select(0, positions_between_gaps(lengths, rows, pad))
 
 
-def fast_add_gaps(X: Tensor, lengths: Tensor, pad: int) -> Tensor:
-    """By copying whole slices. The lengths are on the host."""
-    sizes = list(filter(None, lengths.tolist()))
+def fast_add_gaps(X: Tensor, lengths: list[int], pad: int) -> Tensor:
+    """By copying whole slices."""
+    sizes = list(filter(None, lengths))
     if len(sizes) == 1:
         return pad_rows(X, pad, pad)
     gap = X.new_zeros(pad, *X.shape[1:])
     return torch.cat([gap, *(part for seq in X.split_with_sizes(sizes) for part in (seq, gap))])
 
 
-def fast_drop_gaps(X: Tensor, lengths: Tensor, pad: int) -> Tensor:
-    sizes = list(filter(None, lengths.tolist()))
+def fast_drop_gaps(X: Tensor, lengths: list[int], pad: int) -> Tensor:
+    sizes = list(filter(None, lengths))
     if len(sizes) == 1:
         return X[pad:-pad]
     parts = X.split_with_sizes([pad, *(size for length in sizes for size in (length, pad))])

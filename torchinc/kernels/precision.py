@@ -17,6 +17,7 @@ _Result = TypeVar("_Result")
 _HAS_TF32 = getattr(torch.cpu, "_is_amx_fp16_supported", bool)()
 _NARROW = {"bf16", "medium", *(("tf32", "high") if _HAS_TF32 else ())}
 _get_precision = getattr(torch._C, "_get_fp32_precision_getter", None)  # From torch 2.9.
+_is_any_autocast_enabled = torch._C._is_any_autocast_enabled  # It has no name of a device to parse.
 
 
 def narrows_float32() -> bool:
@@ -30,7 +31,7 @@ def narrows_float32() -> bool:
 
 def narrows_cpu_products() -> bool:
     """Whether a product on the CPU needs `at_full_precision` just now."""
-    return torch.is_autocast_enabled("cpu") or narrows_float32()
+    return (_is_any_autocast_enabled() and torch.is_autocast_enabled("cpu")) or narrows_float32()
 
 
 def recast(values: Any, old: torch.dtype, new: torch.dtype) -> Any:

@@ -119,9 +119,12 @@ class Model(ModelBase["Model"], Operators, Generic[InT, OutT]):
         """Call the model in training mode. The callback adds to the weights' gradients."""
         return self._func(self, X, is_train=True)
 
-    @raising_memory_error
     def predict(self, X: InT) -> OutT:
-        return self._func(self, X, is_train=False)[0]
+        try:
+            return self._func(self, X, is_train=False)[0]
+        except RuntimeError as error:
+            check_memory(error)
+            raise
 
     def finish_update(self, optimizer: Callable[..., tuple[Array, Array]]) -> None:
         """Call `optimizer(key, weights, gradient)` for each parameter that has a gradient."""

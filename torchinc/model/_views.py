@@ -14,11 +14,7 @@ from ..kernels.modes import ordinary_mode
 from . import Model
 
 Shape = tuple[int, ...] | None
-_STOCK_GETTERS = Model.get_param, ParamServer.get_param
-
-
-def has_stock_getters() -> bool:
-    return (Model.get_param, ParamServer.get_param) == _STOCK_GETTERS
+_GET_PARAM, _GET_STORED = Model.get_param, ParamServer.get_param
 
 
 def float32_params(
@@ -30,16 +26,21 @@ def float32_params(
 
     Edits within an array show through its view, and the store drops the view with the array.
     """
-    tensors, is_stock = [], has_stock_getters()
+    tensors, is_stock = [], Model.get_param is _GET_PARAM and ParamServer.get_param is _GET_STORED
     for index, name, shape, as_shape in wanted:
         layer = layers[index]
         store = layer._params
-        is_plain = is_stock and type(store) is ParamServer and store.proxy is None
-        if is_plain and (kept := store._views.get(name)) and layer._has_params.get(name):
-            array, layout, view = kept
-            # An array's shape and dtype can be assigned to.
-            is_same = layout == (array.shape, array.dtype, shape, as_shape, boundary(layer.ops))
-            if is_same and store._params.get((layer.id, name)) is array:
+        if is_stock and type(store) is ParamServer and (kept := store._views.get(name)):
+            array, dtype, own_shape, view_shape, view = kept
+            if (
+                store._params.get((layer.id, name)) is array
+                and store.proxy is None
+                and layer._has_params.get(name)
+                and boundary(layer.ops) is HOST
+                and array.dtype is dtype  # This and the shape can be assigned to.
+                and array.shape == own_shape == (shape or own_shape)
+                and view_shape == as_shape
+            ):
                 tensors.append(view)
                 continue
         if (tensor := float32_param(layer, name, shape, as_shape)) is None:
@@ -62,5 +63,5 @@ def float32_param(
     is_on_host = crossing is HOST and type(array) is numpy.ndarray
     is_stored = type(store) is ParamServer and store._params.get((layer.id, name)) is array
     if is_on_host and is_stored and tensor.data_ptr() == array.ctypes.data:
-        store._views[name] = array, (array.shape, array.dtype, shape, as_shape, HOST), tensor
+        store._views[name] = array, array.dtype, shape or array.shape, as_shape, tensor
     return tensor

@@ -13,7 +13,6 @@ from ..._graph import (
     LENGTHS,
     Batch,
     Definition,
-    Guards,
     Kind,
     Refusal,
     Sequences,
@@ -29,18 +28,18 @@ from ..layers import trace_lengths
 
 _ANY_BACKEND: Any = None  # As for export, which looks through observers.
 # For each transition model: the guards of its encoder's graph, and whether that allows any batch.
-_ANSWERS: WeakKeyDictionary[Model, tuple[Guards, bool]] = WeakKeyDictionary()
+_ANSWERS: WeakKeyDictionary[Model, tuple[Callable, bool]] = WeakKeyDictionary()
 
 
 def allows_any_batch(model: Model) -> bool:
     """For spaCy's transition model, as it is now. The answer is kept until the model is edited."""
-    guards, answer = _ANSWERS.get(model) or (None, False)
-    if bound := guards and guards.bind(model, model.ops, _ANY_BACKEND):
+    bind, answer = _ANSWERS.get(model) or (None, False)
+    if bound := bind and bind(model, model.ops):
         layers, _, _ = bound
     else:
         g = _EncoderTracer(model, False, _ANY_BACKEND)
         answer, layers = _keeps_documents_apart(g), g.layers
-        _ANSWERS[model] = g.guards.packed(), answer
+        _ANSWERS[model] = g.guards.binder(_ANY_BACKEND), answer
     return answer and all(map(_is_stock, {id(layer.ops): layer.ops for layer in layers}.values()))
 
 
