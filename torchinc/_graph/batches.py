@@ -137,6 +137,8 @@ def pack(ops: Ops, batch: Batch, values: Iterator[Any], input: Batch, X: Any) ->
 def _cut(ops: Ops, form: str, data: Array, sizes: list[int], gap: int = 0) -> Any:
     if form == "3d":
         return data.reshape(len(sizes), -1, data.shape[1])
+    if len(sizes) == 1 and not gap:
+        return [data]
     take, parts, end = boundary(ops).take, [], 0
     for size in sizes:
         end += size and size + gap

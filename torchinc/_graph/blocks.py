@@ -137,7 +137,7 @@ def _plan(
                 longest = tuple(places), len(tracer.nodes), Y
     except Refusal as error:
         refusal = error.path, error.reason
-    called = [method for node in tracer.nodes for method in node.operation.kernels]
+    called = [method for node in tracer.nodes for method in node.operation.methods]
     compiled = longest and _compile(tracer, ops, X, *longest)
     suits = backend_guard(ops, backend, called)
     return _Plan(suits, tracer.guards.binder(backend), compiled, refusal)

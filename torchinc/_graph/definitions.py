@@ -9,10 +9,9 @@ import torch
 from ..backends import Ops, ParamServer
 from ..backends._base import is_equivalent
 from ..backends._boundary import boundary
-from ..backends.ops import LAYER_METHODS
+from ..backends.ops import LAYER_METHODS, PACKING_METHODS
 from ..model import Model
 from ..model._observers import Observer, callback_of, forward_of, past_idle_observers
-from .ir import METHODS_WITH_KERNELS
 
 _NOT_PLAIN = "it is not a plain torchinc Model"
 _Trace = TypeVar("_Trace", bound=Callable[..., Any])
@@ -82,12 +81,12 @@ def backend_of(ops: Any) -> Backend | None:
 
 
 def backend_guard(ops: Ops, backend: Backend, called: Iterable[str]) -> Callable[[Any], bool]:
-    """Whether some `Ops` still suit a graph that was traced on these, and has kernels for `called`.
+    """Whether some `Ops` still suit a graph that was traced on these, and bypasses `called`.
 
     Other operations' methods don't matter to it, and looking one up is slow with cold caches.
     """
     kind, crossing = type(ops), boundary(ops)
-    methods = attrgetter(*_NAMES - METHODS_WITH_KERNELS.difference(called))
+    methods = attrgetter(*PACKING_METHODS.union(called))
     traced = methods(kind)
 
     def holds(ops: Any) -> bool:
@@ -121,7 +120,7 @@ def find_definition(layer: Any, backend: Backend | None) -> Definition | str:
             return found.why_export_only
         if backend_of(layer.ops) != backend:
             return "its Ops differ from its neighbours'"
-        # The tracer sees to the others, operation by operation. Any layer might call these.
-        if unclaimed := backend.replaced - METHODS_WITH_KERNELS:
-            return f"Ops.{min(unclaimed)} has been replaced"
+        # The tracer sees to the others, operation by operation.
+        if replaced := backend.replaced & PACKING_METHODS:
+            return f"Ops.{min(replaced)} has been replaced"
     return found

@@ -18,6 +18,8 @@ from .definitions import STOCK_CALL, Backend, Definition, find_definition
 from .source import Source
 
 ABSENT = object()
+# The layer's field with a dict, or a function of the layer that gives something with a `get`.
+Table: TypeAlias = str | Callable[[Model], Any]
 # The guarded layers, numbers and parameters as they are now.
 Bound: TypeAlias = tuple[list[Model], list[Any], list[Tensor]]
 
@@ -53,7 +55,7 @@ class LayerGuard(NamedTuple):
 
 class SettingGuard(NamedTuple):
     layer: int
-    table: Callable[[Model], Any]  # Gives something with a dict's `get`.
+    table: Table
     name: str
     value: Any  # As `frozen` gives it.
     same_object: Any  # If the value is immutable, so that finding it again is enough.
@@ -108,7 +110,10 @@ class Guards(NamedTuple):
             if guard.forward is not None:
                 require(f"len(children{index} := {layer}.layers) == {guard.children}")
         for index, (owner, table, name, _, same_object, _) in enumerate(self.settings):
-            setting = f"{known(table)}(layer{owner}).get({known(name)}, {known(ABSENT)})"
+            entries = (
+                f"layer{owner}.{table}" if type(table) is str else f"{known(table)}(layer{owner})"
+            )
+            setting = f"{entries}.get({known(name)}, {known(ABSENT)})"
             asked = f"{known(self.settings)}[{index}].holds(setting)"
             require(f"(setting := {setting}) is {known(same_object)} or {asked}")
         layers = ", ".join(f"layer{index}" for index in range(len(self.layers) + 1))

@@ -13,8 +13,6 @@ OBJECTS = "objects"  # Not a tensor: a list of spaCy's Docs, the `Ops`, or a tor
 UNKNOWN = "unknown"  # A tensor whose shape can't be told in advance. No operation takes one.
 
 Recorded: TypeAlias = tuple[Any, Callable[..., tuple]]
-# The methods of `Ops` that some operation has a kernel for.
-METHODS_WITH_KERNELS: set[str] = set()
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +24,7 @@ class Operation:
         first inputs' gradients. Without it, no gradient passes through. A layer on its own calls it
         with its `Ops` and arrays, and a graph with `kernels` and tensors.
     kernels: the kernel for each method of `Ops` that `record` calls.
+    stands_for: any other methods that its layer calls on its own.
     fast: a faster version of `forward`, for eager calls.
     on_arrays: stands in for `record` in a layer on its own, if that takes input that no graph does.
     trace: takes a `Tracer` first, checks the inputs, and adds the node with its output's shape.
@@ -42,6 +41,7 @@ class Operation:
     forward: Callable[..., Any]
     record: Callable[..., Recorded] | None = None
     kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    stands_for: tuple[str, ...] = ()
     fast: Callable[..., Any] | None = None
     on_arrays: Callable[..., Recorded] | None = None
     trace: Callable[..., Any] | None = None
@@ -50,8 +50,10 @@ class Operation:
     may_mix_sequences: bool = False
     gives_tuple: bool = False
 
-    def __post_init__(self) -> None:
-        METHODS_WITH_KERNELS.update(self.kernels)
+    @property
+    def methods(self) -> set[str]:
+        """Those of `Ops` that a graph with this operation bypasses."""
+        return {*self.kernels, *self.stands_for}
 
 
 class Declined(Exception):

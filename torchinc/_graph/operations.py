@@ -242,6 +242,7 @@ HASH_EMBED = Operation(
     _hash_embed,
     _record_hash_embed,
     TABLE_KERNELS,
+    stands_for=("hash", "gather_add"),
     fast=_fast_hash_embed,
     on_arrays=_hash_embed_on_arrays,
     trace=_trace_hash_embed,

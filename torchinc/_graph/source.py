@@ -1,7 +1,6 @@
 """Straight-line Python functions, for code that a short call runs once and with cold caches."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import Any
 
 
@@ -17,18 +16,7 @@ class Source:
         return self._objects.setdefault(id(value), (f"known{len(self._objects)}", value))[0]
 
     def function(self, parameters: Iterable[str]) -> Callable[..., Any]:
-        objects = dict(self._objects.values())
-        lines = [
-            f"def bind({', '.join(objects)}):",
-            f"  def run({', '.join(parameters)}):",
-            *(f"    {line}" for line in self.lines),
-            "  return run",
-        ]
-        return _binder("\n".join(lines))(**objects)
-
-
-@lru_cache(maxsize=256)
-def _binder(text: str) -> Callable[..., Callable[..., Any]]:
-    scope: dict[str, Any] = {}
-    exec(compile(text, "<torchinc graph>", "exec"), scope)
-    return scope.pop("bind")
+        text = "\n    ".join([f"def run({', '.join(parameters)}):", *self.lines])
+        scope = dict(self._objects.values())
+        exec(compile(text, "<torchinc graph>", "exec"), scope)
+        return scope.pop("run")  # Or the two would form a cycle.

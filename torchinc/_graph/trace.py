@@ -12,7 +12,6 @@ from numbers import Real
 from typing import Any, NamedTuple, NoReturn
 
 from ..model import Model
-from ..model._node import attr_table, dim_table
 from . import guards
 from .definitions import Backend, Definition, find_definition
 from .guards import ABSENT, Guards
@@ -68,7 +67,7 @@ class Tracer:
 
     def attr(self, name: str, default: Any = ABSENT) -> Any:
         """It has to be made of numbers, strings, None, tuples, lists and slices."""
-        value = self._setting(attr_table, name)
+        value = self._setting("attrs", name)
         self.require(value is not ABSENT or default is not ABSENT, f"it has no attribute '{name}'")
         return default if value is ABSENT else value
 
@@ -81,7 +80,7 @@ class Tracer:
         return self._whole(name, self.attr(name), least)
 
     def dim(self, name: str) -> int:
-        return self._whole(name, self._setting(dim_table, name), 1)
+        return self._whole(name, self._setting("_dims", name), 1)
 
     def rate(self, name: str) -> Value | None:
         """It is an input of the graph, so a schedule can change it without a new graph."""
@@ -193,8 +192,11 @@ class Tracer:
         """`read(layer, name)`, which from now on has to give the same."""
         return self._setting(partial(_Reading, read), name)
 
-    def _setting(self, table: Callable[[Model], Any], name: str) -> Any:
-        stored = table(self.layers[self._current]).get(name, ABSENT)
+    def _setting(self, table: guards.Table, name: str) -> Any:
+        layer = self.layers[self._current]
+        stored = (getattr(layer, table) if isinstance(table, str) else table(layer)).get(
+            name, ABSENT
+        )
         value = _with_lists_copied(stored)
         frozen = guards.frozen(value)
         same_object = stored if frozen is not ABSENT and _is_immutable(value) else _NEVER_FOUND
@@ -212,7 +214,7 @@ class Tracer:
         self, operation: Operation, inputs: Sequence[Value], *outputs: Value, **options: Any
     ) -> tuple[Value, ...]:
         """Add a node, or find the outputs of an equal one. The options have to be hashable."""
-        if self._backend and (replaced := self._backend.replaced & operation.kernels.keys()):
+        if self._backend and (replaced := self._backend.replaced & operation.methods):
             self.refuse(f"Ops.{min(replaced)} has been replaced")
         self.layers_with_nodes.add(self._current)
         key = operation, tuple(inputs), tuple(options.items())

@@ -48,7 +48,7 @@ from ..kernels.tables import gather
 from ..layers.dropout import shared_dropout
 
 _BYTE_VALUES = 256
-_FLOAT32 = numpy.dtype("float32")
+_FLOAT32 = (numpy.dtype("float32"),)  # `in` tries identity first, which `==` doesn't.
 
 
 def register() -> None:
@@ -120,7 +120,7 @@ def _tensors(docs: Sequence[Doc], ops: Ops, width: int) -> Tensor:
     for doc in docs:
         array = doc.tensor
         array = array if array.size else ops.alloc2f(len(doc), width)
-        if array.shape != (len(doc), width) or array.dtype != _FLOAT32:
+        if array.shape != (len(doc), width) or array.dtype not in _FLOAT32:
             raise Declined
         arrays.append(array)
     if len(arrays) == 1 and type(array) is numpy.ndarray and boundary(ops) is HOST:
@@ -155,6 +155,7 @@ _PROJECT = Operation(
 _NGRAMS = Operation(
     "ngrams",
     on_device(lambda keys, **rest: sparse.ngram_features(keys[:, 0], **rest)),
+    stands_for=("ngrams",),
     gives_tuple=True,
 )
 

@@ -76,3 +76,5 @@ LAYER_METHODS = tuple(
     for name in vars(family)
     if name[0] != "_"
 )
+# Any layer may call these, to move data between containers.
+PACKING_METHODS = frozenset(LAYER_METHODS).intersection(vars(PackingOps))

@@ -159,7 +159,8 @@ def _record(_: Any, X: Tensor, weights: Tensor, HC0: Tensor, lengths: Tensor) ->
     return Y.index_select(0, unpack), backprop
 
 
-_LSTM = Operation("lstm", _exportable, _record, fast=result_of(_record))
+_METHODS = "lstm_forward_training", "lstm_forward_inference", "backprop_lstm"
+_LSTM = Operation("lstm", _exportable, _record, stands_for=_METHODS, fast=result_of(_record))
 
 
 @traced_as(forward)

@@ -11,7 +11,6 @@ from ..backends import Ops, ParamServer
 from ..shims import Shim
 
 _ModelT = TypeVar("_ModelT")  # The type of the other nodes, which is defined on top of this one.
-attr_table, dim_table = attrgetter("attrs"), attrgetter("_dims")  # For readers that can't be slow.
 
 
 def _read_only(field: str, doc: str) -> Any:
