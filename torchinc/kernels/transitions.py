@@ -4,9 +4,11 @@ A state is described by nF tokens, some of which may be missing. Tokens are numb
 stands for a missing one. The lower layer maps their vectors to nP pieces for each of nH hidden
 units, and the optional upper layer maps the largest pieces to a score for each class of move.
 
-`score_states` is the network. Prediction and training call it, and export traces it.
+`score_states` is the network. Prediction and training call it, and export traces it. `fast_scores`
+predicts with products that are made once for all states.
 """
 
+import numpy
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -18,12 +20,13 @@ from .tables import fast_gather_add
 
 # No valid class scores less than this, so each beats the minus infinity of an invalid one.
 _LOWEST_SCORE = torch.finfo(torch.float32).min
+_INVALID = torch.tensor(-torch.inf, dtype=torch.float32, device="cpu")
 
 
 def score_states(
     table: Tensor,
     ids: Tensor,
-    matrix: Tensor | None,
+    matrix: Tensor,
     lower_b: Tensor,
     upper_W: Tensor | None,
     upper_b: Tensor | None,
@@ -32,24 +35,37 @@ def score_states(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """ids (states, nF) -> pieces (states, nP, nH), hidden (states, nH), scores (states, classes)
 
-    table, matrix: from `token_table` and `lower_matrix`, or `token_products` with a row for each
-        token and feature, and None.
+    table, matrix: from `token_table` and `lower_matrix`.
     lower_b: (nP, nH).
     upper_W: (classes, nH), or None if each hidden unit is a class.
     upper_b: (classes,) or (states, classes).
     """
-    if matrix is None:
-        pieces = _fast_lower_layer(table, ids, lower_b)
-    else:
-        pieces = _lower_layer(table, ids, matrix, lower_b)
+    pieces = _lower_layer(table, ids, matrix, lower_b)
     hidden = pieces.amax(1)
     if is_train and pieces.shape[1] == 1:  # spaCy doesn't rectify it in greedy prediction.
         hidden = hidden.relu()
     if dropout_mask is not None:
         hidden = hidden * dropout_mask
-    if upper_W is not None:
-        return pieces, hidden, F.linear(hidden, upper_W, upper_b)
-    return pieces, hidden, hidden if upper_b is None else hidden + upper_b
+    return pieces, hidden, _upper_layer(hidden, upper_W, upper_b)
+
+
+def fast_scores(
+    products: Tensor, ids: Tensor, lower_b: Tensor, upper_W: Tensor | None, upper_b: Tensor | None
+) -> Tensor:
+    """A prediction's scores, from `token_products` with a row for each token and feature.
+
+    lower_b: (nH, nP).
+    """
+    features = ids.shape[1]
+    rows = constant(range(features), ids.device).add(ids, alpha=features)
+    pieces = fast_gather_add(products, rows).add_(lower_b.flatten())
+    return _upper_layer(torch.max_pool1d(pieces, lower_b.shape[1]), upper_W, upper_b)
+
+
+def _upper_layer(hidden: Tensor, W: Tensor | None, b: Tensor | None) -> Tensor:
+    if W is not None:
+        return F.linear(hidden, W, b)
+    return hidden if b is None else hidden + b
 
 
 def backprop_upper_layer(
@@ -92,17 +108,12 @@ def token_products(X: Tensor, W: Tensor, pad: Tensor) -> Tensor:
 
     (tokens, nI), (nF, nH, nP, nI), (1, nF, nH, nP) -> (1 + tokens, nF, nH, nP)
     """
-    products = X.new_empty(1 + X.shape[0], *pad.shape[1:])
-    products[:1] = pad
-    gemm_(products[1:].flatten(1), X, W.flatten(0, 2).T)
-    return products
-
-
-def _fast_lower_layer(table: Tensor, ids: Tensor, b: Tensor) -> Tensor:
-    nF, (nP, nH) = ids.shape[1], b.shape
-    rows = constant(range(nF), ids.device).add(ids, alpha=nF)
-    # With b on the left, the sum takes b's layout, in which the maximum is fast.
-    return b + fast_gather_add(table, rows).view(-1, nH, nP).mT
+    missing, rows = pad.numpy(), X.shape[0]
+    # numpy's views cost less than torch's, and it asks for huge pages for a large table.
+    products = numpy.empty((1 + rows, *missing.shape[1:]), missing.dtype)
+    products[:1] = missing
+    gemm_(torch.from_numpy(products[1:].reshape(rows, -1)), X, W.flatten(0, 2).T)
+    return torch.from_numpy(products)
 
 
 def backprop_lower_layer(
@@ -137,3 +148,12 @@ def best_valid(scores: Tensor, valid: Tensor) -> Tensor:
     """
     top, best = torch.where(valid, scores.clamp(min=_LOWEST_SCORE), -torch.inf).max(1)
     return torch.where(top.abs() < torch.inf, best, -1)
+
+
+def fast_best_valid(scores: Tensor, valid: Tensor) -> Tensor:
+    """In two operators, if each state has an ordinary top score. Looking would stall a device."""
+    if scores.is_cpu:
+        top, best = torch.where(valid, scores, _INVALID).max(1)
+        if sum(map(abs, top.tolist())) < -_LOWEST_SCORE:
+            return best
+    return best_valid(scores, valid)

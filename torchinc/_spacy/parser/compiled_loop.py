@@ -6,6 +6,8 @@ what `Parser.greedy_parse` reads.
 """
 
 from collections.abc import Sequence
+from functools import cache, lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy
@@ -14,6 +16,7 @@ from spacy.pipeline.transition_parser import Parser
 
 from ..._arrays.host import CPU
 from ...backends import NumpyOps
+from ...kernels.modes import inference_mode
 from ...kernels.transitions import token_products
 from ...model import Model
 from .network import EncodedBatch
@@ -44,7 +47,8 @@ class _LowerLayer:
 
     def __init__(self, encoded: EncodedBatch) -> None:
         X, W, pad, b = encoded[:4]
-        self._products, self._b = token_products(X, W, pad).numpy(), b.contiguous().numpy()
+        with inference_mode():
+            self._products, self._b = token_products(X, W, pad).numpy(), b.contiguous().numpy()
 
     def __call__(self, *_: Any) -> tuple[numpy.ndarray, None]:
         return self._products, None
@@ -59,17 +63,22 @@ class _LowerLayer:
         return True
 
 
+@lru_cache(maxsize=32)
+def _class_mask(classes: int, unseen: frozenset[int]) -> numpy.ndarray:
+    mask = numpy.ones(classes, "float32")
+    mask[list(unseen)] = 0
+    return mask
+
+
 class _StepModel:
     """It is also the model that gives it, with no layers and no dropout."""
 
-    ops, layers, _attrs = NumpyOps(), (), frozenset[str]()
+    ops, layers, _attrs = SimpleNamespace(cblas=cache(NumpyOps().cblas)), (), frozenset[str]()
 
     def __init__(self, model: Model, encoded: EncodedBatch, classes: int) -> None:
         self.tokvecs, self.state2vec = encoded.X, precompute_hiddens(0, None, _LowerLayer(encoded))
         self.vec2scores = None if encoded.upper_W is None else model.layers[2]
-        self._class_mask = numpy.ones(classes, "float32")
-        if unseen := model.attrs["unseen_classes"]:
-            self._class_mask[list(unseen)] = 0
+        self._class_mask = _class_mask(classes, frozenset(model.attrs["unseen_classes"] or ()))
 
     def predict(self, docs: Any) -> "_StepModel":
         return self

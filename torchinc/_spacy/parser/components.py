@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from itertools import accumulate, repeat
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,6 +14,7 @@ from spacy.pipeline._parser_internals.arc_eager import ArcEager
 from spacy.pipeline._parser_internals.ner import BiluoPushDown
 from spacy.tokens import Doc
 from spacy.util import minibatch
+from torch import Tensor
 
 from ..._arrays.host import CPU
 from ...kernels.memory import raising_memory_error
@@ -42,7 +43,12 @@ class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
     _feature_counts: ClassVar[tuple[int, int]]  # Without `extra_state_tokens`, and with.
 
     def _reason_to_use_spacy_steps(self: Any) -> str | None:
-        """None if the batched steps can run. Not cached, as a model can be edited at any time."""
+        """None if the batched steps can run."""
+        found = self._weights_or_reason()
+        return found if isinstance(found, str) else None
+
+    def _weights_or_reason(self: Any) -> list[Tensor] | str:
+        """Not cached, as a model can be edited at any time."""
         if type(self) not in (DependencyParser, EntityRecognizer):
             return "it is a subclass"
         if reason := patches.why_switched_off() or why_release_differs():
@@ -51,7 +57,7 @@ class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
             return "it uses a beam"
         if type(self.moves) is not self._system:
             return "it has a transition system of its own"
-        return checks.why_unsupported(self.model, self._feature_counts, self.moves.n_moves)
+        return checks.supported_weights(self.model, self._feature_counts, self.moves.n_moves)
 
     def pipe(self: Any, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
         """Annotate documents, in order. spaCy splits each batch in four by length, which is slower.
@@ -74,14 +80,16 @@ class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
     @raising_memory_error
     def greedy_parse(self: Any, docs: Sequence[Doc], drop: float = 0.0) -> list[Any]:
         """A final state for each document."""
-        if not any(map(len, docs)) or self._reason_to_use_spacy_steps():
+        self._ensure_labels_are_added(docs)  # First, as it may replace the weights.
+        weights = self._weights_or_reason()
+        if isinstance(weights, str) or not any(map(len, docs)):
             return super().greedy_parse(docs, drop)  # type: ignore[misc]
-        self._ensure_labels_are_added(docs)
-        encoded = step_models.encode(set_dropout_rate(self.model, drop), docs)
-        with suppress(NotFinite):
-            if decoded := self._decode(docs, encoded):
-                return decoded.states
-        return compiled_loop.parse(self, docs, encoded)
+        encoded = step_models.encode(set_dropout_rate(self.model, drop), docs, weights)
+        try:
+            decoded = self._decode(docs, encoded)
+        except NotFinite:
+            decoded = None
+        return decoded.states if decoded else compiled_loop.parse(self, docs, encoded)
 
     def _decode(self, docs: Sequence[Doc], encoded: EncodedBatch) -> _Decoded | None:
         """Decode with the batched steps, or give None if these documents need spaCy's."""
@@ -119,6 +127,11 @@ class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
 
     __slots__ = (HANDLER,)
     _system, _feature_counts = BiluoPushDown, (3, 6)
+
+    def _ensure_labels_are_added(self, docs: Sequence[Doc]) -> Any:
+        """spaCy looks for labels by making a Token of each token."""
+        labelled = [doc for doc in docs if doc.has_annotation(attrs.ENT_TYPE)]
+        return super()._ensure_labels_are_added(labelled)
 
     def _decode(self, docs: Sequence[Doc], encoded: EncodedBatch) -> _Decoded | None:
         if (moves := self._supported_moves()) is None:

@@ -1,11 +1,14 @@
 """Fixes for two bugs in spaCy's parser and entity recognizer."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import filterfalse
 from typing import Any
 
-from .systems import labels_by_id
+from spacy.strings import StringStore
+
+from .systems import labels_at_risk
 
 HANDLER = "error_handler"
 
@@ -70,6 +73,16 @@ class WithPermanentLabels:
         return super()._ensure_labels_are_added(docs)  # type: ignore[misc]
 
     def _restore_labels(self: Any) -> None:
-        strings, labels = self.vocab.strings, labels_by_id(self.moves)
-        for lost in filterfalse(strings.__contains__, labels):
-            strings.add(labels[lost], False)
+        if labels := labels_at_risk(self.moves):
+            strings = self.vocab.strings
+            is_lasting = _is_outside_zones(strings)
+            for lost in filterfalse(strings.__contains__, labels):
+                strings.add(lost, False)
+            if is_lasting:
+                labels.clear()
+
+
+def _is_outside_zones(strings: StringStore) -> bool:
+    """The store doesn't say. But only then are its current pool and its lasting one the same."""
+    fields = gc.get_referents(strings)
+    return len(set(map(id, fields))) < len(fields)

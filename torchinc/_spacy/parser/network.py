@@ -1,5 +1,6 @@
 """Reading a parser's weights, and choosing moves with them."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy
@@ -14,7 +15,6 @@ from ...kernels.precision import at_full_precision, narrows_cpu_products
 from ...model import Model
 from ...model._views import float32_params
 
-_score_at_full_precision = at_full_precision(transitions.score_states)
 _LOWER = [(1, name, None, None) for name in ("W", "pad", "b")]
 _UPPER = [(2, name, None, None) for name in ("W", "b")]
 WEIGHTS = {False: _LOWER, True: _LOWER + _UPPER}  # By `has_upper`: each one's layer and name.
@@ -58,8 +58,15 @@ class EncodedBatch(NamedTuple):
         return self._replace(**{n: part.view(to_move[n].shape) for n, part in zip(to_move, parts)})
 
 
+def _scores(*arguments: Any) -> Tensor:
+    return transitions.score_states(*arguments)[2]
+
+
 class MoveScorer:
     """Picks the moves for states that are described on the host. Tokens are numbered from 1."""
+
+    _score: Callable[..., Tensor]
+    _weights: tuple[Tensor | None, ...]
 
     def __init__(self, batch: EncodedBatch, unseen_count: int) -> None:
         """The last `unseen_count` classes have never been right in training, and rank last."""
@@ -69,13 +76,13 @@ class MoveScorer:
             upper_b = W.new_zeros(W.shape[1]) if upper_b is None else upper_b.clone()
             transitions.rank_unseen_last_(upper_b, slice(-unseen_count, None))
         is_exact = X.is_cpu and not narrows_cpu_products()
-        self._score = transitions.score_states if is_exact else _score_at_full_precision
-        if is_exact and len(X) <= tuning.MAX_TOKENS_TO_MULTIPLY_AHEAD:
+        if is_exact and X.shape[0] <= tuning.MAX_TOKENS_TO_MULTIPLY_AHEAD:
             self._table = transitions.token_products(X, W, pad).view(-1, lower_b.numel())
-            matrix = None
+            self._score, self._weights = transitions.fast_scores, (lower_b, upper_W, upper_b)
         else:
             self._table, matrix = transitions.token_table(X), transitions.lower_matrix(W, pad)
-        self._weights = matrix, lower_b.T.contiguous(), upper_W, upper_b
+            self._score = _scores if is_exact else at_full_precision(_scores)
+            self._weights = matrix, lower_b.T.contiguous(), upper_W, upper_b
 
     def best_moves(self, ids: numpy.ndarray, valid: numpy.ndarray) -> numpy.ndarray:
         """(states, nF), (states, classes) -> (states,): a class, or -1 where none is valid."""
@@ -90,7 +97,7 @@ class MoveScorer:
         else:
             best = self._best_in_chunks(*states, size=tuning.STATES_AT_ONCE_ON_HOST)
         classes = best.numpy()
-        if -1 in classes and valid[classes < 0].any():
+        if -1 in classes.tolist() and valid[classes < 0].any():
             raise NotFinite
         return classes
 
@@ -98,4 +105,4 @@ class MoveScorer:
         return torch.cat(list(map(self._best, *(each.split(size) for each in states))))
 
     def _best(self, ids: Tensor, valid: Tensor) -> Tensor:
-        return transitions.best_valid(self._score(self._table, ids, *self._weights)[2], valid)
+        return transitions.fast_best_valid(self._score(self._table, ids, *self._weights), valid)

@@ -17,6 +17,7 @@ from ...model import _is_counting
 from .. import patches
 from . import samples, step_models
 from .moves import Arc, Entity
+from .network import read_weights
 from .samples import SampleConfig
 
 _NAMES = {"parser": "parser", "ner": "entity recognizer"}
@@ -86,7 +87,7 @@ def _compare_predictions(ours: Any, theirs: Any, config: SampleConfig) -> set[in
     """Raises if they differ. Otherwise gives the kinds of move that were taken."""
     docs, copies = (samples.documents(ours.vocab, config, _DOCUMENTS, _LENGTH) for _ in range(2))
     _require(not ours._reason_to_use_spacy_steps(), "was not one that torchinc's steps take")
-    decoded = ours._decode(docs, step_models.encode(ours.model, docs))
+    decoded = ours._decode(docs, step_models.encode(ours.model, docs, read_weights(ours.model)))
     _require(decoded, "was not one that torchinc's steps take")
     taken = set(decoded.kinds)
     _require(_annotations(ours, docs) == _annotations(theirs, copies), "took other moves")

@@ -7,7 +7,10 @@ function. The component itself doesn't change, so other threads can go on using 
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
+
+from torch import Tensor
 
 from ...backends._boundary import boundary
 from ...kernels.memory import raising_memory_error
@@ -51,20 +54,22 @@ def with_forward(component: Any, forward: Callable) -> Any:
     return duplicate
 
 
-def _run_encoder(model: Model, docs: Any, is_train: bool) -> tuple[EncodedBatch, Callable]:
+def _run_encoder(
+    weights: Sequence[Tensor], model: Model, docs: Any, is_train: bool
+) -> tuple[EncodedBatch, Callable]:
     encoder, lower, _ = model.layers
     X, backprop = encoder(docs, is_train=is_train)
     if len(X) < (tokens := sum(map(len, docs))):
         raise ValueError(f"The parser's encoder gave {len(X)} vectors for {tokens} tokens.")
-    return EncodedBatch(boundary(lower.ops).tensor(X).float(), *read_weights(model)), backprop
+    return EncodedBatch(boundary(lower.ops).tensor(X).float(), *weights), backprop
 
 
-def encode(model: Model, docs: Sequence[Any]) -> EncodedBatch:
+def encode(model: Model, docs: Sequence[Any], weights: Sequence[Tensor]) -> EncodedBatch:
     """Run the model's encoder, and none of the work that spaCy's own steps would need."""
-    return _with_observers(model._func, _run_encoder)(model, docs, is_train=False)[0]
+    return _with_observers(model._func, partial(_run_encoder, weights))(model, docs, False)[0]
 
 
 def step_model(model: Model, docs: Any, is_train: bool) -> tuple[TrainingSteps, Callable]:
     """A forward function that gives torchinc's step model, for training."""
-    steps = TrainingSteps(model, *_run_encoder(model, docs, is_train))
+    steps = TrainingSteps(model, *_run_encoder(read_weights(model), model, docs, is_train))
     return steps, steps.finish_steps

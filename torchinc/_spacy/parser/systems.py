@@ -40,7 +40,9 @@ def ids_of_labels(system: Any) -> list[int]:
 
 
 @_kept
-def labels_by_id(system: Any) -> dict[int, str]:
-    """`add_action` also takes a string's id. Such a label is left out."""
-    labels = set().union(*system.labels.values())
-    return {get_string_id(label): label for label in labels if isinstance(label, str)}
+def labels_at_risk(system: Any) -> list[str]:
+    """Those whose strings a vocab might lose. The caller empties the list once it can't.
+
+    `add_action` also takes a string's id. Such a label is left out.
+    """
+    return [label for label in set().union(*system.labels.values()) if isinstance(label, str)]
