@@ -202,9 +202,9 @@ def test_an_edit_while_a_graph_is_built_leaves_no_wrong_graph(edited):
     model = api.chain(joined, api.array_getitem((slice(None), index)), api.Logistic())
     items = {"root": model.layers, "child": joined.layers, "attribute": index}[edited]
     before, expected = list(items), model.predict(X)
-    blocks._PLANS.pop(model)
+    blocks._PLANS.pop(id(model))
     for _ in during_each_moment(items.pop, lambda: model.predict(X)):
         assert len(items) < len(before)
         items[:] = before
         assert_same(model.predict(X), expected)
-        blocks._PLANS.pop(model)
+        blocks._PLANS.pop(id(model))

@@ -189,7 +189,7 @@ def test_threads_share_a_model_while_its_graph_is_replaced():
 
     def predict(X):
         if len(X) == 1:
-            blocks._PLANS.pop(model, None)
+            blocks._PLANS.pop(id(model), None)
         return model.predict(X)
 
     with ThreadPoolExecutor(4) as pool:

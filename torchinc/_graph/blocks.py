@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from operator import methodcaller
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import finalize
 
 import numpy
 
@@ -45,17 +45,16 @@ class _Plan:
     refusal: tuple[Path, str] | None  # Of the layer that ended it.
 
 
-# Beside the models, so that no copy, pickle or saved model has them.
-_PLANS: WeakKeyDictionary[Model, dict[int, dict[Hashable, _Plan]]] = WeakKeyDictionary()
+# By each chain's `id()`, and so beside the models: no copy, pickle or saved model has them.
+_PLANS: dict[int, dict[int, dict[Hashable, _Plan]]] = {}
 _NO_PLANS: dict[int, dict[Hashable, _Plan]] = {}
 
 
 def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int, Callable]:
     """How many of the chain's layers from `start` run as one, and what to call, like a layer."""
-    first = chain.layers[start]
     if type(chain) is not Model or is_fusion_off():
-        return 1, first
-    plans = _PLANS.get(chain, _NO_PLANS).get(start)
+        return 1, chain.layers[start]
+    first, plans = chain._layers[start], _PLANS.get(id(chain), _NO_PLANS).get(start)
     if not (plans or _may_lead(chain, start)) or (kind := kind_of(X)) is None:
         return 1, first
     ops, plan = getattr(first, "ops", None), plans and plans.get((kind, is_train))
@@ -107,13 +106,19 @@ def kept_graphs(chain: Model) -> list[Graph]:
 
 def _kept_plans(chain: Model) -> list[_Plan]:
     # Copies, as other threads may be adding to these.
-    return [plan for kept in list(_PLANS.get(chain, {}).values()) for plan in list(kept.values())]
+    return [
+        plan
+        for kept in list(_PLANS.get(id(chain), _NO_PLANS).values())
+        for plan in list(kept.values())
+    ]
 
 
 def _keep_new_plan(chain: Model, start: int, ops: Any, kind: Kind, is_train: bool) -> _Plan | None:
     if (backend := backend_of(ops)) is None:
         return None
-    plans = _PLANS.setdefault(chain, {}).setdefault(start, {})
+    if id(chain) not in _PLANS:
+        finalize(chain, _PLANS.pop, id(chain), None)
+    plans = _PLANS.setdefault(id(chain), {}).setdefault(start, {})
     if len(plans) >= _MAX_KINDS_OF_CALL:
         plans.clear()
     plan = plans[kind, is_train] = _plan(chain, start, ops, backend, kind, is_train)

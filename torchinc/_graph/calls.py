@@ -61,6 +61,18 @@ class Compiled:
 class Block:
     """A graph with the layers and weights of one call. It is run once."""
 
+    __slots__ = (
+        "__weakref__",
+        "compiled",
+        "given",
+        "guarded",
+        "inputs",
+        "numbers",
+        "ops",
+        "parameters",
+        "rows",
+    )
+
     given: Any  # The batch, in containers of our own.
     rows: int
     inputs: list[Any]  # The program's, but for the parameters.
@@ -83,9 +95,8 @@ class Block:
         except Declined:
             pass
         else:
-            return batches.pack(
-                ops, compiled.output, iter(outputs), compiled.input, self.given
-            ), backprop
+            Y = batches.pack(ops, compiled.output, iter(outputs), compiled.input, self.given)
+            return Y, backprop
         return _one_by_one(self.layers, X, is_train)
 
     def _predict(self) -> tuple[Sequence[Any], Callable]:

@@ -87,41 +87,40 @@ class Guards(NamedTuple):
         A line looks for the very objects that were traced, and asks its guard only if it finds
         others. So while nothing has changed, there is no Python call for a layer or a parameter.
         """
-        source = Source()
-        known = source.name
+        source, layers = Source(), ["root"]
+        known, lines = source.name, source.lines
 
-        def require(condition: str) -> None:
-            source.lines.append(f"if not ({condition}): return None")
+        def require(same: str, guards: list[Any], index: int, arguments: str) -> None:
+            lines.append(f"if not ({same} or {known(guards)}[{index}].holds({arguments})): return")
 
-        require(f"len(children0 := layer0.layers) == {self.children}")
-        for index, guard in enumerate(self.layers, 1):
-            layer, kind = f"layer{index}", known(guard.kind)
-            if isinstance(guard.position, str):
-                found = f"layer{guard.parent}.maybe_get_ref({known(guard.position)})"
-            else:
-                found = f"children{guard.parent}[{guard.position}]"
-            source.lines.append(f"{layer} = {found}")
-            same = [f"type({layer}) is {kind}", f"{layer}._func is {known(guard.forward)}"]
-            same.append(f"{layer}.ops is ops")
-            if guard.kind is not Model:
-                same.append(f"{kind}.__call__ is {known(STOCK_CALL)}")
-            asked = f"{known(self.layers)}[{index - 1}].holds({layer}, ops, {known(backend)})"
-            require(f"{' and '.join(same)} or {asked}")
-            if guard.forward is not None:
-                require(f"len(children{index} := {layer}.layers) == {guard.children}")
+        def take_children(layer: str, count: int) -> None:
+            names = "".join(f"{layer}_{position}, " for position in range(count))
+            unpacking = f"try: {names} = {layer}._layers", "except ValueError: return"
+            lines.extend(unpacking if count else [f"if {layer}._layers: return"])
+
+        take_children("root", self.children)
+        for index, (parent, position, kind, forward, _, children) in enumerate(self.layers):
+            layers.append(layer := f"layer{index}")
+            is_reference = isinstance(position, str)
+            found = f".maybe_get_ref({known(position)})" if is_reference else f"_{position}"
+            lines.append(f"{layer} = {layers[parent]}{found}")
+            same = f"type({layer}) is {known(kind)} and {layer}._func is {known(forward)}"
+            same += f" and {layer}.ops is ops"
+            same += "" if kind is Model else f" and {known(kind)}.__call__ is {known(STOCK_CALL)}"
+            require(same, self.layers, index, f"{layer}, ops, {known(backend)}")
+            if forward is not None:
+                take_children(layer, children)
         for index, (owner, table, name, _, same_object, _) in enumerate(self.settings):
-            entries = (
-                f"layer{owner}.{table}" if type(table) is str else f"{known(table)}(layer{owner})"
-            )
-            setting = f"{entries}.get({known(name)}, {known(ABSENT)})"
-            asked = f"{known(self.settings)}[{index}].holds(setting)"
-            require(f"(setting := {setting}) is {known(same_object)} or {asked}")
-        layers = ", ".join(f"layer{index}" for index in range(len(self.layers) + 1))
-        numbers = ", ".join(f"layer{i}.attrs.get({known(name)})" for i, name in self.numbers)
+            layer = layers[owner]
+            entries = f"{layer}.{table}" if isinstance(table, str) else f"{known(table)}({layer})"
+            lines.append(f"setting = {entries}.get({known(name)}, {known(ABSENT)})")
+            require(f"setting is {known(same_object)}", self.settings, index, "setting")
+        numbers = ", ".join(f"{layers[i]}._attrs.get({known(name)})" for i, name in self.numbers)
         wanted = known(list(map(tuple, self.parameters)))  # Plain tuples unpack in half the time.
-        source.lines.append(f"tensors = {known(float32_params)}(layers := [{layers}], {wanted})")
-        source.lines.append(f"return None if tensors is None else (layers, [{numbers}], tensors)")
-        return source.function(["layer0", "ops"])
+        lines.append(f"layers = [{', '.join(layers)}]")
+        lines.append(f"tensors = {known(float32_params)}(layers, {wanted})")
+        lines.append(f"return None if tensors is None else (layers, [{numbers}], tensors)")
+        return source.function(["root", "ops"])
 
 
 def usable_shape(layer: Model, name: str) -> tuple[int, ...] | None:

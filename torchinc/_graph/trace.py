@@ -67,7 +67,7 @@ class Tracer:
 
     def attr(self, name: str, default: Any = ABSENT) -> Any:
         """It has to be made of numbers, strings, None, tuples, lists and slices."""
-        value = self._setting("attrs", name)
+        value = self._setting("_attrs", name)
         self.require(value is not ABSENT or default is not ABSENT, f"it has no attribute '{name}'")
         return default if value is ABSENT else value
 

@@ -18,20 +18,24 @@ _HAS_TF32 = getattr(torch.cpu, "_is_amx_fp16_supported", bool)()
 _NARROW = {"bf16", "medium", *(("tf32", "high") if _HAS_TF32 else ())}
 _get_precision = getattr(torch._C, "_get_fp32_precision_getter", None)  # From torch 2.9.
 _is_any_autocast_enabled = torch._C._is_any_autocast_enabled  # It has no name of a device to parse.
+_product_precision: Callable[[], str] = (
+    functools.partial(_get_precision, "mkldnn", "matmul")
+    if _get_precision
+    else torch.get_float32_matmul_precision
+)
 
 
 def narrows_float32() -> bool:
-    """Whether the process lets the CPU multiply float32 matrices with fewer bits."""
-    if _get_precision is None:
-        return torch.get_float32_matmul_precision() in _NARROW
-    return (
-        _get_precision("mkldnn", "matmul") in _NARROW or _get_precision("mkldnn", "conv") in _NARROW
+    """Whether the process lets the CPU multiply or convolve float32 matrices with fewer bits."""
+    return _product_precision() in _NARROW or (
+        _get_precision is not None and _get_precision("mkldnn", "conv") in _NARROW
     )
 
 
 def narrows_cpu_products() -> bool:
-    """Whether a product on the CPU needs `at_full_precision` just now."""
-    return (_is_any_autocast_enabled() and torch.is_autocast_enabled("cpu")) or narrows_float32()
+    """Whether a matrix product on the CPU needs `at_full_precision` just now."""
+    is_autocast = _is_any_autocast_enabled() and torch.is_autocast_enabled("cpu")
+    return is_autocast or _product_precision() in _NARROW
 
 
 def recast(values: Any, old: torch.dtype, new: torch.dtype) -> Any:

@@ -32,13 +32,13 @@ def chain(layer1: Model[InT, MidT], layer2: Model[MidT, Any], *layers: Model) ->
 
 
 def forward(model: Model[Any, OutT], X: Any, is_train: bool) -> tuple[OutT, Callable]:
-    position, callbacks = 0, []
-    while position < len(model.layers):
+    position, callbacks, layers = 0, [], model.layers
+    while position < len(layers):
         count, layer = leading_block(model, position, X, is_train)
         X, callback = layer(X, is_train=is_train)
         callbacks.append(callback)
         position += count
-    return X, partial(play_back, callbacks)
+    return X, callbacks[0] if len(callbacks) == 1 else partial(play_back, callbacks)
 
 
 @traced_as(forward)

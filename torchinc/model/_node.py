@@ -59,7 +59,7 @@ class ModelBase(Generic[_ModelT]):
     _refs: dict[str, Any]
     _shims: list[Shim]
 
-    # With getters in C, since a graph's guards read them for every layer on every call.
+    # With getters in C, as walks of the tree read them for every layer.
     layers: list[_ModelT] = _read_only("_layers", "The children. Edit the list to change them.")
     shims: list[Shim] = _read_only("_shims", "The wrapped models of other frameworks.")
     attrs: dict[str, Any] = _read_only(

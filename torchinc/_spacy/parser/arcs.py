@@ -28,7 +28,7 @@ class ParserTokens(NamedTuple):
 
 def is_worth_batching(lengths: list[int]) -> bool:
     """Whether the batched steps are faster than spaCy's, for documents of these lengths."""
-    longest_parse = min(max(lengths, default=0), 2 * tuning.TOKENS_PER_GUESS)
+    longest_parse = min(max(lengths), 2 * tuning.TOKENS_PER_GUESS)
     return sum(lengths) > tuning.STATES_TO_BREAK_EVEN * (longest_parse + 1)
 
 
