@@ -130,7 +130,6 @@ NOT_FORWARD_KERNELS = {
     **dict.fromkeys(
         ("linear.gemm", "windows.whole_windows", "linear.window_products"), "for eager calls"
     ),
-    "transitions.token_products": "for eager calls on the host",
     **dict.fromkeys(("tables.distinct", "tables.distinct_rows"), "they read the keys"),
     "lstm.unpack": "views of the weights",
     "lstm.weight_shapes": "no tensors",

@@ -71,7 +71,7 @@ class ParameterGuard(NamedTuple):
     layer: int
     name: str
     shape: tuple[int, ...]
-    shape_in_graph: tuple[int, ...] | None  # If that is another.
+    axes_in_graph: int | None  # If it has fewer there.
 
 
 class Guards(NamedTuple):

@@ -5,13 +5,13 @@ each answer becomes a guard, so the graph can't depend on anything that isn't ch
 its guard come from one reading of the layer, which another thread may be editing.
 """
 
-import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, NoReturn
 
 from ..model import Model
+from ..model._views import merged
 from . import guards
 from .definitions import Backend, Definition, find_definition
 from .guards import ABSENT, Guards
@@ -105,9 +105,8 @@ class Tracer:
             if not layer.has_param(name):
                 raise Uninitialized(self._path, f"its parameter '{name}' is unset")
             self.refuse(f"its parameter '{name}' is empty or not float32")
-        merged = 0 if axes is None else len(stored) - axes + 1
-        shape = (math.prod(stored[:merged]), *stored[merged:]) if merged > 1 else stored
-        in_graph = None if shape == stored else shape
+        shape = merged(stored, axes)
+        in_graph = None if shape == stored else axes
         self.guards.parameters.append(guards.ParameterGuard(self._current, name, stored, in_graph))
         self.parameters.append(Value(FLOATS, None, shape))
         self.require(axes in (None, len(shape)), f"its parameter '{name}' has too few axes")

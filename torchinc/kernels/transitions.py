@@ -52,7 +52,7 @@ def score_states(
 def fast_scores(
     products: Tensor, ids: Tensor, lower_b: Tensor, upper_W: Tensor | None, upper_b: Tensor | None
 ) -> Tensor:
-    """A prediction's scores, from `token_products` with a row for each token and feature.
+    """A prediction's scores, from `token_products_` with a row for each token and feature.
 
     lower_b: (nH, nP).
     """
@@ -89,12 +89,12 @@ def token_table(X: Tensor) -> Tensor:
 
 
 def lower_matrix(W: Tensor, pad: Tensor) -> Tensor:
-    """(nF, nH, nP, nI), (1, nF, nH, nP) -> (nP * nH, nF * (nI + 1)), for rows of `token_table`.
+    """(nF * nH * nP, nI), (1, nF, nH, nP) -> (nP * nH, nF * (nI + 1)), for rows of `token_table`.
 
     The padding becomes the weight of the column that marks a missing token. The pieces go first,
     as a maximum is fastest over an outer axis.
     """
-    columns = W.permute(2, 1, 0, 3), pad.permute(3, 2, 1, 0)
+    columns = W.reshape(*pad.shape[1:], -1).permute(2, 1, 0, 3), pad.permute(3, 2, 1, 0)
     return torch.cat(columns, 3).flatten(2).flatten(0, 1)
 
 
@@ -103,17 +103,16 @@ def _lower_layer(table: Tensor, ids: Tensor, matrix: Tensor, b: Tensor) -> Tenso
     return F.linear(features, matrix, b.flatten()).view(-1, *b.shape)
 
 
-def token_products(X: Tensor, W: Tensor, pad: Tensor) -> Tensor:
+def token_products_(out: numpy.ndarray, X: Tensor, W: Tensor, pad: Tensor) -> None:
     """On the host: what each token adds to the pieces as each feature, after the missing token.
 
-    (tokens, nI), (nF, nH, nP, nI), (1, nF, nH, nP) -> (1 + tokens, nF, nH, nP)
+    (tokens, nI), (nF * nH * nP, nI), (1, nF, nH, nP) -> (1 + tokens or more, nF, nH, nP)
+
+    The result is an array, as spaCy's loop reads it, and numpy's views cost less than torch's.
     """
-    missing, rows = pad.numpy(), X.shape[0]
-    # numpy's views cost less than torch's, and it asks for huge pages for a large table.
-    products = numpy.empty((1 + rows, *missing.shape[1:]), missing.dtype)
-    products[:1] = missing
-    gemm_(torch.from_numpy(products[1:].reshape(rows, -1)), X, W.flatten(0, 2).T)
-    return torch.from_numpy(products)
+    tokens = X.shape[0]
+    out[:1] = pad.numpy()
+    gemm_(torch.from_numpy(out[1 : 1 + tokens].reshape(tokens, -1)), X, W.T)
 
 
 def backprop_lower_layer(

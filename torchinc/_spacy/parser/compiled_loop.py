@@ -2,7 +2,7 @@
 
 For a few states it is faster than any batched step. spaCy reaches it through a step model and
 several calls of `Ops`, which for a sentence cost as much as the loop. The classes here have only
-what `Parser.greedy_parse` reads.
+what `Parser.greedy_parse` reads, and serve one short batch after another.
 """
 
 from collections.abc import Sequence
@@ -16,18 +16,30 @@ from spacy.pipeline.transition_parser import Parser
 
 from ..._arrays.host import CPU
 from ...backends import NumpyOps
-from ...kernels.modes import inference_mode
-from ...kernels.transitions import token_products
+from ...kernels.transitions import token_products_
+from ...kernels.tuning import SENTENCE_ROWS
 from ...model import Model
 from .network import EncodedBatch
 
+IDLE = "_idle_loops"  # A component's slot, for a list from which one thread can take its loop.
 _UNUSED = {"update_with_oracle_cut_size": 0, "min_action_freq": 0, "learn_tokens": False}
 
 
 def parse(component: Any, docs: Sequence[Any], encoded: EncodedBatch) -> list[Any]:
     """A final state for each document."""
-    steps = _StepModel(component.model, encoded.to(CPU), component.moves.n_moves)
-    return _Loop(component.vocab, steps, moves=component.moves, **_UNUSED).greedy_parse(docs)
+    encoded, moves = encoded.to(CPU), component.moves
+    shape = (1 + max(encoded.X.shape[0], SENTENCE_ROWS), *encoded.pad.shape[1:])
+    try:
+        loop = getattr(component, IDLE).pop()
+    except (AttributeError, IndexError):
+        loop = None
+    if loop is None or loop.moves is not moves or loop.model.products.shape != shape:
+        loop = _Loop(component.vocab, _StepModel(shape), moves=moves, **_UNUSED)
+    loop.model.load(component.model, encoded, moves.n_moves)
+    states = loop.greedy_parse(docs)
+    if shape[0] == 1 + SENTENCE_ROWS:
+        setattr(component, IDLE, [loop])
+    return states
 
 
 class _Loop(Parser):
@@ -45,10 +57,8 @@ class _LowerLayer:
 
     ops = None
 
-    def __init__(self, encoded: EncodedBatch) -> None:
-        X, W, pad, b = encoded[:4]
-        with inference_mode():
-            self._products, self._b = token_products(X, W, pad).numpy(), b.contiguous().numpy()
+    def __init__(self, products: numpy.ndarray, b: numpy.ndarray) -> None:
+        self._products, self._b = products, b
 
     def __call__(self, *_: Any) -> tuple[numpy.ndarray, None]:
         return self._products, None
@@ -74,14 +84,23 @@ class _StepModel:
     """It is also the model that gives it, with no layers and no dropout."""
 
     ops, layers, _attrs = SimpleNamespace(cblas=cache(NumpyOps().cblas)), (), frozenset[str]()
+    tokvecs = numpy.empty((0, 0))  # spaCy reads its width, and doesn't use that.
 
-    def __init__(self, model: Model, encoded: EncodedBatch, classes: int) -> None:
-        self.tokvecs, self.state2vec = encoded.X, precompute_hiddens(0, None, _LowerLayer(encoded))
-        self.vec2scores = None if encoded.upper_W is None else model.layers[2]
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        """shape: (1 + tokens, nF, nH, nP), for the most tokens that it can take."""
+        self.products, self._b = numpy.empty(shape, "float32"), numpy.empty(shape[2:], "float32")
+        self.state2vec = precompute_hiddens(0, None, _LowerLayer(self.products, self._b))
+
+    def load(self, model: Model, encoded: EncodedBatch, classes: int) -> None:
+        """Write over all that the last batch and its weights have left."""
+        X, W, pad, b, upper_W, _ = encoded
+        token_products_(self.products, X, W, pad)
+        self._b[:] = b.numpy()
+        self.vec2scores = None if upper_W is None else model.layers[2]
         self._class_mask = _class_mask(classes, frozenset(model.attrs["unseen_classes"] or ()))
 
     def predict(self, docs: Any) -> "_StepModel":
         return self
 
     def clear_memory(self) -> None:
-        pass
+        self.vec2scores = None

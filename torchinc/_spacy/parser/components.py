@@ -125,7 +125,7 @@ class _BatchedSteps(WithErrorHandler, WithPermanentLabels):
 class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
     """spaCy's entity recognizer, which scores all of a batch's tokens at once."""
 
-    __slots__ = (HANDLER,)
+    __slots__ = HANDLER, compiled_loop.IDLE
     _system, _feature_counts = BiluoPushDown, (3, 6)
 
     def _ensure_labels_are_added(self, docs: Sequence[Doc]) -> Any:
@@ -153,7 +153,7 @@ class EntityRecognizer(_BatchedSteps, pipeline.EntityRecognizer):
 class DependencyParser(_BatchedSteps, pipeline.DependencyParser):
     """spaCy's parser, which parses a batch's sentences in parallel where that is faster."""
 
-    __slots__ = (HANDLER,)
+    __slots__ = HANDLER, compiled_loop.IDLE
     _system, _feature_counts = ArcEager, (8, 13)
 
     def _decode(self, docs: Sequence[Doc], encoded: EncodedBatch) -> _Decoded | None:

@@ -15,7 +15,7 @@ from ...kernels.precision import at_full_precision, narrows_cpu_products
 from ...model import Model
 from ...model._views import float32_params
 
-_LOWER = [(1, name, None, None) for name in ("W", "pad", "b")]
+_LOWER = [(1, "W", None, 2), (1, "pad", None, None), (1, "b", None, None)]
 _UPPER = [(2, name, None, None) for name in ("W", "b")]
 WEIGHTS = {False: _LOWER, True: _LOWER + _UPPER}  # By `has_upper`: each one's layer and name.
 
@@ -30,13 +30,13 @@ def read_weights(model: Model) -> Any:
 
 
 class EncodedBatch(NamedTuple):
-    """A batch's token vectors, and the weights that score its states, in spaCy's shapes.
+    """A batch's token vectors, and the weights that score its states.
 
     spaCy keeps the upper layer on the host, wherever the rest is.
     """
 
     X: Tensor  # (tokens, nI)
-    W: Tensor  # (nF, nH, nP, nI)
+    W: Tensor  # (nF * nH * nP, nI)
     pad: Tensor  # (1, nF, nH, nP)
     b: Tensor  # (nH, nP)
     upper_W: Tensor | None = None  # (classes, nH)
@@ -71,13 +71,15 @@ class MoveScorer:
     def __init__(self, batch: EncodedBatch, unseen_count: int) -> None:
         """The last `unseen_count` classes have never been right in training, and rank last."""
         X, W, pad, lower_b, upper_W, upper_b = batch
-        self.features, self.device = W.shape[0], X.device
+        self.features, self.device = pad.shape[1], X.device
         if unseen_count:
-            upper_b = W.new_zeros(W.shape[1]) if upper_b is None else upper_b.clone()
+            upper_b = W.new_zeros(pad.shape[2]) if upper_b is None else upper_b.clone()
             transitions.rank_unseen_last_(upper_b, slice(-unseen_count, None))
         is_exact = X.is_cpu and not narrows_cpu_products()
         if is_exact and X.shape[0] <= tuning.MAX_TOKENS_TO_MULTIPLY_AHEAD:
-            self._table = transitions.token_products(X, W, pad).view(-1, lower_b.numel())
+            products = numpy.empty((1 + X.shape[0], *pad.shape[1:]), "float32")
+            transitions.token_products_(products, X, W, pad)
+            self._table = torch.from_numpy(products.reshape(-1, lower_b.numel()))
             self._score, self._weights = transitions.fast_scores, (lower_b, upper_W, upper_b)
         else:
             self._table, matrix = transitions.token_table(X), transitions.lower_matrix(W, pad)

@@ -50,7 +50,7 @@ class TrainingSteps:
         # A copy, as the loss marks classes as seen, which takes effect from the next batch.
         self._unseen = list(model.attrs["unseen_classes"] or ())
         self._steps: list[_SavedStep] = []
-        self.state2vec = SimpleNamespace(nF=len(host.W))  # For `get_token_ids`.
+        self.state2vec = SimpleNamespace(nF=host.pad.shape[1])  # For `get_token_ids`.
 
     @raising_memory_error
     def begin_update(self, states: Sequence[Any]) -> tuple[numpy.ndarray, Callable]:
