@@ -21,6 +21,7 @@ def measure(monkeypatch):
     monkeypatch.setattr(load, "_last_sample", now[0])
     monkeypatch.setattr(load, "_last_caller", (0, -9.0))
     monkeypatch.setattr(load, "_shared_until", 0.0)
+    monkeypatch.setattr(load, "_may_others_be_running", lambda threads: True)
 
     def after(threads, ours, others, seconds=1.0, throttles=0):
         _, clock, used, idle, _ = now[0]
@@ -37,6 +38,33 @@ def measure(monkeypatch):
 )
 def test_cores_are_shared_if_too_few_are_left(measure, threads, ours, others, is_shared):
     assert measure(threads, ours, others) == is_shared == load.is_shared()
+
+
+def test_processes_that_take_turns_share_no_core(measure, monkeypatch):
+    monkeypatch.setattr(load, "_may_others_be_running", lambda threads: False)
+    assert not measure(4, ours=1, others=3)
+    assert measure(4, ours=1, others=0, throttles=1)
+
+
+@pytest.mark.parametrize(
+    "running, our_states, are_others_running",
+    [
+        ("1", "RSS", False),
+        ("2", "RRS", False),  # A worker is spinning.
+        ("2", "RSS", True),
+        ("3", "RRS", True),
+        ("9", "RRR", True),
+        ("0", "RSS", True),  # As a sandbox says.
+        ("?", "RSS", True),
+    ],
+)
+def test_our_own_threads_are_not_others(tmp_path, running, our_states, are_others_running):
+    (tmp_path / "loadavg").write_text(f"0.52 0.44 1.18 {running}/212 30153\n")
+    (tmp_path / "self/task/9").mkdir(parents=True)  # It ends before it is read.
+    for thread, state in enumerate(our_states):
+        (folder := tmp_path / f"self/task/{thread}").mkdir()
+        (folder / "stat").write_text(f"{thread} (a) R name) {state} 1 1 0\n")
+    assert load._may_others_be_running(4, str(tmp_path)) == are_others_running
 
 
 def test_a_burst_is_remembered_for_a_second(measure):

@@ -1,12 +1,16 @@
 """Whether this process shares its cores, with other processes or among its own Python threads.
 
-Linux says how long each core was idle. Time that was neither idle nor ours went to others.
-Where that can't be read, the cores count as shared, which is by far the cheaper mistake. So they do
-while a container keeps using up its quota, however idle its host is.
+Linux says how long each core was idle. Time that was neither idle nor ours went to others. They
+may have run only while we waited for them, as a pipeline's stages do, so one of them also has to be
+running now.
+
+Where the load can't be read, the cores count as shared, which is by far the cheaper mistake. So
+they do while a container keeps using up its quota, however idle its host is.
 """
 
 import os
 import threading
+from contextlib import suppress
 from time import monotonic, process_time
 from typing import NamedTuple
 
@@ -44,12 +48,28 @@ def _sample() -> _Sample:
     return _Sample(os.getpid(), monotonic(), process_time(), _idle_seconds(), throttles)
 
 
-def _free_cores(before: _Sample, after: _Sample) -> float:
-    """How many were idle or ours between the two, on average."""
+def _is_crowded(before: _Sample, after: _Sample, threads: int) -> bool:
     if before.pid != after.pid or not after.idle or after.throttles > before.throttles:
-        return 0
+        return True
     idle = sum(seconds - before.idle.get(core, seconds) for core, seconds in after.idle.items())
-    return (idle + after.ours - before.ours) / (after.clock - before.clock)
+    free_cores = (idle + after.ours - before.ours) / (after.clock - before.clock)
+    return free_cores < threads - _TOLERANCE and _may_others_be_running(threads)
+
+
+def _may_others_be_running(threads: int, proc: str = "/proc") -> bool:
+    """False if every thread on the machine that wants a core just now is one of this process's."""
+    try:
+        with open(f"{proc}/loadavg") as file:
+            running = int(file.read().split()[3].partition("/")[0])
+        # It counts the caller, unless a sandbox makes it up. And we have no more than `threads`.
+        if not 1 < running <= threads:
+            return running != 1
+        for thread in os.listdir(f"{proc}/self/task"):
+            with suppress(OSError), open(f"{proc}/self/task/{thread}/stat", "rb") as stat:
+                running -= stat.read().rpartition(b")")[2].startswith(b" R")
+    except (OSError, IndexError, ValueError):
+        return True
+    return running > 0
 
 
 _last_sample = _sample()
@@ -69,7 +89,7 @@ def measure(threads: int) -> bool:
         _shared_until = now + _MEMORY
     if now - before.clock >= PERIOD:
         _last_sample = after = _sample()
-        if _free_cores(before, after) < threads - _TOLERANCE:
+        if _is_crowded(before, after, threads):
             _shared_until = now + _MEMORY
     return is_shared()
 
