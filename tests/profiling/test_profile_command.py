@@ -48,7 +48,9 @@ def test_table_trace_and_page(tmp_path, small_pipeline, device):
         *["tokenizer", "tok2vec", "tagger", "parser", "attribute_ruler", "lemmatizer", "ner"],
         *["(outside)", "total"],
     ]
-    assert re.search(r"fused#\d+ \(4 maxout, 4 layernorm\) +2 ", table)
+    assert re.search(
+        r"fused#\d+ \(4 maxout, 4 layernorm, 4 expand_window, +2 .*\n +4 dropout\)", table
+    )
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {"tokenizer", "ner", "chain#1 forward"} <= {event.get("name") for event in events}
     assert "Costs most" in (tmp_path / "page.html").read_text("utf8")
@@ -63,6 +65,9 @@ def test_table_trace_and_page(tmp_path, small_pipeline, device):
         (["blank:en", "long"], 1, "long, line 2, has 1,000,001 characters"),
         (["absent", "long"], 1, "Can't find model"),
         (["blank:en", "long", "--html", "long"], 2, "need a file each"),
+        (["blank:en", "long", "--code", "absent.py"], 1, "absent.py is not one"),
+        (["blank:en", "long", "--code", "empty"], 1, "--code takes a .py file"),
+        (["blank:en", "long", "--code", "a.py", "--html", "a.py"], 2, "need a file each"),
         (["blank:en", "long", "--trace", "no/trace"], 2, "there is no folder no"),
         (["blank:en", "long", "--batch-size", 0], 2, "at least 1"),
         (["blank:en", "long", "--device", "tpu"], 2, "Unknown device"),

@@ -11,6 +11,10 @@ from .._startup import hook
 NO_START_UP_FILE = "torchinc.pth is missing, so TORCHINC=1 has no effect: reinstall with pip"
 
 
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", metavar="D", help="a torch device, such as cuda:0 or mps")
+
+
 def choose_device(name: str, parser: ArgumentParser) -> None:
     """Make this the default device, here and in child processes."""
     from .._arrays.lookup import find_device

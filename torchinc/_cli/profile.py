@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .._storage import files
-from ._environment import add_precision, choose_device, choose_precision, prepare_spacy
+from ._environment import add_device, add_precision, choose_device, choose_precision, prepare_spacy
+from ._pipeline import add_pipeline, load_pipeline
 from ._texts import read_texts
 
 
@@ -46,9 +47,9 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
 
 def _parse(arguments: list[str], parser: ArgumentParser) -> Namespace:
     add = parser.add_argument
-    add("pipeline", metavar="PIPELINE", help="a pipeline's package name or folder")
+    add_pipeline(parser)
     add("texts", metavar="TEXTS", type=Path, help='a text to a line, or JSONL with a "text" key')
-    add("--device", metavar="D", help="a torch device, such as cuda:0 or mps")
+    add_device(parser)
     add_precision(parser)
     add("--batch-size", metavar="N", type=int, help="texts to a batch (default: the pipeline's)")
     add("--trace", metavar="FILE", type=Path, help="write a Chrome trace, for Perfetto")
@@ -57,21 +58,23 @@ def _parse(arguments: list[str], parser: ArgumentParser) -> Namespace:
     options = parser.parse_args(arguments)
     if options.batch_size is not None and options.batch_size < 1:
         parser.error(f"--batch-size has to be at least 1, got {options.batch_size}")
-    taken = {options.texts.resolve()}
+    taken = {each.resolve() for each in (options.texts, options.code) if each}
     for output in filter(None, (options.trace, options.html)):
         if output.is_dir():
             parser.error(f"cannot write {output}: it is a folder")
         if not output.parent.is_dir():
             parser.error(f"cannot write {output}: there is no folder {output.parent}")
         if output.resolve() in taken:
-            parser.error(f"cannot write {output}: TEXTS, --trace and --html need a file each")
+            parser.error(
+                f"cannot write {output}: TEXTS, --code, --trace and --html need a file each"
+            )
         taken.add(output.resolve())
     return options
 
 
 def _load(options: Namespace) -> tuple[Any, list[str]]:
     texts = read_texts(options.texts)
-    nlp = importlib.import_module("spacy").load(options.pipeline)
+    nlp = load_pipeline(options)
     for number, text in texts.items():
         if len(text) > nlp.max_length:
             raise ValueError(

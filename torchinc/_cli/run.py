@@ -6,7 +6,13 @@ import sys
 from argparse import ArgumentParser
 
 from .._startup import hook
-from ._environment import NO_START_UP_FILE, choose_device, choose_precision
+from ._environment import (
+    NO_START_UP_FILE,
+    add_device,
+    add_precision,
+    choose_device,
+    choose_precision,
+)
 
 
 def main(arguments: list[str], parser: ArgumentParser) -> None:
@@ -15,6 +21,7 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
         "torchinc run [--device D] [--precision P] (-m MODULE | -c CODE | SCRIPT) [ARGS ...]"
     )
     if arguments[:1] in (["-h"], ["--help"]):
+        _describe_options(parser)
         parser.parse_args(arguments[:1])
     options = {}
     while arguments and arguments[0].partition("=")[0] in ("--device", "--precision"):
@@ -35,3 +42,14 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
     if os.name == "nt":  # Where exec would return to the shell at once.
         sys.exit(subprocess.call(command, env=environment))
     os.execve(sys.executable, command, environment)
+
+
+def _describe_options(parser: ArgumentParser) -> None:
+    """For the help alone. argparse would also take those that are meant for the program."""
+    add = parser.add_argument
+    add("script", metavar="SCRIPT", help="a Python file to run")
+    add("arguments", metavar="ARGS", help="the program's own, which are passed on as they are")
+    add_device(parser)
+    add_precision(parser)
+    add("-m", metavar="MODULE", help="run a module, such as spacy, in place of a script")
+    add("-c", metavar="CODE", help="run a string of Python in place of a script")

@@ -23,7 +23,9 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
         "torchinc train CONFIG [--resume | --overwrite] [--precision P] [--profile FILE] "
         "[--timeout SECONDS] [spacy train's options]"
     )
-    parser.epilog = "For the other options, see: python -m spacy train --help"
+    parser.epilog = (
+        "For the other options, such as --output and --code, see: python -m spacy train --help"
+    )
     parser.allow_abbrev = False
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--resume", action="store_true", help="go on from --output's checkpoint")
