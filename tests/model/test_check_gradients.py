@@ -63,3 +63,36 @@ def test_frozen_and_unused_parameters():
         check_gradients(model, rand(4, 3), frozen=[first])
     with pytest.raises(ValueError, match="parameter 'sacle'"):
         check_gradients(model, rand(4, 3), frozen=["sacle"])
+
+
+def forgetful():
+    return api.Model("forgetful", lambda model, X, is_train: (X + 1, lambda dY: None))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        forgetful,
+        lambda: api.chain(forgetful(), api.Gelu(3, 3)),
+        lambda: api.chain(api.Gelu(3, 3), forgetful(), api.Softmax(3, 3)),
+        lambda: api.residual(forgetful()),
+    ],
+    ids=["alone", "first", "within", "beside"],
+)
+def test_the_layer_that_returns_none_is_named(build):
+    with pytest.raises(AssertionError, match="callback of 'forgetful' returned None"):
+        check_gradients(build().initialize(), rand(4, 3))
+
+
+def test_none_will_do_where_no_gradient_is_needed():
+    table = rand(5, 3)
+    constants = api.Model("constants", lambda model, ids, is_train: (table[ids], lambda dY: None))
+    check_gradients(api.chain(constants, forgetful(), api.Gelu(3, 3)).initialize(), ints(4, 0, 2))
+
+
+def test_softmax_is_blamed_only_where_there_is_one():
+    with pytest.raises(AssertionError, match=r"finite differences.*Softmax.*to the loss"):
+        check_gradients(api.chain(api.Gelu(3, 3), api.Softmax(2, 3)).initialize(), rand(4, 3))
+    wrong = api.Model("softmax", lambda model, X, is_train: (3 * X, lambda dY: dY))
+    with pytest.raises(AssertionError, match=r"finite differences give [-.\d]+\.$"):
+        check_gradients(wrong, rand(4, 3))

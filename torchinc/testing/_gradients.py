@@ -12,6 +12,7 @@ from ..backends._seeding import fix_random_seed
 from ..layers._batches import data_in
 from ..layers.with_cpu import moved_to
 from ..model import Model
+from ._causes import WrongGradient, explaining_failures
 from ._copies import (
     NamedWeights,
     fresh_copy,
@@ -58,33 +59,38 @@ def check_gradients(
         for module in modules_in(twin):
             module.double()
         X = map_floats(_as_float64, moved_to(twin.ops, X))
+        with explaining_failures(twin):
+            _check(twin, X, is_frozen, rtol, atol)
 
-        def forward() -> tuple[Any, Callable]:
-            fix_random_seed(0)
-            return twin.begin_update(map_floats(numpy.copy, X))
 
-        Y, backprop = forward()
-        dY = noise_like(Y)
-        dXs = data_in(backprop(copy.deepcopy(dY)))
+def _check(twin: Model, X: Any, is_frozen: set[tuple[int, str]], rtol: float, atol: float) -> None:
 
-        def objective() -> float:
-            pairs = zip(data_in(forward()[0]), data_in(dY))
-            return sum(numpy.vdot(d, y.astype("float64")) for y, d in pairs if is_float(y))
+    def forward() -> tuple[Any, Callable]:
+        fix_random_seed(0)
+        return twin.begin_update(map_floats(numpy.copy, X))
 
-        weights = [each for each in weights_in(twin) if (each.place, each.name) not in is_frozen]
-        targets = [(each.label, each.values, _gradient_of(each)) for each in weights]
-        for place, x in enumerate(data_in(X)):
-            if is_float(x):
-                dX = dXs[place] if place < len(dXs) else numpy.zeros(0)
-                targets.append((f"input array {place}", x, to_numpy(dX)))
-        if not targets:
-            raise AssertionError("Nothing to check: no parameter learns, and X has no floats.")
-        for label, values, gradient in targets:
-            _check_cells(label, to_numpy(values), gradient, objective, rtol, atol)
-        forward()[1](copy.deepcopy(dY))
-        doubled = [each for each in weights_in(twin) if (each.place, each.name) not in is_frozen]
-        for (label, _, once), twice in zip(targets, map(_gradient_of, doubled)):
-            _check_doubled(label, once, twice, rtol, atol)
+    Y, backprop = forward()
+    dY = noise_like(Y)
+    dXs = data_in(backprop(copy.deepcopy(dY)))
+
+    def objective() -> float:
+        pairs = zip(data_in(forward()[0]), data_in(dY))
+        return sum(numpy.vdot(d, y.astype("float64")) for y, d in pairs if is_float(y))
+
+    weights = [each for each in weights_in(twin) if (each.place, each.name) not in is_frozen]
+    targets = [(each.label, each.values, _gradient_of(each)) for each in weights]
+    for place, x in enumerate(data_in(X)):
+        if is_float(x):
+            dX = dXs[place] if place < len(dXs) else numpy.zeros(0)
+            targets.append((f"input array {place}", x, to_numpy(dX)))
+    if not targets:
+        raise AssertionError("Nothing to check: no parameter learns, and X has no floats.")
+    for label, values, gradient in targets:
+        _check_cells(label, to_numpy(values), gradient, objective, rtol, atol)
+    forward()[1](copy.deepcopy(dY))
+    doubled = [each for each in weights_in(twin) if (each.place, each.name) not in is_frozen]
+    for (label, _, once), twice in zip(targets, map(_gradient_of, doubled)):
+        _check_doubled(label, once, twice, rtol, atol)
 
 
 def _frozen_places(model: Model, frozen: Iterable[Any]) -> set[tuple[int, str]]:
@@ -146,7 +152,7 @@ def _check_cells(
             if numpy.isclose(gradient[cell], expected, rtol, atol) and (expected or step > 1e-4):
                 break
         else:
-            raise AssertionError(
+            raise WrongGradient(
                 f"The gradient of {label} is {gradient[cell]:.5g} at {cell}, but finite "
                 f"differences give {expected:.5g}."
             )
