@@ -113,13 +113,24 @@ def test_the_model_is_left_as_it_was_even_after_an_error():
     assert report.root.total_time == pytest.approx(report.wall_time)
 
 
+def test_a_fused_row_counts_each_kind_of_layer():
+    dense = api.Gelu(3, 3), api.Relu(3, 3), api.Mish(3, 3), api.Linear(3, 3), api.Linear(3, 3)
+    model = api.chain(api.add(api.reduce_sum(), api.reduce_last()), *dense).initialize()
+    with profile(model) as report:
+        model.predict(api.Ragged(rand(5, 3), model.ops.asarray1i([4, 1])))
+    kinds = "2 linear, 1 gelu, 1 relu, 1 mish, 1 reduce_sum, 1 reduce_last"
+    assert f"fused#2 ({kinds})" in [row.name for row in report.rows]
+    assert "\n      1 reduce_sum, 1 reduce_last)\n" in str(report)
+
+
 def test_a_fused_block_is_one_row_unless_each_node_is_asked_for():
     model, leaves = window_encoder(), {}
     for each_node in False, True:
         with profile(model, each_node=each_node) as report:
             model.predict(rand(3, 8))
         leaves[each_node] = [row.name for row in report.rows if not row.children]
-    assert leaves[False] == ["noop#2", "fused#3 (2 maxout, 2 layernorm)", "(outside)"]
+    fused = "fused#3 (2 maxout, 2 layernorm, 2 expand_window, 2 dropout)"
+    assert leaves[False] == ["noop#2", fused, "(outside)"]
     assert len(set(leaves[True])) == sum(not node.layers for node in model.walk()) + 1
 
 
@@ -261,7 +272,8 @@ def test_training_a_pipeline(small_pipeline):
             result = train(nlp)
         assert result == train(spacy.load({small_pipeline!r}))
         assert abs(sum(row.self_time for row in report.rows) - report.wall_time) < 1e-6
-        assert max(len(row.name) for row in report.rows) < 60
+        assert max(len(row.name) for row in report.rows if "fused" not in row.name) < 60
+        assert str(report).index("forward calls") < 64  # Those are wrapped.
         print(*sorted({{row.path[0] for row in report.rows if row.backprop.calls}}))
         print(*(row.name for row in report.rows if row.name.endswith("optimizer")), sep=",")
     """

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
-from operator import methodcaller
 from typing import Any
 from weakref import finalize
 
@@ -32,8 +31,6 @@ from .trace import Path, Refusal, Tracer, layer_at
 _MAX_KINDS_OF_CALL = 16
 _MIN_LAYERS = 2  # A layer on its own gains nothing, and should keep its name in a profile.
 
-_wants_stages = methodcaller("wants_stages")
-
 
 @dataclass(slots=True)
 class _Plan:
@@ -57,6 +54,9 @@ def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int
     first, plans = chain._layers[start], _PLANS.get(id(chain), _NO_PLANS).get(start)
     if not (plans or _may_lead(chain, start)) or (kind := kind_of(X)) is None:
         return 1, first
+    is_observed = isinstance(getattr(first, "_func", None), Observer)
+    if is_observed and type(X) is list and _wants_stages(first):
+        return 1, first
     ops, plan = getattr(first, "ops", None), plans and plans.get((kind, is_train))
     if not (plan and plan.suits(ops) and (bound := plan.bind(chain, ops))):
         plan = _keep_new_plan(chain, start, ops, kind, bool(is_train))
@@ -64,9 +64,7 @@ def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int
     if not (bound and (compiled := plan.compiled)):
         return 1, first
     block = Block(ops, compiled, bound)
-    if isinstance(first._func, Observer):
-        return _observed(block, first, X)
-    return len(compiled.layers), block.run
+    return len(compiled.layers), _observed(block, first) if is_observed else block.run
 
 
 def _may_lead(chain: Model, start: int) -> bool:
@@ -78,14 +76,16 @@ def _may_lead(chain: Model, start: int) -> bool:
     return bool(first.layers) or len(chain.layers) - start >= _MIN_LAYERS
 
 
-def _observed(block: Block, first: Model, X: Any) -> tuple[int, Callable]:
+def _wants_stages(first: Model) -> bool:
     _, observers = looked_through(first._func)
-    if type(X) is list and first.layers and any(map(_wants_stages, observers)):
-        return 1, first
-    layers, call = block.layers, block.run
-    for observer in observers:
-        call = observer.around_block(call, layers)
-    return len(layers), call
+    return bool(first.layers) and any(observer.wants_stages() for observer in observers)
+
+
+def _observed(block: Block, first: Model) -> Callable:
+    call: Callable = block.run
+    for observer in looked_through(first._func)[1]:
+        call = observer.around_block(call, block.layers)
+    return call
 
 
 def refusals(chain: Model) -> dict[Model, str]:

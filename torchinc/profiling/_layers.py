@@ -48,8 +48,12 @@ class _Timed(Observer):
 
     def around_block(self, block: Callable, layers: Sequence[Model]) -> Callable:
         nodes = [node for layer in layers for node in layer.walk()]
-        counts = Counter(short_name(node) for node in nodes if node.param_names)
-        parts = ", ".join(f"{count} {name}" for name, count in counts.most_common(3))
+        weighted = Counter(short_name(node) for node in nodes if node.param_names)
+        others = Counter(
+            short_name(each) for each in nodes if not (each.param_names or each.layers)
+        )
+        counts = *weighted.most_common(), *others.most_common()
+        parts = ", ".join(f"{count} {name}" for name, count in counts)
         return partial(self._run, f"fused#{self._number} ({parts})", block)
 
     def _run(self, name: str, forward: Callable, X: Any, is_train: bool) -> tuple[Any, Callable]:

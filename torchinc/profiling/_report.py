@@ -9,6 +9,8 @@ from .._storage import files
 from ._chart import page
 from ._rows import Row, by_self_time
 
+_NAME_WIDTH = 60
+
 
 class Report:
     """A tree of rows, whose self times add up to `wall_time`. Printing it gives a table.
@@ -50,10 +52,11 @@ class Report:
     def _table(self) -> tuple[list[list[str]], range]:
         """The cells, and which columns are numbers."""
         columns = self._columns()
-        cells = [
-            ["  " * (len(row.path) - 1) + row.name, *(cell(row) for cell in columns.values())]
-            for row in (*self.rows, self.root)
-        ]
+        cells = []
+        for row in *self.rows, self.root:
+            first, *others = _name_lines(row)
+            cells.append([first, *(cell(row) for cell in columns.values())])
+            cells += [[line, *[""] * len(columns)] for line in others]
         return [["", *columns], *cells], range(1, len(columns) + 1)
 
     def _remarks(self) -> list[str]:
@@ -88,6 +91,19 @@ class Report:
             columns["device ms"] = lambda row: _milliseconds(_subtotal(row, "device_time"))
             columns["device MB"] = lambda row: f"{_subtotal(row, 'memory') / 1e6:+.1f}"
         return columns
+
+
+def _name_lines(row: Row) -> list[str]:
+    """Indented. A fused row's list of layers goes on below if it is long."""
+    indent, (first, *parts) = "  " * (len(row.path) - 1), row.name.split(", ")
+    lines = [indent + first]
+    for part in parts:
+        lines[-1] += ","
+        if len(lines[-1]) + len(part) < _NAME_WIDTH:
+            lines[-1] += f" {part}"
+        else:
+            lines.append(f"{indent}    {part}")
+    return lines
 
 
 def _subtotal(top: Row, field: str) -> float:
