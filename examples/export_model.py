@@ -3,15 +3,19 @@
 Usage: python examples/export_model.py [FOLDER]. It needs: pip install "torchinc[export]"
 """
 
+import os
 import sys
 from pathlib import Path
 
 import numpy
-import onnxruntime
 import torch
 
 from torchinc.api import HashEmbed, Linear, Maxout, chain, list2ragged, reduce_mean, with_array
 from torchinc.export import to_torch
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it as it is imported.
+
+import onnxruntime
 
 path = Path(*sys.argv[1:], "classifier.onnx")
 encoder = with_array(chain(HashEmbed(32, 1000), Maxout(32, 32, normalize=True)))

@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 from torchinc._startup import hook
 from torchinc.api import fix_random_seed
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Child processes inherit it.
+
 # These need libraries of their own, which .ci/environments installs.
 collect_ignore = ["other_environments", "servers", "transformer_pipelines"]
 pytest.register_assert_rewrite("helpers")

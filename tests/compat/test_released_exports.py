@@ -8,7 +8,7 @@ import pytest
 from helpers import PROGRAMS, ROOT, assert_same, run_code
 
 
-@pytest.fixture(params=["10.0.0.2"])
+@pytest.fixture(params=["10.0.0.2", "10.0.0.3"])
 def stored(request, tmp_path):
     """The unpacked folder, and what the original pipeline gave."""
     shutil.unpack_archive(ROOT / f"tests/data/{request.param}.export.zip", tmp_path)
@@ -30,7 +30,7 @@ def test_a_pickled_encoder_gives_what_it_gave(stored):
 
 @pytest.mark.parametrize(
     "loader",
-    ["import pipeline", "from torchinc._spacy.export import standalone as pipeline"],
+    ["import pipeline", "from torchinc._spacy.export.loader import pipeline"],
     ids=["its own loader", "today's loader"],
 )
 def test_a_folder_annotates_as_it_did(stored, loader):
@@ -55,3 +55,18 @@ def test_a_folder_may_be_exported_over(stored):
     (folder / "pipeline.py").write_text("edited")
     with pytest.raises(ExportError, match="has been changed"):
         check_target(folder)
+
+
+def test_both_formats_in_one_process(tmp_path):
+    pytest.importorskip("onnxruntime")
+    for release in "10.0.0.2", "10.0.0.3":
+        shutil.unpack_archive(ROOT / f"tests/data/{release}.export.zip", tmp_path / release)
+    code = f"""
+        import json, pathlib, spacy
+        from pickled_pipeline import annotations
+        releases = sorted(pathlib.Path({str(tmp_path)!r}).iterdir())
+        loaders = [spacy.util.import_file("pipeline", each / "onnx/pipeline.py") for each in releases]
+        for nlp, release in zip([loader.load() for loader in loaders], releases):
+            print(annotations(nlp) == json.loads((release / "expected.json").read_text())["annotations"])
+    """
+    assert run_code(code, cwd=PROGRAMS).split() == ["True", "True"]

@@ -1,50 +1,64 @@
 """The ONNX loops take spaCy's steps, on random weights, documents and preset annotations."""
 
-from types import SimpleNamespace
+import json
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.random import default_rng
-from steps.made_up import Design, component, designs, document, favour
+from steps.made_up import Design, component, designs, document, favour, scramble_entities
 
-onnx = pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
+pytest.importorskip("onnxscript")
 
-from torchinc._spacy.export import components, standalone  # noqa: E402
-from torchinc._spacy.export.builder import FLOAT, INT64, OnnxBuilder  # noqa: E402
+from torchinc._spacy.export import networks, onnx_files, plans
+from torchinc._spacy.export.builder import FLOAT, INT64
+from torchinc._spacy.export.loader import pipeline as loader
+
+NAMES = ["HEAD", "DEP", "SENT_START", "ENT_IOB", "ENT_TYPE", "ENT_KB_ID"]
 
 
 def exported_steps(pipe, kind):
-    """The standalone component, on the original's encoder."""
-    op = OnnxBuilder(onnx.helper.make_graph([], "steps", [], []))
-    op.input("lengths", INT64, "documents")
-    moves = components.moves_of(pipe, kind)
-    components.add_steps(op, op.input("encoded", FLOAT, "tokens", 5), kind, pipe.model, moves)
-    opsets = [onnx.helper.make_opsetid("", components.OPSET)]
-    model = onnx.helper.make_model(op.graph, opset_imports=opsets, ir_version=10)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    """The loader's component, whose graph takes the original encoder's output."""
+    moves = plans.moves_of(pipe, kind)
+    with TemporaryDirectory() as folder:
+        with onnx_files.written(path := Path(folder, loader.GRAPH)) as op:
+            op.input("lengths", INT64, "documents")
+            networks.add_steps(op, op.input("tensor", FLOAT, "tokens", 5), kind, pipe.model, moves)
+        signature = onnx_files.signature(op.graph, defaultdict(str), {})
+        description = {**signature, "labels": moves.label_names, "tokens_at_once": 50}
+        files = {path.name: path.read_bytes(), loader.DESCRIPTION: json.dumps(description)}
+    model = loader.NetworkModel(1, ["CPUExecutionProvider"])
+    model.attrs.update(network=loader.Network(files, *model.attrs["settings"]))
+    model.attrs["resize_output"] = lambda *_: None
+    steps = {"parser": loader.Parser, "ner": loader.Recognizer}[kind]
+    return steps(pipe.vocab, model, moves=pipe.moves)
 
-    class Network(SimpleNamespace):
-        def __call__(self, docs, *outputs):
-            names = [each.name for each in op.graph.input if each.name != "encoded"]
-            inputs = {
-                name: standalone._read(docs, {"source": name, "shape": [1]}) for name in names
-            }
-            return session.run(outputs, inputs | {"encoded": pipe.model.layers[0].predict(docs)})
 
-    steps, ids = standalone.Steps(kind), list(map(pipe.vocab.strings.add, moves.label_names))
-    steps.network = Network(entry={"kind": kind}, label_ids=numpy.array(ids, "uint64"))
-    return steps
+def exported_annotations(pipe, kind, docs):
+    copies = [doc.copy() for doc in docs]
+    for doc in filter(len, copies):
+        doc.tensor = pipe.model.layers[0].predict([doc])
+    return list(exported_steps(pipe, kind).pipe(copies))
 
 
 def assert_same_annotations(pipe, kind, docs):
-    steps, names = exported_steps(pipe, kind), ["HEAD", "DEP", "SENT_START", "ENT_IOB", "ENT_TYPE"]
-    found = [doc.to_array(names).tolist() for doc in steps.pipe([doc.copy() for doc in docs])]
-    assert found == [pipe(doc.copy()).to_array(names).tolist() for doc in docs]
+    found = [doc.to_array(NAMES).tolist() for doc in exported_annotations(pipe, kind, docs)]
+    assert found == [pipe(doc.copy()).to_array(NAMES).tolist() for doc in docs]
+
+
+@settings(max_examples=60)
+@given(designs, st.lists(st.integers(1, 14), min_size=1, max_size=12))
+def test_presets_that_contradict_each_other(design, lengths):
+    rng = default_rng(design.seed)
+    docs = [document(rng, length, 0.2) for length in lengths]
+    for doc in docs:
+        scramble_entities(rng, doc)
+        for token in list(doc)[::3]:
+            token.ent_kb_id_ = "Q1"
+    assert_same_annotations(component("ner", design._replace(late_labels=())), "ner", docs)
 
 
 @pytest.mark.parametrize("kind", ["parser", "ner"])
@@ -76,7 +90,7 @@ def test_unseen_classes_rank_last(kind, upper):
     favour(pipe, tuple(f"{letter}-late" for letter in "BULR"))
     docs = [document(default_rng(0), 30)]
     assert_same_annotations(pipe, kind, docs)
-    (doc,) = exported_steps(pipe, kind).pipe(docs)
+    (doc,) = exported_annotations(pipe, kind, docs)
     assert "late" not in {token.ent_type_ or token.dep_ for token in doc}
 
 

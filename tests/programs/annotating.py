@@ -17,9 +17,9 @@ def load(name):
     if not Path(name, "pipeline.py").exists():
         return spacy.load(name)
     sys.path.insert(0, name)
-    import pipeline
+    import pipeline  # noqa: F401  It registers the components.
 
-    return pipeline.load(name)
+    return spacy.load(name)
 
 
 def with_presets(doc):

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
@@ -9,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ._environment import prepare_spacy
+from ._environment import choose_precision, prepare_spacy
 from ._texts import read_texts
 
 _NEEDED = "onnx", "onnxscript", "onnxruntime"
@@ -23,6 +24,9 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
     options = _parse(arguments, parser)
     if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
         parser.error(f"this command needs {', '.join(missing)}: pip install 'torchinc[export]'")
+    # What is exported, and so what it is compared with, is float32 on the CPU.
+    os.environ.pop("TORCHINC_DEVICE", None)
+    choose_precision("float32", parser)
     prepare_spacy(parser)
     from .._spacy.export import folder
 
@@ -31,15 +35,12 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
         folder.check_target(target)
         texts = options.texts and list(read_texts(options.texts).values())
         nlp = _load(options)
-        plans = folder.plans_for(nlp)
-        agreement = folder.export(nlp, plans, target, texts or _sample_texts(nlp), _say)
+        comparison = folder.export(nlp, target, texts or _sample_texts(nlp), _say)
     except (OSError, ValueError) as error:
         parser.exit(1, f"{parser.prog}: error: {error}\n")
-    width = max(map(len, agreement), default=0)
-    print("Agreement with the original:")
-    for label, (same, total) in agreement.items():
-        print(f"  {label:<{width}}  {same / max(total, 1):>8.2%}  ({same:,} of {total:,})")
-    print(f"Wrote {shlex.quote(str(options.folder))}. Open it with its pipeline.py: load(folder).")
+    print(*comparison.report(), sep="\n")
+    name = shlex.quote(str(options.folder))
+    print(f"Wrote {name}. Import its pipeline.py, or give that as --code, and spaCy loads it.")
 
 
 def _parse(arguments: list[str], parser: ArgumentParser) -> Namespace:

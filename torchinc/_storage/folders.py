@@ -101,7 +101,8 @@ def _swap_in(draft: Path, names: list[str], folder: Path, ours: Collection[str])
     """Says whether it could. If so, any old folder is now at `draft`."""
     if not folder.exists():
         draft.rename(folder)
-    elif _has_mounts(folder):  # They would go with the old folder, and be emptied with it.
+    elif _has_mounts(folder) or _is_working_in(folder):
+        # Mounts would go with the old folder and be emptied, and a shell would be left in it.
         return False
     else:
         is_swapped = False
@@ -207,6 +208,12 @@ def _copy_times(source: os.stat_result, target: Path) -> None:
 def _link_anew(link: Path, destination: str) -> None:
     link.unlink(missing_ok=True)
     link.symlink_to(destination)
+
+
+def _is_working_in(folder: Path) -> bool:
+    with suppress(FileNotFoundError):  # The working folder may be gone already.
+        return Path.cwd().is_relative_to(folder)
+    return False
 
 
 def _has_mounts(folder: Path) -> bool:

@@ -20,6 +20,7 @@ from .._graph import (
 )
 from .._graph.operations import size_from
 from ..kernels import packing
+from ..kernels.modes import is_for_onnx
 from ..kernels.precision import without_cpu_autocast
 from ..layers import pytorchwrapper as wrapper
 from ..model import Model
@@ -81,12 +82,39 @@ def _call_recurrent(module: Any, X: Tensor, lengths: Tensor) -> Tensor:
     steps, on_device = size_from(lengths.max()), lengths.to(X.device)
     places = packing.places_by_step(on_device, X.shape[0])
     grid = packing.to_steps(X, places, steps, lengths.shape[0])
-    Y = without_cpu_autocast(lambda X: module(X, None)[0], grid, torch.float32)
+    if is_for_onnx() and type(module) is torch.nn.LSTM and not module.proj_size:
+        Y = _as_onnx_lstm(module, grid)
+    else:
+        Y = without_cpu_autocast(lambda X: module(X, None)[0], grid, torch.float32)
     return Y.flatten(0, 1).index_select(0, places)
 
 
-_CALL = Operation("module", _call, gives_tuple=True)
-_CALL_RECURRENT = Operation("recurrent_module", _call_recurrent)
+def _as_onnx_lstm(module: torch.nn.LSTM, X: Tensor) -> Tensor:
+    """(steps, seqs, nI) -> (steps, seqs, nO). torch's own translation fixes the number of steps."""
+    width, directions = module.hidden_size, ["", "_reverse"][: 1 + module.bidirectional]
+    options: Any = {
+        "hidden_size": width,
+        "direction": "bidirectional" if module.bidirectional else "forward",
+    }
+
+    def stacked(name: str) -> Tensor:
+        """With ONNX's order of the gates."""
+        gates = [getattr(module, name + each).detach().chunk(4) for each in directions]
+        return torch.stack([torch.cat((i, o, f, c)) for i, f, c, o in gates])
+
+    for layer in range(module.num_layers):
+        inputs = [X, stacked(f"weight_ih_l{layer}"), stacked(f"weight_hh_l{layer}")]
+        if module.bias:
+            inputs.append(torch.cat([stacked(f"bias_{part}_l{layer}") for part in ("ih", "hh")], 1))
+        shape = X.shape[0], len(directions), X.shape[1], width
+        Y = torch.onnx.ops.symbolic("LSTM", inputs, options, dtype=X.dtype, shape=shape)
+        X = Y.transpose(1, 2).flatten(2)
+    return X
+
+
+_CALL = Operation("module", _call, may_mix_sequences=True, gives_tuple=True)
+# One that also runs backwards reads the padding, of which a longer neighbour makes more.
+_CALL_RECURRENT = Operation("recurrent_module", _call_recurrent, may_mix_sequences=True)
 
 
 def _trace_recurrent(g: Tracer, X: Batch, module: torch.nn.Module, handle: Value) -> Batch:

@@ -222,6 +222,14 @@ class ExportedModule(torch.nn.Module):
     def _inputs_from_docs(self) -> list[Input]:
         return _inputs_from_docs(self._traced[Kind("objects")])
 
+    def _keeps_docs_apart(self) -> bool:
+        return self._traced[Kind("objects")].keeps_sequences_apart
+
+    def _operations_on(self, value: Value) -> list[str]:
+        """The names of those that take one of the inputs from Docs."""
+        nodes = self._traced[Kind("objects")].graph.nodes
+        return [node.operation.name for node in nodes if value in node.inputs]
+
     def __getstate__(self) -> dict[str, Any]:
         state = {k: v for k, v in vars(self).items() if k not in ("_calls", "_traced")}
         return state | {"_kinds": list(map(_as_plain_data, self._kinds))}

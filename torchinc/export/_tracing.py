@@ -22,6 +22,7 @@ from .._graph import (
     Tracer,
     Uninitialized,
     Value,
+    keeps_sequences_apart,
     layer_at,
     optimized,
     placeholder,
@@ -55,6 +56,7 @@ class Traced(NamedTuple):
     graph: Graph
     numbers: tuple[float, ...]
     weights: list[tuple[int, str | None]]
+    keeps_sequences_apart: bool
 
 
 class _ExportTracer(Tracer):
@@ -112,7 +114,8 @@ class ModelTracer:
         lengths = [v for node in tracer.nodes for v in node.outputs if v.dtype == LENGTHS]
         graph = optimized(Graph(inputs, tuple(tracer.nodes), (*values_in(Y), *lengths)))
         numbers = tuple(float(tracer.layers[i].attrs[name]) for i, name in tracer.guards.numbers)
-        return Traced(X, Y, with_fixed_gaps(graph), numbers, weights)
+        are_apart = keeps_sequences_apart(tracer.nodes)
+        return Traced(X, Y, with_fixed_gaps(graph), numbers, weights, are_apart)
 
     def error(self) -> ExportError:
         """About the layer that stopped the attempt which got furthest."""

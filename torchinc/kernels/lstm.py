@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .linear import affine
+from .modes import is_for_onnx
 from .packing import places_by_step, to_steps
 from .precision import without_cpu_autocast
 
@@ -84,9 +85,8 @@ def _row_by_row(
     is_first = (places_by_step(lengths, X.shape[0], backwards) < seqs).unsqueeze(1).to(X.dtype)
     operands = [affine(X, weights.Wx, weights.bx + weights.bh), weights.Wh, *first]
     # The ONNX exporter fails on a scan that has gradients.
-    is_onnx = not torch.compiler.is_dynamo_compiling() and torch.onnx.is_in_onnx_export()
     from_inputs, Wh, hidden0, cell0 = [
-        t.detach().clone() if is_onnx else t.clone() for t in operands
+        t.detach().clone() if is_for_onnx() else t.clone() for t in operands
     ]
 
     def step(before: list[Tensor], row: list[Tensor]) -> tuple[list[Tensor], Tensor]:

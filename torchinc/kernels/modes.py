@@ -18,6 +18,11 @@ inference_mode: _Mode = partial(torch._C._InferenceMode, True)
 ordinary_mode: _Mode = partial(torch._C._InferenceMode, False)
 
 
+def is_for_onnx() -> bool:
+    """Whether torch's ONNX exporter is tracing the caller."""
+    return not torch.compiler.is_dynamo_compiling() and torch.onnx.is_in_onnx_export()
+
+
 def with_autograd(backward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Call a function that runs a backward pass, whatever mode the caller is in."""
     in_threads = torch._C._is_multithreading_enabled()  # Which `ordinary_mode` turns on.

@@ -34,8 +34,11 @@ def reduce_sum(X: Tensor, lengths: Tensor) -> Tensor:
     """(rows, width), (seqs,) -> (seqs, width)"""
     if not X.is_cpu and X.numel():
         return _as_bags(X, lengths, _SUM)[0]
-    sums = X.new_zeros(lengths.shape[0], X.shape[1])
-    return sums.index_add_(0, segment_of_row(lengths, X.shape[0]), X)
+    sums, segment = X.new_zeros(lengths.shape[0], X.shape[1]), segment_of_row(lengths, X.shape[0])
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        # In ONNX, index_add becomes ScatterND, which loses updates on onnxruntime's threads.
+        return sums.scatter_add(0, segment.unsqueeze(1).expand_as(X), X)
+    return sums.index_add_(0, segment, X)
 
 
 def backprop_reduce_sum(dY: Tensor, lengths: Tensor, rows: int) -> Tensor:

@@ -12,7 +12,7 @@ from enum import IntEnum
 import numpy
 
 from ..parser.moves import Arc, Moves, allowed_arcs, truth_table
-from .builder import BOOL, INT64, OnnxBuilder
+from .builder import BOOL, FLOAT, INT64, OnnxBuilder
 from .scoring import OnnxScorer
 
 _RECORDS = "third", "second", "top", "front", "next", "unread"  # The last is next to be read.
@@ -94,7 +94,8 @@ def add_arc_steps(op: OnnxBuilder, scorer: OnnxScorer, moves: Moves) -> None:
     )
     situation = body.Gather(situation_of.ravel(), code)
     ids = body.Gather(visible, [list(map(_index, _FEATURES[scorer.features].split()))])
-    chosen = scorer.best_moves(body, ids, body.Gather(scorer.biases(valid != 0), situation))
+    biases = body.Gather(scorer.biases(valid != 0), situation)
+    chosen, scores = scorer.best_moves(body, ids, biases)
     action = body.Gather(actions.ravel(), body.Add(body.Mul(situation, valid.shape[1]), chosen))
     unread = body.Gather(records, body.Gather(visible, _index("next.successor")))
     edited = body.Gather(
@@ -111,15 +112,18 @@ def add_arc_steps(op: OnnxBuilder, scorer: OnnxScorer, moves: Moves) -> None:
     body.loop_output(body.Concat(*parts, axis=0), INT64, "next_fields")
     body.loop_output(body.Add(low, body.Gather(shifts, action)), INT64, 1)
     body.loop_output(ids, INT64, 1, scorer.features)
-    body.loop_output(chosen, INT64, 1)
+    body.loop_output(scores, FLOAT, 1, len(moves.kinds))
 
     # Three empty records lie below the stack.
     first = op.Concat(
         numpy.zeros(3 * _SIZE, int), op.Reshape(op.Slice(records, [0], [2]), [-1]), axis=0
     )
     max_iterations = op.Mul(op.Squeeze(op.Shape(records, end=1)), _MAX_MOVES_PER_TOKEN)
-    *_, all_ids, classes = op.add("Loop", (max_iterations, [True], first, [0]), 4, body=body.graph)
-    _add_outputs(op, op.Squeeze(all_ids, [1]), op.Squeeze(classes, [1]), tokens, moves)
+    steps = op.add("Loop", (max_iterations, [True], first, [0]), 4, body=body.graph)[2:]
+    all_ids, all_scores = (op.Squeeze(each, [1]) for each in steps)
+    _add_outputs(op, all_ids, op.ArgMax(all_scores, axis=1, keepdims=0), tokens, moves)
+    op.output("states", all_ids, INT64, "steps", scorer.features)
+    op.output("move_scores", all_scores, FLOAT, "steps", len(moves.kinds))
 
 
 def _records(op: OnnxBuilder, starts: str) -> str:

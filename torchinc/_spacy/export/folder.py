@@ -1,75 +1,32 @@
-"""Writing a pipeline's folder, and checking it against the original."""
+"""Writing an export's folder, which is a spaCy pipeline."""
 
 import hashlib
-import importlib.util
 import json
-import re
 import shutil
-import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from spacy.tokens import Doc
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-from ..._storage import files, folders
+from ..._storage import folders
 from ...about import __version__
 from ...export import ExportError
-from ...model import Model
-from . import components
-from .components import Plan
+from . import networks, onnx_files, plans
+from .check import Comparison
+from .loader import pipeline as loader
+from .plans import Plan
 
-FORMAT = 1
+FORMAT = 2
 _DESCRIPTION = "pipeline.json"
-_TOKEN_ATTRIBUTES = {
-    "tags": "TAG",
-    "parts of speech": "POS",
-    "morphology": "MORPH",
-    "lemmas": "LEMMA",
-    "heads": "HEAD",
-    "dependency labels": "DEP",
-    "sentence starts": "SENT_START",
-    "entity boundaries": "ENT_IOB",
-    "entity labels": "ENT_TYPE",
+_LICENSES = "LICENSE", "LICENSES_SOURCES"  # `spacy package` passes these on.
+_RUNTIME = "onnxruntime>=1.22"
+_NO_LONGER_NEEDED = {
+    *("torch", "torchinc", "transformers", "curated-transformers"),
+    *("spacy-transformers", "spacy-curated-transformers"),
 }
-_CATEGORY_TOLERANCE = 1e-4
-_MIN_AGREEMENT = 0.98  # A tie that rounding breaks the other way can change a few tokens.
-
-Agreement = dict[str, tuple[int, int]]  # For each annotation: how many agree, and of how many.
-
-
-def plans_for(nlp: Any) -> list[Plan]:
-    """A plan for each neural component. Raises one error for all that can't be exported."""
-    plans, problems = [], {}
-    for name, component in nlp.components:
-        if components.is_neural(component):
-            try:
-                plans.append(components.plan(name, component, _sample(nlp)))
-            except ExportError as error:
-                problems[name] = str(error)
-    for plan in plans:
-        if plan.kind == "encoder":
-            continue
-        listens = any(each.name == "tensor" for each in plan.module._inputs_from_docs())
-        earlier = nlp.component_names[: nlp.component_names.index(plan.name)]
-        if listens and not any(each.kind == "encoder" and each.name in earlier for each in plans):
-            problems[plan.name] = "It listens to an encoder that isn't exported."
-    if problems:
-        reasons = "".join(f"\n  {name}: {reason}" for name, reason in problems.items())
-        raise ExportError(
-            f"These components can't be exported:{reasons}\n"
-            f"To leave them out, add: --exclude {' '.join(problems)}"
-        )
-    if not plans:
-        raise ExportError("The pipeline has no neural component to export.")
-    return plans
-
-
-def _sample(nlp: Any) -> list[Doc]:
-    """Docs to trace with. Their sizes differ and are above one, so that none becomes a constant."""
-    return [Doc(nlp.vocab, words=["a"] * length) for length in (9, 5, 3)]
 
 
 def check_target(folder: Path) -> None:
@@ -81,147 +38,158 @@ def check_target(folder: Path) -> None:
     written = {}
     with suppress(OSError, ValueError, LookupError, TypeError):
         written = dict(json.loads((folder / _DESCRIPTION).read_bytes())["sha256"])
-    for path in _files_in(folder):
-        name = path.relative_to(folder).as_posix()
-        if not written or (name != _DESCRIPTION and written.get(name) != _checksum(path)):
+    for name in _files_in(folder):
+        if not written or (name != _DESCRIPTION and written.get(name) != _checksum(folder / name)):
             raise ExportError(
                 f"{folder} has {name}, which is not from an earlier export or has been changed "
                 "since. Name a new or empty folder."
             )
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.rglob("*")):
-        is_cache = path.parent.name == "__pycache__" and path.name.startswith("pipeline.")
-        if (path.is_symlink() or not path.is_dir()) and not is_cache:
-            yield path
+def _files_in(folder: Path) -> Iterator[str]:
+    for name in sorted(folders.entries(folder)):
+        if not (folders.is_folder(folder / name) or name.startswith("__pycache__/pipeline")):
+            yield name
 
 
 def _checksum(path: Path) -> str:
-    return "" if path.is_symlink() else hashlib.sha256(path.read_bytes()).hexdigest()
+    if path.is_symlink():
+        return ""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**24):
+            digest.update(block)
+    return digest.hexdigest()
 
 
-def export(
-    nlp: Any, plans: list[Plan], folder: Path, texts: Sequence[str], log: Callable[[str], None]
-) -> Agreement:
+def export(nlp: Any, folder: Path, texts: Sequence[str], log: Callable[[str], None]) -> Comparison:
     """The folder appears only once it is whole, and has agreed with the original on the texts."""
-    agreement: Agreement = {}
+    planned = plans.plans_for(nlp)
+    traced = _traced(planned, log)
+    comparisons = []
 
     def write(draft: Path) -> None:
-        draft.mkdir()
-        entries = {}
-        for number, plan in enumerate(plans, 1):
-            log(f"[{number}/{len(plans)}] Exporting {plan.name}")
-            content, entry = components.to_onnx(plan, _sample(nlp))
-            entries[plan.name] = {"file": _file_name(plan.name, draft), **entry}
-            (draft / entries[plan.name]["file"]).write_bytes(content)
-        _write_language(nlp, plans, draft / "language")
-        shutil.copyfile(Path(__file__).with_name("standalone.py"), draft / "pipeline.py")
+        log("Writing the files")
+        _write_pipeline(nlp, planned, draft)
+        entries = {
+            plan.name: networks.write(plan, traced.pop(plan.name), draft / plan.name / "model")
+            for plan in planned
+        }
         _write_description(nlp, entries, draft)
         log(f"Comparing with the original on {len(texts):,} texts")
-        agreement.update(_compare(nlp, _load(draft), texts, plans))
+        comparisons.append(Comparison(nlp, _loaded(draft), planned, texts))
         check_target(folder)
 
+    # A mounted disk's own folder is no part of an earlier export.
+    disposable = [name for name in folders.entries(folder) if not name.startswith("lost+found")]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    folders.replace(folder, write)
-    return agreement
+    folders.replace(folder, write, disposable)
+    return comparisons[0]
 
 
-def _file_name(component: str, folder: Path) -> str:
-    stem = re.sub(r"[^\w-]", "_", component).lower()
-    while (folder / f"{stem}.onnx").exists():
-        stem += "_"
-    return f"{stem}.onnx"
+def _traced(planned: list[Plan], log: Callable[[str], None]) -> dict[str, networks.Traced]:
+    traced, problems = dict[str, networks.Traced](), {}
+    for number, plan in enumerate(planned, 1):
+        try:
+            plans.encoder_of(plan, [each for each in planned if each.name in traced])
+            log(f"[{number}/{len(planned)}] Tracing {plan.name}")
+            traced[plan.name] = networks.trace(plan)
+        except ExportError as error:
+            problems[plan.name] = str(error)
+    if problems:
+        raise plans.refusal(problems, [plan for plan in planned if plan.name in traced])
+    return traced
 
 
-def _write_language(nlp: Any, plans: list[Plan], folder: Path) -> None:
-    """spaCy's own folder, with placeholders for the models, which `standalone.py` registers."""
-    nlp.to_disk(folder, exclude=[plan.name for plan in plans if plan.moves is not None])
-    config = nlp.config.interpolate()
-    for plan in plans:
-        if plan.moves is None:
-            config["components"][plan.name]["model"] = {"@architectures": "onnx_network.v1"}
-            files.write_bytes(folder / plan.name / "model", Model("onnx", _never_called).to_bytes())
-        else:
-            config["components"][plan.name] = {"factory": "onnx_steps_v1"}
+def _write_pipeline(nlp: Any, planned: list[Plan], folder: Path) -> None:
+    """All that spaCy would write, but for the models, and with the loader."""
+    nlp.to_disk(folder, exclude=[plan.name for plan in planned])
+    for plan in planned:
+        if plan.kind != "transformer":
+            plan.component.to_disk(folder / plan.name, exclude=["vocab", "model"])
+    _config(nlp, planned).to_disk(folder / "config.cfg")
+    meta = json.loads((folder / "meta.json").read_bytes())
+    meta["requirements"] = _requirements(meta.get("requirements", []), planned)
+    _write_json(folder / "meta.json", meta)
+    code = Path(loader.__file__)
+    copied = [code, *(Path(nlp.path, name) for name in _LICENSES if nlp.path)]
+    if any(plan.transformer for plan in planned):
+        copied.append(code.with_name(loader.TRANSFORMERS_FILE))
+    for path in filter(Path.is_file, copied):
+        shutil.copyfile(path, folder / path.name)
+
+
+def _config(nlp: Any, planned: list[Plan]) -> Any:
+    config = nlp.config.copy()
+    _fill_in_references(config, config.interpolate())
+    config[loader.SETTINGS] = settings = {"threads": 1, "providers": ["CPUExecutionProvider"]}
+    variables = {name: f"${{{loader.SETTINGS}.{name}}}" for name in settings}
+    for plan in planned:
+        section = config["components"][plan.name]
+        if plan.kind == "transformer":
+            section.clear()
+        section["factory"] = loader.factory_name(section.get("factory", "piece_encoder"))
+        section["model"] = {"@architectures": loader.ARCHITECTURE, **variables}
     # Nothing is trained or initialized again, and these may name code that won't be there.
     config["initialize"]["components"] = {}
-    config.to_disk(folder / "config.cfg")
+    return config
 
 
-def _never_called(*arguments: Any) -> None:
-    raise NotImplementedError
+def _fill_in_references(section: dict[str, Any], interpolated: dict[str, Any]) -> None:
+    """Only those to the components, whose models' settings are about to go."""
+    for key, value in section.items():
+        if isinstance(value, dict):
+            _fill_in_references(value, interpolated[key])
+        elif "${components" in str(value):
+            section[key] = interpolated[key]
+
+
+def _requirements(original: list[str], planned: list[Plan]) -> list[str]:
+    needed = [
+        _RUNTIME,
+        *(each for plan in planned if plan.transformer for each in plan.transformer.requirements),
+    ]
+    replaced = _NO_LONGER_NEEDED | {Requirement(each).name for each in needed}
+    kept = [each for each in original if canonicalize_name(Requirement(each).name) not in replaced]
+    return list(dict.fromkeys(needed + kept))
 
 
 def _write_description(nlp: Any, entries: dict[str, dict[str, Any]], folder: Path) -> None:
+    components = []
+    for name in nlp.component_names:
+        entry = _with_paths(entries.get(name, {"kind": "spacy"}), f"{name}/model")
+        components.append({"name": name, "enabled": name in nlp.pipe_names, **entry})
     description = {
         "format": FORMAT,
         "exported_by": f"torchinc {__version__}",
         "pipeline": {name: nlp.meta.get(name) for name in ("lang", "name", "version")},
-        "opset": components.OPSET,
-        "components": [
-            {
-                "name": name,
-                "enabled": name in nlp.pipe_names,
-                **entries.get(name, {"kind": "spacy"}),
-            }
-            for name in nlp.component_names
-        ],
-        "sha256": {p.relative_to(folder).as_posix(): _checksum(p) for p in _files_in(folder)},
+        "opset": onnx_files.OPSET,
+        "components": components,
+        "sha256": {name: _checksum(folder / name) for name in _files_in(folder)},
     }
-    text = json.dumps(description, indent=1, ensure_ascii=False)
-    (folder / _DESCRIPTION).write_text(f"{text}\n", "utf8")
+    _write_json(folder / _DESCRIPTION, description)
 
 
-def _load(folder: Path) -> Any:
-    """Load an export through its own pipeline.py, as users will."""
-    spec: Any = importlib.util.spec_from_file_location("_exported_pipeline", folder / "pipeline.py")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    files.remove(folder / "__pycache__")
-    return module.load(folder)
+def _with_paths(entry: dict[str, Any], folder: str) -> dict[str, Any]:
+    """A model's description names its files within its own folder."""
+
+    def moved(key: str, value: Any) -> Any:
+        if key in ("file", "files"):
+            return f"{folder}/{value}" if key == "file" else [f"{folder}/{v}" for v in value]
+        return _with_paths(value, folder) if isinstance(value, dict) else value
+
+    return {key: moved(key, value) for key, value in entry.items()}
 
 
-def _compare(original: Any, exported: Any, texts: Sequence[str], plans: list[Plan]) -> Agreement:
-    """Each disabled component is compared separately, as another may set the same annotations."""
-    encoders = [plan.name for plan in plans if plan.kind == "encoder"]
-    disabled = [plan.name for plan in plans if plan.name in original.disabled]
-    passes = {"": original.pipe_names, **{f"{name}: ": [*encoders, name] for name in disabled}}
-    same, totals = Counter[str](), Counter[str]()
-    for prefix, names in passes.items():
-        results = (_annotate(nlp, texts, names) for nlp in (original, exported))
-        for expected, found in zip(*results):
-            for label, agrees in _matches(expected, found):
-                same[prefix + label] += sum(agrees)
-                totals[prefix + label] += len(agrees)
-    for label, total in totals.items():
-        if same[label] < _MIN_AGREEMENT * total:
-            raise ExportError(
-                f"The export agrees with the original on only {same[label]:,} of {total:,} "
-                f"{label}, so nothing was written."
-            )
-    return {label: (same[label], total) for label, total in totals.items()}
+def _write_json(path: Path, content: Any) -> None:
+    path.write_text(f"{json.dumps(content, indent=1, ensure_ascii=False)}\n", "utf8")
 
 
-def _annotate(nlp: Any, texts: Sequence[str], names: list[str]) -> list[Doc]:
-    disabled = list(nlp.disabled)
-    for name in disabled:
-        nlp.enable_pipe(name)
+def _loaded(folder: Path) -> Any:
+    """By the loader that the folder has a copy of. Importing the copy would leave a cache."""
     try:
-        return list(nlp.pipe(texts, disable=[n for n in nlp.pipe_names if n not in names]))
-    finally:
-        for name in disabled:
-            nlp.disable_pipe(name)
-
-
-def _matches(expected: Doc, found: Doc) -> Iterator[tuple[str, list[bool]]]:
-    if len(expected) != len(found):  # A later component merges tokens by the annotations.
+        return loader.load(folder)
+    except Exception as error:
         raise ExportError(
-            f"The export gives other tokens than the original for: {found.text!r:.80}"
-        )
-    for label, name in _TOKEN_ATTRIBUTES.items():
-        if len(expected) and (expected.has_annotation(name) or found.has_annotation(name)):
-            yield label, (expected.to_array(name) == found.to_array(name)).tolist()
-    if expected.cats:
-        gaps = [abs(score - found.cats.get(label, -1)) for label, score in expected.cats.items()]
-        yield "category scores", [gap <= _CATEGORY_TOLERANCE for gap in gaps]
+            f"The export doesn't load, so nothing was written. {type(error).__name__}: {error}"
+        ) from error

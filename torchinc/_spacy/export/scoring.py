@@ -51,10 +51,11 @@ class OnnxScorer:
         """(rows, classes): the upper layer's bias, or minus infinity for an invalid class."""
         return numpy.where(valid, self._bias.numpy(), numpy.float32(-numpy.inf))
 
-    def best_moves(self, op: OnnxBuilder, ids: str, biases: str) -> str:
-        """(states, nF), with tokens numbered from 1, and (states, classes) -> (states,)"""
+    def best_moves(self, op: OnnxBuilder, ids: str, biases: str) -> tuple[str, str]:
+        """(states, nF), with tokens numbered from 1, and (states, classes) -> the best classes,
+        (states,), and all the scores, (states, classes)."""
         scores = _translate(op, self._traced, self._table, ids, biases)
-        return op.ArgMax(scores, axis=1, keepdims=0)
+        return op.ArgMax(scores, axis=1, keepdims=0), scores
 
 
 def _translate(op: OnnxBuilder, traced: fx.GraphModule, *inputs: str) -> str:

@@ -1,0 +1,1 @@
+"""The files that are copied into an export. They import neither torch nor torchinc."""
