@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ._environment import choose_precision, prepare_spacy
+from ._pipeline import add_pipeline, load_pipeline
 from ._texts import read_texts
 
 _NEEDED = "onnx", "onnxscript", "onnxruntime"
@@ -45,11 +46,10 @@ def main(arguments: list[str], parser: ArgumentParser) -> None:
 
 def _parse(arguments: list[str], parser: ArgumentParser) -> Namespace:
     add = parser.add_argument
-    add("pipeline", metavar="PIPELINE", help="a pipeline's package name or folder")
+    add_pipeline(parser)
     add("folder", metavar="FOLDER", type=Path, help="a new or empty folder, or an earlier export")
     add("--texts", metavar="FILE", type=Path, help="your texts to compare on: lines, or JSONL")
     add("--exclude", metavar="NAME", nargs="+", action="extend", default=[], help="leave these out")
-    add("--code", metavar="FILE", type=Path, help="Python to import first, as in `spacy train`")
     return parser.parse_args(arguments)
 
 
@@ -60,10 +60,8 @@ def _say(progress: str) -> None:
 def _load(options: Namespace) -> Any:
     import spacy
 
-    if options.code:
-        spacy.util.import_file("python_code", options.code)
     _say(f"Loading {options.pipeline}")
-    nlp = spacy.load(options.pipeline, exclude=options.exclude)
+    nlp = load_pipeline(options, exclude=options.exclude)
     # spaCy passes over names that it doesn't know, and leaves no trace of those that it does.
     known = spacy.util.load_config(nlp.path / "config.cfg")["nlp"]["pipeline"]
     if unknown := [name for name in options.exclude if name not in known]:

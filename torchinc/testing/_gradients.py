@@ -64,7 +64,6 @@ def check_gradients(
 
 
 def _check(twin: Model, X: Any, is_frozen: set[tuple[int, str]], rtol: float, atol: float) -> None:
-
     def forward() -> tuple[Any, Callable]:
         fix_random_seed(0)
         return twin.begin_update(map_floats(numpy.copy, X))
