@@ -190,8 +190,18 @@ def test_fake_tensors_leave_nothing_behind():
     keys = inputs(5)[1]
     with FakeTensorMode() as mode:
         hashing.fast_table_rows(mode.from_tensor(keys), (0,), (41,), (97,))
-    words = api.NumpyOps().hash(keys[:, 0].numpy().view("uint64"), 41)
+    words = hashing.hash_words(keys[:, 0], 41)
     assert hashing.fast_table_rows(keys, (0,), (41,), (97,))[0].tolist() == (words % 97).tolist()
+
+
+@pytest.mark.parametrize("count", [0, 1, 64, 65])
+@pytest.mark.parametrize("seed", [0, 2**32 - 1])
+def test_few_keys_and_many_get_the_same_words(count, seed):
+    keys = torch.randint(-(2**63), 2**63 - 1, (count,))
+    for _ in range(2):
+        words = hashing.fast_hash_words(keys, seed)
+        assert torch.equal(words, hashing.hash_words(keys, seed))
+        words.zero_()  # The caller's own.
 
 
 def test_remembered_rows_are_the_hashed_ones_and_are_bounded(monkeypatch):

@@ -37,7 +37,7 @@ def _is_a(array: Any, ndim: int, dtype: str) -> bool:
 class EmbeddingOps(CreationOps):
     def hash(self, ids: Array, seed: int) -> Ints2d:
         """(count,) 64-bit keys -> (count, 4) uint32: the words of each key's MurmurHash3."""
-        words = hashing.hash_words(self._boundary.keys(ids), _checked_seed(seed))
+        words = hashing.fast_hash_words(self._boundary.keys(ids), _checked_seed(seed))
         return self._boundary.array(words.int()).view("uint32")
 
     def ngrams(self, n: int, keys: Array) -> Ints1d:

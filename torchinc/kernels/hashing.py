@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from .devices import constant
-from .tuning import MAX_KEYS_TO_LOOK_UP, MAX_REMEMBERED_KEYS, MAX_REMEMBERED_TABLES
+from .tuning import MAX_KEYS_TO_LOOK_UP, MAX_REMEMBERED_KEYS, MAX_REMEMBERED_TABLES, SENTENCE_ROWS
 
 _LOW_32, _LOW_64 = 2**32 - 1, 2**64 - 1
 _MULTIPLIERS = 0x87C37B91114253D5, 0x4CF5AD432745937F, 0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53
@@ -93,6 +93,13 @@ def fast_table_rows(
         except KeyError:
             found += _remember(memo, by_column[column], seed, size)
     return torch.from_numpy(numpy.frombuffer(found, numpy.int64).reshape(len(sizes), -1, 4))
+
+
+def fast_hash_words(keys: Tensor, seed: int) -> Tensor:
+    """(count,) -> (count, 4). A word is its own row in a table of 2**32."""
+    if type(keys) is Tensor and keys.is_cpu and 0 < keys.shape[0] <= SENTENCE_ROWS:
+        return fast_table_rows(keys.unsqueeze(1), (0,), (seed,), (2**32,))[0]
+    return hash_words(keys, seed)
 
 
 @lru_cache(maxsize=MAX_REMEMBERED_TABLES)
