@@ -5,7 +5,7 @@ here, and from `operations`.
 """
 
 from .batches import OBJECT_TYPES, Kind, host_lengths, kind_of, placeholder, unpack
-from .blocks import kept_graphs, leading_block, refusals
+from .blocks import kept_graphs, leading_block, predicted_rows, refusals
 from .calls import play_back
 from .definitions import Definition, backend_of, find_definition, traced_as
 from .guards import ABSENT
@@ -69,6 +69,7 @@ __all__ = [
     "optimized",
     "placeholder",
     "play_back",
+    "predicted_rows",
     "refusals",
     "sampled",
     "traced_as",

@@ -8,6 +8,7 @@ from typing import Any
 from weakref import finalize
 
 import numpy
+from torch import Tensor
 
 from .._arrays.host import CPU
 from .._plumbing.switches import is_fusion_off
@@ -20,7 +21,7 @@ from .batches import Kind, is_output, kind_of, placeholder
 from .calls import Block, Compiled
 from .definitions import Backend, backend_guard, backend_of, definition_of, find_definition
 from .guards import Bound
-from .ir import OBJECTS, Batch, Graph, values_in
+from .ir import OBJECTS, Batch, Declined, Graph, Value, values_in
 from .passes import optimized, taking_listed_lengths, unread_margins, with_gaps_left_in
 from .reading import reading
 from .run import Program
@@ -65,6 +66,21 @@ def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int
         return 1, first
     block = Block(ops, compiled, bound)
     return len(compiled.layers), _observed(block, first) if is_observed else block.run
+
+
+def predicted_rows(chain: Model, X: Any, ops: Ops) -> Tensor | None:
+    """The chain's prediction, to read from, if it is one unwatched graph on the device of `ops`."""
+    count, call = leading_block(chain, 0, X, False)
+    block = getattr(call, "__self__", None)
+    if count < len(chain._layers) or type(block) is not Block:
+        return None
+    if type(block.compiled.output) is not Value or boundary(block.ops) is not boundary(ops):
+        return None
+    try:
+        (rows,), _ = block.compute(X, False)
+    except Declined:
+        return None
+    return rows
 
 
 def _may_lead(chain: Model, start: int) -> bool:

@@ -86,28 +86,33 @@ class Block:
         return [self.guarded[place] for place in self.compiled.layers]
 
     def run(self, X: Any, is_train: bool) -> tuple[Any, Callable]:
-        ops, compiled = self.ops, self.compiled
+        compiled = self.compiled
+        if not is_train:
+            lend_to(self)
         try:
-            with compiled.mode():
-                self.given, self.rows, *read = compiled.read(ops, X)
-                self.inputs = read + self.numbers
-                outputs, backprop = self._record(is_train) if is_train else self._predict()
+            outputs, backprop = self.compute(X, is_train)
         except Declined:
             pass
         else:
-            Y = batches.pack(ops, compiled.output, iter(outputs), compiled.input, self.given)
+            Y = batches.pack(self.ops, compiled.output, iter(outputs), compiled.input, self.given)
             return Y, backprop
         return _one_by_one(self.layers, X, is_train)
 
-    def _predict(self) -> tuple[Sequence[Any], Callable]:
-        compiled, inputs = self.compiled, self.inputs + self.parameters
-        lend_to(self)
-        if self.rows <= compiled.short_rows and compiled.short and not narrows_cpu_products():
-            return on_one_core(compiled.short.predict, *inputs), self._backprop_prediction
-        before_computing()
-        products = min(self.rows, ROWS_PER_CHUNK) * compiled.products_per_row
-        outputs = on_enough_cores(products, compiled.program.predict, *inputs)
-        return outputs, self._backprop_prediction
+    def compute(self, X: Any, is_train: bool) -> tuple[Sequence[Any], Callable]:
+        """The output's values as the program gives them, and the callback. May raise `Declined`."""
+        compiled = self.compiled
+        with compiled.mode():
+            self.given, self.rows, *read = compiled.read(self.ops, X)
+            self.inputs = read + self.numbers
+            if is_train:
+                return self._record(is_train)
+            inputs = self.inputs + self.parameters
+            if self.rows <= compiled.short_rows and compiled.short and not narrows_cpu_products():
+                return on_one_core(compiled.short.predict, *inputs), self._backprop_prediction
+            before_computing()
+            products = min(self.rows, ROWS_PER_CHUNK) * compiled.products_per_row
+            outputs = on_enough_cores(products, compiled.program.predict, *inputs)
+            return outputs, self._backprop_prediction
 
     @raising_memory_error
     def _backprop_prediction(self, dY: Any) -> Any:

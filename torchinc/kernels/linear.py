@@ -10,7 +10,7 @@ from torch import Tensor
 
 from . import onednn, tuning
 from .cores import on_enough_cores, on_one_core
-from .precision import at_full_precision, narrows_float32
+from .precision import at_full_precision, narrows_cpu_products, narrows_float32
 from .windows import fast_seq2col, seq2col
 
 
@@ -41,6 +41,14 @@ def gemm_(out: Tensor, X: Tensor, Y: Tensor) -> None:
         out.copy_(gemm(X, Y))
     else:
         _on_cores(X.shape[0] * Y.numel(), partial(torch.mm, out=out), X, Y)
+
+
+def linear_(out: Tensor, X: Tensor, W: Tensor) -> None:
+    """`gemm_(out, X, W.T)`. For a sentence, the operator that layers have just run is faster."""
+    if narrows_cpu_products() or out.numel() * W.shape[1] > tuning.ONE_CORE_PRODUCTS:
+        gemm_(out, X, W.T)
+    else:
+        on_one_core(partial(F.linear, out=out), X, W)
 
 
 def _on_cores(products: int, kernel: Callable[..., Tensor], *arguments: Any) -> Tensor:

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .devices import constant
-from .linear import backprop_affine, gemm_
+from .linear import backprop_affine, linear_
 from .maxout import backprop_maxout, fast_maxout
 from .tables import fast_gather_add
 
@@ -103,7 +103,7 @@ def _lower_layer(table: Tensor, ids: Tensor, matrix: Tensor, b: Tensor) -> Tenso
     return F.linear(features, matrix, b.flatten()).view(-1, *b.shape)
 
 
-def token_products_(out: numpy.ndarray, X: Tensor, W: Tensor, pad: Tensor) -> None:
+def token_products_(out: numpy.ndarray, X: Tensor, W: Tensor, pad: numpy.ndarray) -> None:
     """On the host: what each token adds to the pieces as each feature, after the missing token.
 
     (tokens, nI), (nF * nH * nP, nI), (1, nF, nH, nP) -> (1 + tokens or more, nF, nH, nP)
@@ -111,8 +111,8 @@ def token_products_(out: numpy.ndarray, X: Tensor, W: Tensor, pad: Tensor) -> No
     The result is an array, as spaCy's loop reads it, and numpy's views cost less than torch's.
     """
     tokens = X.shape[0]
-    out[:1] = pad.numpy()
-    gemm_(torch.from_numpy(out[1 : 1 + tokens].reshape(tokens, -1)), X, W.T)
+    out[:1] = pad
+    linear_(torch.from_numpy(out[1 : 1 + tokens].reshape(tokens, -1)), X, W)
 
 
 def backprop_lower_layer(

@@ -70,14 +70,15 @@ def set_dropout_rate(
 ) -> _NodeT:
     """Set the rate on each node that has one of these attributes."""
     # spaCy's parser calls this for each prediction, so it has a walk of its own.
-    names, nodes, seen = tuple(attrs), [model], set()
+    nodes, seen = [model], set()
     for node in nodes:
-        for name in names:
-            if name in node._attrs:
-                node._attrs[name] = drop
         if (children := node.layers) and id(node) not in seen:
             seen.add(id(node))
             nodes += children
+    for name in attrs:
+        for node in nodes:
+            if name in node._attrs:
+                node._attrs[name] = drop
     return model
 
 

@@ -1,6 +1,7 @@
 """Greedy prediction gives exactly what spaCy's own steps give."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
 import numpy
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up import (
     Design,
+    annotated,
     assert_same_as_spacy,
     component,
     designs,
@@ -17,12 +19,14 @@ from made_up import (
     documents,
     favour,
     scramble_entities,
+    spacys,
 )
 from numpy.random import default_rng
 from spacy.pipeline.tok2vec import Tok2VecListener
 from thinc.api import Linear, Model, chain, list2array
 from thinc.backends import ParamServer
 
+from torchinc._graph import batches
 from torchinc._spacy.parser import arcs, compiled_loop, entities, moves, step_models
 from torchinc._spacy.parser.moves import Arc, Entity
 from torchinc.kernels import tuning
@@ -147,6 +151,66 @@ def test_a_patched_getter_gives_the_weights(kind, owner, monkeypatch):
     arrays = [W for node in pipe.model.walk() for W in node._params._params.values()]
     negated = {id(W): -W for W in arrays}
     assert_same_as_spacy(pipe, docs)
+
+
+def _with_traced_encoder(kind):
+    """Gives a component whose encoder is one graph, and a sentence with vectors for it."""
+    pipe, (doc,) = component(kind), documents(1, 30)
+    layers = pipe.model.layers[0].layers
+    layers[0] = Tok2VecListener("*", width := layers[2].get_dim("nI"))
+    doc.tensor = default_rng(0).integers(-2, 3, (30, width)).astype("f")
+    return pipe, doc
+
+
+def _negate(layer):
+    inner = layer._func
+    layer._func = lambda model, X, is_train: (-inner(model, X, is_train)[0], None)
+
+
+EDITS = {
+    "pad in place": lambda encoder, lower, _: lower.get_param("pad").__imul__(-9),
+    "pad replaced": lambda encoder, lower, _: lower.set_param("pad", -9 * lower.get_param("pad")),
+    "b in place": lambda encoder, lower, _: lower.get_param("b").__imul__(-99),
+    "b replaced": lambda encoder, lower, _: lower.set_param("b", -99 * lower.get_param("b")),
+    "W in place": lambda encoder, lower, _: lower.get_param("W").__imul__(-1),
+    "upper": lambda encoder, _, upper: upper.set_param("W", -upper.get_param("W")),
+    "encoder's W": lambda encoder, *_: encoder.layers[2].get_param("W").__imul__(-1),
+    "encoder's forward": lambda encoder, *_: _negate(encoder),
+    "a layer appended": lambda encoder, *_: encoder.layers.append(
+        Model("negate", lambda model, X, is_train: (-X, None))
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_between_two_sentences_is_noticed(kind, edit):
+    pipe, doc = _with_traced_encoder(kind)
+    with patch.object(batches, "pack", side_effect=AssertionError("It made an array.")):
+        before = annotated(pipe, type(pipe).greedy_parse, [doc])
+    assert_same_as_spacy(pipe, [doc])
+    EDITS[edit](*pipe.model.layers)
+    assert annotated(pipe, type(pipe).greedy_parse, [doc]) != before
+    assert_same_as_spacy(pipe, [doc])
+
+
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+def test_vectors_that_the_encoders_graph_declines(kind):
+    pipe, doc = _with_traced_encoder(kind)
+    doc.tensor = doc.tensor.astype("float64")
+    ours = annotated(pipe, type(pipe).greedy_parse, [doc])
+    doc.tensor = doc.tensor.astype("float32")
+    assert ours == annotated(pipe, spacys(pipe).greedy_parse, [doc])
+
+
+def test_threads_parse_sentences_with_one_component():
+    def parse(doc):
+        return annotated(pipe, type(pipe).greedy_parse, [doc])
+
+    pipe, rng = component("parser"), default_rng(0)
+    docs = [document(rng, length) for length in rng.integers(1, 70, 120)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(parse, docs)) == list(map(parse, docs))
 
 
 def test_only_one_is_a_preset_sentence_start():

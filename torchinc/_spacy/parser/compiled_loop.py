@@ -90,12 +90,16 @@ class _StepModel:
         """shape: (1 + tokens, nF, nH, nP), for the most tokens that it can take."""
         self.products, self._b = numpy.empty(shape, "float32"), numpy.empty(shape[2:], "float32")
         self.state2vec = precompute_hiddens(0, None, _LowerLayer(self.products, self._b))
+        # The last `pad` and `b`, and arrays on their memory, which are slow to make.
+        self._views: tuple = None, None
 
     def load(self, model: Model, encoded: EncodedBatch, classes: int) -> None:
         """Write over all that the last batch and its weights have left."""
         X, W, pad, b, upper_W, _ = encoded
-        token_products_(self.products, X, W, pad)
-        self._b[:] = b.numpy()
+        if pad is not self._views[0] or b is not self._views[1]:
+            self._views = pad, b, pad.numpy(), b.numpy()
+        token_products_(self.products, X, W, self._views[2])
+        self._b[:] = self._views[3]
         self.vec2scores = None if upper_W is None else model.layers[2]
         self._class_mask = _class_mask(classes, frozenset(model.attrs["unseen_classes"] or ()))
 

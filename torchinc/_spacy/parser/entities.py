@@ -176,4 +176,6 @@ class _EntitySearch:
     ) -> tuple[numpy.ndarray, numpy.ndarray]:
         """Each state's class and its kind, which is NEVER where no move is valid."""
         best = scorer.best_moves(ids, valid)
-        return best, numpy.where(best < 0, _NEVER, self._moves.kinds.take(best))
+        kinds = self._moves.kinds.take(best)
+        kinds[best < 0] = _NEVER
+        return best, kinds

@@ -78,7 +78,7 @@ class MoveScorer:
         is_exact = X.is_cpu and not narrows_cpu_products()
         if is_exact and X.shape[0] <= tuning.MAX_TOKENS_TO_MULTIPLY_AHEAD:
             products = numpy.empty((1 + X.shape[0], *pad.shape[1:]), "float32")
-            transitions.token_products_(products, X, W, pad)
+            transitions.token_products_(products, X, W, pad.numpy())
             self._table = torch.from_numpy(products.reshape(-1, lower_b.numel()))
             self._score, self._weights = transitions.fast_scores, (lower_b, upper_W, upper_b)
         else:

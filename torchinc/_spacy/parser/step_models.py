@@ -12,8 +12,10 @@ from typing import Any
 
 from torch import Tensor
 
+from ..._graph import predicted_rows
 from ...backends._boundary import boundary
 from ...kernels.memory import raising_memory_error
+from ...layers.chain import forward as _chain_forward
 from ...model import Model
 from ...model._observers import Observer
 from .network import EncodedBatch, read_weights
@@ -56,12 +58,18 @@ def with_forward(component: Any, forward: Callable) -> Any:
 
 def _run_encoder(
     weights: Sequence[Tensor], model: Model, docs: Any, is_train: bool
-) -> tuple[EncodedBatch, Callable]:
+) -> tuple[EncodedBatch, Any]:
     encoder, lower, _ = model.layers
-    X, backprop = encoder(docs, is_train=is_train)
-    if len(X) < (tokens := sum(map(len, docs))):
+    is_chain = type(encoder) is Model and encoder._func is _chain_forward and encoder.layers
+    # For a sentence, making an array of a graph's tensor and back costs as much as the product.
+    X = predicted_rows(encoder, docs, lower.ops) if is_chain and not is_train else None
+    backprop = None
+    if X is None:
+        vectors, backprop = encoder(docs, is_train=is_train)
+        X = boundary(lower.ops).tensor(vectors).float()
+    if X.shape[0] < (tokens := sum(map(len, docs))):
         raise ValueError(f"The parser's encoder gave {len(X)} vectors for {tokens} tokens.")
-    return EncodedBatch(boundary(lower.ops).tensor(X).float(), *weights), backprop
+    return EncodedBatch(X, *weights), backprop
 
 
 def encode(model: Model, docs: Sequence[Any], weights: Sequence[Tensor]) -> EncodedBatch:
