@@ -65,8 +65,10 @@ def test_both_formats_in_one_process(tmp_path):
         import json, pathlib, spacy
         from pickled_pipeline import annotations
         releases = sorted(pathlib.Path({str(tmp_path)!r}).iterdir())
-        loaders = [spacy.util.import_file("pipeline", each / "onnx/pipeline.py") for each in releases]
+        files = [each / "onnx/pipeline.py" for each in releases]
+        loaders = [spacy.util.import_file("pipeline", file) for file in files]
         for nlp, release in zip([loader.load() for loader in loaders], releases):
-            print(annotations(nlp) == json.loads((release / "expected.json").read_text())["annotations"])
+            expected = json.loads((release / "expected.json").read_text())
+            print(annotations(nlp) == expected["annotations"])
     """
     assert run_code(code, cwd=PROGRAMS).split() == ["True", "True"]

@@ -58,7 +58,9 @@ def root(tmp_path_factory):
     spacy.load(root / "whole", exclude=["beam_ner"]).to_disk(root / "original")
     (target := root / "new $folder").mkdir(0o700)
     before = target.stat().st_ino
-    (root / "report.txt").write_text(export(root / "whole", ".", "--exclude", "beam_ner", cwd=target))
+    (root / "report.txt").write_text(
+        export(root / "whole", ".", "--exclude", "beam_ner", cwd=target)
+    )
     assert (target.stat().st_ino, stat.S_IMODE(target.stat().st_mode)) == (before, 0o700)
     target.rename(root / "onnx")
     return root
@@ -81,7 +83,9 @@ def test_a_refusal_comes_before_any_work(root, tmp_path):
 
 
 def test_the_report(root):
-    rows = dict(line.split("  ", 2)[1:] for line in (root / "report.txt").read_text().splitlines()[1:-1])
+    rows = dict(
+        line.split("  ", 2)[1:] for line in (root / "report.txt").read_text().splitlines()[1:-1]
+    )
     for row in "tags", "heads", "sentences", "entities", "spans", "senter: sentences":
         assert "precision 100.00%  recall 100.00%" in rows[row]
     assert sum("off by at most" in text for text in rows.values()) == 7
@@ -214,7 +218,16 @@ def test_spacys_commands(root, original, tmp_path):
 
 
 def test_spacy_packages_it(root, original, tmp_path):
-    options = "--code", root / "onnx/pipeline.py", "--name", "x", "--version", "1", "--build", "none"
+    options = (
+        "--code",
+        root / "onnx/pipeline.py",
+        "--name",
+        "x",
+        "--version",
+        "1",
+        "--build",
+        "none",
+    )
     run("-m", "spacy", "package", root / "onnx", tmp_path, *options)
     meta = shutil.copy(tmp_path / "en_x-1/meta.json", tmp_path / "en_x-1/en_x")  # As setup.py does.
     required = spacy.util.load_meta(meta)["requirements"]

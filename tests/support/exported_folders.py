@@ -7,6 +7,7 @@ import sys
 import numpy
 import pytest
 import spacy
+from annotating import ATTRIBUTES
 from helpers import PROGRAMS, run
 from random_pipelines import documents, random_pipeline
 
@@ -19,7 +20,7 @@ WITHOUT_TORCH = (
         "runpy.run_path(sys.argv[0], run_name='__main__')"
     ),
 )
-_ATTRIBUTES = "ORTH TAG POS MORPH LEMMA HEAD DEP SENT_START ENT_IOB ENT_TYPE ENT_KB_ID".split()
+_ATTRIBUTES = ["ORTH", *ATTRIBUTES, "ENT_KB_ID"]
 
 
 def export(*arguments, **options):

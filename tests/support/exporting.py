@@ -54,6 +54,10 @@ def by_compile(module, inputs):
 
 def by_onnx(module, inputs):
     program = torch.onnx.export(module, inputs, dynamic_shapes=dynamic(inputs), verbose=False)
+    # On threads, onnxruntime loses the updates that this operator makes to a repeated index.
+    for node in program.model.graph.all_nodes():
+        if node.op_type == "ScatterND":
+            assert node.attributes.get_string("reduction", "none") == "none"
 
     def run(*tensors):
         outputs = program(*tensors)

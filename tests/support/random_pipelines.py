@@ -10,9 +10,13 @@ from spacy.training import Example
 from spacy.vectors import Vectors
 
 WIDTH = 8
-WORDS = [*"Ada met Bob in Oslo and the cats paid them well 42 Zoë 😀 . , !".split(), " ", "\n"]
+WORDS = ["Ada", "met", "Bob", "in", "Oslo", "and", "the", "cats", "paid", "them", "well"]
+WORDS += "42", "Zoë", "😀", ".", ",", "!", " ", "\n"
 SPANS_KEYS = "sc", "other"
-ATTRIBUTES = "NORM PREFIX SUFFIX SHAPE ORTH lower SPACY IS_SPACE LEMMA POS TAG DEP ENT_TYPE".split()
+ATTRIBUTES = (
+    *("NORM", "PREFIX", "SUFFIX", "SHAPE", "ORTH", "lower", "SPACY", "IS_SPACE"),
+    *("LEMMA", "POS", "TAG", "DEP", "ENT_TYPE"),
+)
 FACTORIES = (
     *("tagger", "morphologizer", "senter", "trainable_lemmatizer", "textcat", "parser", "ner"),
     *("textcat_multilabel", "spancat", "spancat_singlelabel", "span_finder", "entity_linker"),
@@ -87,7 +91,9 @@ class Draw(random.Random):
     def steps(self, kind, tok2vec):
         options = {"extra_state_tokens": self.flag(), "use_upper": self.flag()}
         sizes = {"hidden_width": 6, "maxout_pieces": self.randint(1, 3)}
-        return named("TransitionBasedParser.v2", state_type=kind, tok2vec=tok2vec, **options, **sizes)
+        return named(
+            "TransitionBasedParser.v2", state_type=kind, tok2vec=tok2vec, **options, **sizes
+        )
 
     def suggester(self):
         return self.one(
@@ -223,7 +229,9 @@ def documents(vocab, seed, lengths, presets, has_spans=False):
             return [each if rng.random() < presets else otherwise for each in picked]
 
         words = rng.choice(WORDS, length).tolist()
-        doc = Doc(vocab, words, sent_starts=some(True, False, False), tags=some("A", "new", otherwise=""))
+        doc = Doc(
+            vocab, words, sent_starts=some(True, False, False), tags=some("A", "new", otherwise="")
+        )
         for token, lemma, link in zip(doc, some("x", "y"), some("Q1", "Q9")):
             token.lemma_, token.ent_kb_id_ = lemma or "", link or ""
         iob = numpy.array(some(3, 3, 3, 2, 1, otherwise=0), "uint64")

@@ -34,7 +34,9 @@ def last_layer(pool="mean"):
 
 def weighted_layers():
     weighting = curated("ScalarWeight", num_layers=2)
-    return curated("ScalarWeightingListener", width=WIDTH, pooling=pooling("sum"), weighting=weighting)
+    return curated(
+        "ScalarWeightingListener", width=WIDTH, pooling=pooling("sum"), weighting=weighting
+    )
 
 
 def spans(kind, **settings):
@@ -78,7 +80,9 @@ def _fill_piece_encoders(model):
             vocabulary = {piece: index for index, piece in enumerate(pieces)}
             attrs["byte_bpe_processor"] = ByteBPEProcessor(vocabulary, [("Ġ", "t")])
         if "sentencepiece_processor" in attrs:
-            attrs["sentencepiece_processor"] = SentencePieceProcessor.from_protobuf(_unigrams(letters))
+            attrs["sentencepiece_processor"] = SentencePieceProcessor.from_protobuf(
+                _unigrams(letters)
+            )
 
 
 def _unigrams(letters):

@@ -12,8 +12,15 @@ from tiny_transformers import WIDTH, texts
 from transformer_exports import PIPELINES
 
 LONG_TOKEN, LONG_TEXT = "abc" * 150, " ".join(["the cats sat on two mats ."] * 2900)
-HARD_TEXTS = [*ODD_TEXTS, "\n\n", "😀😀 a 👩‍👩‍👧", "[PAD] <pad> [SEP]", f"One {LONG_TOKEN} two.", "b " * 300]
-BLOCKED = "torch torchinc transformers spacy_transformers spacy_curated_transformers".split()
+HARD_TEXTS = [
+    *ODD_TEXTS,
+    "\n\n",
+    "😀😀 a 👩‍👩‍👧",
+    "[PAD] <pad> [SEP]",
+    f"One {LONG_TOKEN} two.",
+    "b " * 300,
+]
+BLOCKED = ["torch", "torchinc", "transformers", "spacy_transformers", "spacy_curated_transformers"]
 
 
 @pytest.fixture(scope="module")
@@ -106,13 +113,19 @@ def test_the_description_is_enough_for_another_runtime(root):
         arrays = {name: numpy.asarray(value) for name, value in inputs.items()}
         return InferenceSession(folder / entry["file"]).run(None, arrays)[0]
 
-    encoding = Tokenizer.from_file(str(folder / transformer["tokenizer"]["file"])).encode("a short one")
+    encoding = Tokenizer.from_file(str(folder / transformer["tokenizer"]["file"])).encode(
+        "a short one"
+    )
     overlap = [
-        [i for i, (start, end) in enumerate(encoding.offsets) if start < end and first <= start < last]
+        [
+            i
+            for i, (start, end) in enumerate(encoding.offsets)
+            if start < end and first <= start < last
+        ]
         for first, last in ((0, 1), (2, 7), (8, 11))
     ]
     (vectors,) = call(transformer["encoder"], ids=[encoding.ids])
-    pieces = call(transformer["join"], span_vectors=vectors, rows=sum(overlap, []))
+    pieces = call(transformer["join"], span_vectors=vectors, rows=numpy.concatenate(overlap))
     assert pieces.shape[1:] == (1, WIDTH)
     counts = list(map(len, overlap))
     scores = call(tagger, pieces=pieces[:, -1], piece_counts=counts, lengths=[len(words)])

@@ -30,6 +30,7 @@ from .plans import ENCODERS, Plan
 # How far a score may be off, as a share of the largest in its document, or of 1 if that is more.
 TOLERANCE = 1e-4
 _ROUNDING = 1e-6  # What the same products may differ by, when they are added up in another order.
+_READING_OTHERS_SPANS = "entity_linker", "spancat"
 _TEXTS_ALONE = 8  # A graph could be wrong for just one document, or for just one token.
 
 Pair = tuple[Doc, Doc]  # The original's, and the export's.
@@ -70,10 +71,7 @@ class Comparison:
         for place, name in enumerate(nlp.component_names):
             if name in self._plans and name in nlp.disabled:
                 needed = [n for n, plan in self._plans.items() if plan.kind in ENCODERS]
-                if self._plans[name].kind in (
-                    "entity_linker",
-                    "spancat",
-                ):  # They read others' spans.
+                if self._plans[name].kind in _READING_OTHERS_SPANS:
                     needed += nlp.pipe_names
                 before = [each for each in nlp.component_names[:place] if each in needed]
                 yield f"{name}: ", [*before, name], [name]
@@ -234,7 +232,8 @@ class Comparison:
         yield "Agreement with the original:"
         yield from (f"  {row:<{width}}  {text}" for row, text in rows)
         for text, error in list(self._unusable.items())[:1]:
-            yield f"The original fails on {len(self._unusable):,} of the texts, as on {excerpt(text)}."
+            count = len(self._unusable)
+            yield f"The original fails on {count:,} of the texts, as on {excerpt(text)}."
             yield f"  {error}"
         if self.ties:
             yield f"Rounding broke a near tie the other way in {self.ties:,} of the texts."

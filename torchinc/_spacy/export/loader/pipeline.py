@@ -280,7 +280,7 @@ class NetworkModel(Model):
 def _content(path: Path) -> bytes | mmap.mmap:
     with path.open("rb") as file:
         # Windows can't replace or delete a file while it is mapped.
-        if os.name == "nt" or path.stat().st_size < _MAPPED_BYTES:
+        if ".onnx" not in path.suffixes or path.stat().st_size < _MAPPED_BYTES or os.name == "nt":
             return file.read()
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 

@@ -151,7 +151,7 @@ class _TextSplitter:
 
         self._spans, self._max_pieces = description["spans"], description["max_pieces"]
         self._cut_at = description["cut_at"]
-        self._tokenizer = Tokenizer.from_buffer(bytes(files[TOKENIZER]))
+        self._tokenizer = Tokenizer.from_buffer(files[TOKENIZER])
         self._tokenizer.encode_special_tokens = description["tokenizer"]["split_special_tokens"]
 
     def __call__(self, doc: Doc) -> _Split:
