@@ -75,6 +75,11 @@ EXPORT = {
     "`torch.compile(fullgraph=True)` and ONNX Runtime: within 1e-4, at other sizes than traced",
     "test_export_pipelines": "`en_core_web_sm`, `en_core_web_md` and `de_core_news_sm` as ONNX, "
     "without torch: thinc's annotations on at least 99.95% of tokens. Entities also in Node.",
+    "test_export_random": "Pipelines drawn from spaCy's architectures and settings, as ONNX",
+    "test_export_wheel": "An export as a wheel, without torch: `spacy evaluate` and gunicorn",
+    "test_export_transformers": "`en_core_web_trf` and a fine-tuned DistilBERT as wheels, without "
+    "torch: thinc's annotations on at least 99.95% of tokens. Small models of other architectures.",
+    "test_export_large": "A network of over 2 GB as ONNX",
 }
 
 DOWNSTREAM = {

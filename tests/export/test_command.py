@@ -40,7 +40,7 @@ def original_pipeline():
     for factory in "tagger", "senter", "ner", "beam_ner", "spancat":
         nlp.add_pipe(factory, config=listening)
     nlp.add_pipe("parser", after="tagger", config={**listening, "min_action_freq": 1})
-    bag = named("TextCatBOW.v3", exclusive_classes=True, ngram_size=2, no_output_layer=False)
+    bag = named("TextCatBOW.v3", exclusive_classes=True, ngram_size=1, no_output_layer=False)
     nlp.add_pipe("textcat", config={"model": bag | {"length": 256}})
     nlp.add_pipe("entity_ruler", config={"overwrite_ents": True})
     initialized(nlp).disable_pipe("senter")
@@ -66,7 +66,7 @@ def root(tmp_path_factory):
     return root
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def original(root):
     return spacy.load(root / "original")
 
@@ -205,7 +205,10 @@ def test_copies_need_no_folder(root, original, tmp_path):
 
 def test_spacys_commands(root, original, tmp_path):
     folder, code = root / "onnx", ("--code", root / "onnx/pipeline.py")
-    DocBin(docs=original.pipe(TEXTS[:2])).to_disk(data := tmp_path / "data.spacy")
+    docs = list(original.pipe(TEXTS[:2] * 2))
+    for place, doc in enumerate(docs):  # spaCy can't write the scores unless each label occurs.
+        doc.cats = {label: float(i == place % 3) for i, label in enumerate(doc.cats)}
+    DocBin(docs=docs).to_disk(data := tmp_path / "data.spacy")
     for name, more in ("original", ()), ("onnx", code):
         run("-m", "spacy", "evaluate", root / name, data, "--output", tmp_path / name, *more)
     expected, found = (json.loads((tmp_path / name).read_text()) for name in ("original", "onnx"))

@@ -13,6 +13,10 @@ def test_layers(name, route):
     assert_route_agrees(route, *exported_case(name))
 
 
+def test_torchs_lstm_as_onnx():
+    assert_route_agrees("onnx", *exported_case("PyTorchLSTM"))
+
+
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("seed", range(8))
 def test_generated_trees(seed, route):

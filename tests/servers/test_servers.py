@@ -1,20 +1,16 @@
 """A pipeline in real servers and workers, on loopback, against stock thinc in this process."""
 
 import json
-import os
-import socket
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from http.client import HTTPConnection
 from pathlib import Path
 
 import joblib
 import pytest
 import service
 from helpers import run
+from web_servers import ask, serving
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 GUNICORN = f"{BIN}/gunicorn service --workers 2 --timeout 300 --bind fd://{{fd}}"
@@ -52,41 +48,13 @@ def check():
     return check
 
 
-@contextmanager
-def serving(command):
-    """Gives the port. Requests wait in its queue until the server is ready."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = subprocess.Popen(
-            command.format(fd=listener.fileno()).split(),
-            cwd=HERE,
-            env={**os.environ, "TORCHINC": "1"},
-            pass_fds=[listener.fileno()],
-            start_new_session=True,
-        )
-        port = listener.getsockname()[1]
-    try:
-        yield port
-        server.terminate()
-        assert server.wait(120) == 0
-    finally:
-        if server.poll() is None:
-            os.killpg(server.pid, 9)  # Its hung workers too.
-            server.wait()
-
-
-def ask(port, text):
-    connection = HTTPConnection("127.0.0.1", port, timeout=240)
-    try:
-        connection.request("POST", "/", text.encode())
-        return json.load(connection.getresponse())
-    finally:
-        connection.close()
-
-
 def check_both_workers(server, check, threads):
     command, is_preloaded = SERVERS[server]
     workers, deadline = set(), time.monotonic() + 240
-    with serving(command) as port, ThreadPoolExecutor(len(service.TEXTS)) as clients:
+    with (
+        serving(command, HERE, TORCHINC="1") as port,
+        ThreadPoolExecutor(len(service.TEXTS)) as clients,
+    ):
         while len(workers) < 2:
             assert time.monotonic() < deadline, "Only one worker ever answered."
             answers = list(clients.map(lambda text: ask(port, text), service.TEXTS))

@@ -32,6 +32,18 @@ def export_many(*folders):
     return json.loads(run(PROGRAMS / "exporting_many.py", *folders, hook="1", timeout=1800))
 
 
+def installed(folder, name, root, *others):
+    """The Python of a new environment, which has the export as the package `en_<name>`."""
+    options = "--code", folder / "pipeline.py", "--name", name, "--version", "1", "--build", "wheel"
+    run("-m", "spacy", "package", folder, root, *options, timeout=900)
+    run("-m", "venv", root / "environment")
+    python, (wheel,) = root / "environment/bin/python", root.glob("*/dist/*.whl")
+    run("-m", "pip", "install", wheel, *others, python=python, timeout=900)
+    names = run("-m", "pip", "freeze", python=python).split()
+    assert not [each for each in names if "torch" in each or "transformers" in each]
+    return python
+
+
 def load(folder, **options):
     """In this process, and so on stock thinc."""
     if "pipeline" not in sys.modules:
