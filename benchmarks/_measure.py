@@ -17,12 +17,12 @@ _MIN_SECONDS = 1
 
 
 @contextmanager
-def child(*, hooked: bool, **environment: str) -> Iterator[Callable]:
+def child(*, hooked: bool, python: str = sys.executable, **environment: str) -> Iterator[Callable]:
     """A new Python, as a function `call(func, *args)`. `func` has to be in a module beside this."""
     env = {**os.environ, "TORCHINC": str(int(hooked)), "TORCHINC_DEVICE": ""}
     env.update(environment if hooked else {})
     ours, theirs = Pipe()
-    command = [sys.executable, __file__, str(theirs.fileno())]
+    command = [python, __file__, str(theirs.fileno())]
 
     def call(func: Callable, *args: Any) -> Any:
         ours.send((Path(sys.modules[func.__module__].__file__).stem, func.__name__, args))

@@ -2,8 +2,7 @@
 
 import spacy
 from exported_folders import assert_same_docs, export, load
-from random_pipelines import gold, named
-from spacy.training import Example
+from random_pipelines import named
 
 TEXTS = ["Ada met Bob in Oslo. The cats paid them well!", "One"]
 
@@ -14,10 +13,9 @@ def test_over_two_gigabytes(tmp_path):
     embed = named("MultiHashEmbed.v2", width=width, **tables)
     encode = named("MaxoutWindowEncoder.v2", width=width, depth=1, window_size=1, maxout_pieces=2)
     nlp.add_pipe("tok2vec", config={"model": named("Tok2Vec.v2", embed=embed, encode=encode)})
-    nlp.initialize(lambda: [Example(gold(nlp.vocab), gold(nlp.vocab))])
+    nlp.initialize()
     nlp.to_disk(tmp_path / "original")
     expected = list(nlp.pipe(TEXTS))
-    del nlp
     export(tmp_path / "original", folder := tmp_path / "exported")
     assert (folder / "tok2vec/model/network.onnx.data").stat().st_size > 2**31
     exported = load(folder, threads=2)

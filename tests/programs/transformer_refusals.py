@@ -19,7 +19,7 @@ from torchinc.export import ExportError
 
 
 def node_named(nlp, component, name):
-    return next(node for node in nlp.get_pipe(component).model.walk() if name in node.name)
+    return next(node for node in nlp.get_pipe(component).model.walk() if node.name == name)
 
 
 def first_tokens(docs):

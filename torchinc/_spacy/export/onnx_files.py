@@ -1,9 +1,10 @@
 """Tracing a torch module to ONNX, and writing the file."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +49,11 @@ def trace(
 
 @contextmanager
 def _without_warnings() -> Iterator[None]:
-    """The exporter warns of its own internals, which users can do nothing about."""
+    """The exporter warns of its own internals, and prints its graph if it fails."""
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
             yield
     finally:

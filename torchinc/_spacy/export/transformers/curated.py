@@ -42,7 +42,10 @@ class CuratedTransformer(Transformer):
 
     def __init__(self, model: Model, owner: Any) -> None:
         """owner: the plugin's component, or the model of another that has this one within it."""
-        piece_encoder, spanner, _ = model.layers[0].layers[0].layers
+        try:
+            piece_encoder, spanner, _ = model.layers[0].layers[0].layers
+        except (IndexError, ValueError):
+            raise ExportError("Its layers are not arranged as the plugin does it.") from None
         if forward_name(spanner) != f"{MODELS}.with_strided_spans.with_strided_spans_forward":
             raise ExportError(f"Its `with_spans`, '{spanner.name}', is not the plugin's own.")
         wrapper = spanner.layers[0]
