@@ -40,7 +40,7 @@ def original_pipeline():
     for factory in "tagger", "senter", "ner", "beam_ner", "spancat":
         nlp.add_pipe(factory, config=listening)
     nlp.add_pipe("parser", after="tagger", config={**listening, "min_action_freq": 1})
-    bag = named("TextCatBOW.v3", exclusive_classes=True, ngram_size=2, no_output_layer=False)
+    bag = named("TextCatBOW.v3", exclusive_classes=True, ngram_size=1, no_output_layer=False)
     nlp.add_pipe("textcat", config={"model": bag | {"length": 256}})
     nlp.add_pipe("entity_ruler", config={"overwrite_ents": True})
     initialized(nlp).disable_pipe("senter")
@@ -58,13 +58,15 @@ def root(tmp_path_factory):
     spacy.load(root / "whole", exclude=["beam_ner"]).to_disk(root / "original")
     (target := root / "new $folder").mkdir(0o700)
     before = target.stat().st_ino
-    (root / "report.txt").write_text(export(root / "whole", ".", "--exclude", "beam_ner", cwd=target))
+    (root / "report.txt").write_text(
+        export(root / "whole", ".", "--exclude", "beam_ner", cwd=target)
+    )
     assert (target.stat().st_ino, stat.S_IMODE(target.stat().st_mode)) == (before, 0o700)
     target.rename(root / "onnx")
     return root
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def original(root):
     return spacy.load(root / "original")
 
@@ -81,7 +83,9 @@ def test_a_refusal_comes_before_any_work(root, tmp_path):
 
 
 def test_the_report(root):
-    rows = dict(line.split("  ", 2)[1:] for line in (root / "report.txt").read_text().splitlines()[1:-1])
+    rows = dict(
+        line.split("  ", 2)[1:] for line in (root / "report.txt").read_text().splitlines()[1:-1]
+    )
     for row in "tags", "heads", "sentences", "entities", "spans", "senter: sentences":
         assert "precision 100.00%  recall 100.00%" in rows[row]
     assert sum("off by at most" in text for text in rows.values()) == 7
@@ -201,7 +205,10 @@ def test_copies_need_no_folder(root, original, tmp_path):
 
 def test_spacys_commands(root, original, tmp_path):
     folder, code = root / "onnx", ("--code", root / "onnx/pipeline.py")
-    DocBin(docs=original.pipe(TEXTS[:2])).to_disk(data := tmp_path / "data.spacy")
+    docs = list(original.pipe(TEXTS[:2] * 2))
+    for place, doc in enumerate(docs):  # spaCy can't write the scores unless each label occurs.
+        doc.cats = {label: float(i == place % 3) for i, label in enumerate(doc.cats)}
+    DocBin(docs=docs).to_disk(data := tmp_path / "data.spacy")
     for name, more in ("original", ()), ("onnx", code):
         run("-m", "spacy", "evaluate", root / name, data, "--output", tmp_path / name, *more)
     expected, found = (json.loads((tmp_path / name).read_text()) for name in ("original", "onnx"))
@@ -214,7 +221,16 @@ def test_spacys_commands(root, original, tmp_path):
 
 
 def test_spacy_packages_it(root, original, tmp_path):
-    options = "--code", root / "onnx/pipeline.py", "--name", "x", "--version", "1", "--build", "none"
+    options = (
+        "--code",
+        root / "onnx/pipeline.py",
+        "--name",
+        "x",
+        "--version",
+        "1",
+        "--build",
+        "none",
+    )
     run("-m", "spacy", "package", root / "onnx", tmp_path, *options)
     meta = shutil.copy(tmp_path / "en_x-1/meta.json", tmp_path / "en_x-1/en_x")  # As setup.py does.
     required = spacy.util.load_meta(meta)["requirements"]
