@@ -13,7 +13,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .devices import constant
 from .linear import backprop_affine, linear_
 from .maxout import backprop_maxout, fast_maxout
 from .tables import fast_gather_add
@@ -50,16 +49,20 @@ def score_states(
 
 
 def fast_scores(
-    products: Tensor, ids: Tensor, lower_b: Tensor, upper_W: Tensor | None, upper_b: Tensor | None
+    products: Tensor,
+    rows: Tensor,
+    lower_b: Tensor,
+    pieces: int,
+    upper_W: Tensor | None,
+    upper_b: Tensor | None,
 ) -> Tensor:
     """A prediction's scores, from `token_products_` with a row for each token and feature.
 
-    lower_b: (nH, nP).
+    rows: (states, nF), each `id * nF + feature`.
+    lower_b: (nH * nP,).
     """
-    features = ids.shape[1]
-    rows = constant(range(features), ids.device).add(ids, alpha=features)
-    pieces = fast_gather_add(products, rows).add_(lower_b.flatten())
-    return _upper_layer(torch.max_pool1d(pieces, lower_b.shape[1]), upper_W, upper_b)
+    sums = fast_gather_add(products, rows).add_(lower_b)
+    return _upper_layer(torch.max_pool1d(sums, pieces), upper_W, upper_b)
 
 
 def _upper_layer(hidden: Tensor, W: Tensor | None, b: Tensor | None) -> Tensor:

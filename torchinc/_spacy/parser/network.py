@@ -66,21 +66,27 @@ class MoveScorer:
     """Picks the moves for states that are described on the host. Tokens are numbered from 1."""
 
     _score: Callable[..., Tensor]
-    _weights: tuple[Tensor | None, ...]
+    _weights: tuple[Any, ...]
+    _feature_numbers: numpy.ndarray | None = None  # If the table has a row for each feature.
 
     def __init__(self, batch: EncodedBatch, unseen_count: int) -> None:
         """The last `unseen_count` classes have never been right in training, and rank last."""
         X, W, pad, lower_b, upper_W, upper_b = batch
-        self.features, self.device = pad.shape[1], X.device
+        _, self.features, width, pieces = pad.shape
+        self.device, tokens = X.device, X.shape[0]
         if unseen_count:
-            upper_b = W.new_zeros(pad.shape[2]) if upper_b is None else upper_b.clone()
+            upper_b = W.new_zeros(width) if upper_b is None else upper_b.clone()
             transitions.rank_unseen_last_(upper_b, slice(-unseen_count, None))
         is_exact = X.is_cpu and not narrows_cpu_products()
-        if is_exact and X.shape[0] <= tuning.MAX_TOKENS_TO_MULTIPLY_AHEAD:
-            products = numpy.empty((1 + X.shape[0], *pad.shape[1:]), "float32")
+        if is_exact and tokens <= tuning.MAX_TOKENS_TO_MULTIPLY_AHEAD:
+            products = numpy.empty((1 + tokens, self.features, width, pieces), "float32")
             transitions.token_products_(products, X, W, pad.numpy())
-            self._table = torch.from_numpy(products.reshape(-1, lower_b.numel()))
-            self._score, self._weights = transitions.fast_scores, (lower_b, upper_W, upper_b)
+            self._table = torch.from_numpy(products.reshape(-1, width * pieces))
+            self._score, self._feature_numbers = (
+                transitions.fast_scores,
+                numpy.arange(self.features),
+            )
+            self._weights = lower_b.flatten(), pieces, upper_W, upper_b
         else:
             self._table, matrix = transitions.token_table(X), transitions.lower_matrix(W, pad)
             self._score = _scores if is_exact else at_full_precision(_scores)
@@ -88,6 +94,8 @@ class MoveScorer:
 
     def best_moves(self, ids: numpy.ndarray, valid: numpy.ndarray) -> numpy.ndarray:
         """(states, nF), (states, classes) -> (states,): a class, or -1 where none is valid."""
+        if self._feature_numbers is not None:
+            ids = ids * self.features + self._feature_numbers
         states = torch.from_numpy(ids), torch.from_numpy(valid)
         if self.device != CPU:
             on_device = (moved(tensor, self.device) for tensor in states)

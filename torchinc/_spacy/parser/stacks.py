@@ -86,6 +86,7 @@ _FLAGS = (
     *("front.is_limit", "next.starts", "next.cannot_start", "next.was_broken"),
 )
 _ADJACENT = "front follows top", "next follows front"  # And then one for each of these.
+_DISTANCES = numpy.array([[0, 0], [-1, 0], [1, -1], [0, 1]], numpy.int32)  # From the slots' ids.
 _FLAG_BITS = numpy.zeros(len(_WINDOW), numpy.int32)
 _FLAG_BITS[_columns(*_FLAGS)] = 1 << numpy.arange(len(_FLAGS))
 _ADJACENT_BITS = 1 << numpy.arange(len(_FLAGS), len(_FLAGS) + 2, dtype=numpy.int32)
@@ -128,7 +129,9 @@ class Stacks:
 
         self._valid = (numpy.arange(2 ** len(Arc))[:, None] >> moves.kinds & 1).astype(bool)
         self._first_move = 4 * moves.kinds
-        self._offsets = numpy.arange(0, len(lengths) * len(_WINDOW), len(_WINDOW))[:, None]
+        # Written out, as broadcasting along so short an axis takes three times as long.
+        self._offsets = numpy.arange(len(lengths)).repeat(_SOURCES.shape[1]) * len(_WINDOW)
+        self._offsets = self._offsets.reshape(len(lengths), -1)
         slots = numpy.zeros((len(lengths), len(_SLOTS)), numpy.int32)
         slots[:, 2] = lasts - lengths + 1
         slots[:, 3] = field["link"][slots[:, 2]]
@@ -136,7 +139,7 @@ class Stacks:
 
     def _look_at(self, slots: numpy.ndarray) -> None:
         self._window = self._rows.take(slots, 0).reshape(len(slots), len(_WINDOW))
-        is_adjacent = slots[:, 2:] - slots[:, 1:3] == 1
+        is_adjacent = slots.dot(_DISTANCES) == 1
         self._situations = self._window.dot(_FLAG_BITS) + is_adjacent.dot(_ADJACENT_BITS)
 
     def describe(self, features: int) -> tuple[numpy.ndarray, numpy.ndarray]:
