@@ -51,7 +51,7 @@ TOKENS_PER_GUESS = 48
 # would take quadratic time.
 OVERRUN_TOKENS = 144
 # A batched step has a fixed cost, which is about what this many states save by taking it together.
-STATES_TO_BREAK_EVEN = 16
+STATES_TO_BREAK_EVEN = 24
 # After this many steps, at least this share of the parses must have ended a sentence. Otherwise the
 # sentences are so long that spaCy's steps are faster.
 STEPS_BEFORE_GIVING_UP, MIN_SHARE_OF_PARSES_ENDED = 96, 1 / 16
