@@ -19,7 +19,8 @@ from transformer_exports import with_architecture
 
 from torchinc._padding.hugging_face import ARCHITECTURES
 
-CORPUS = [*ODD_TEXTS, "😀😀 a 👩‍👩‍👧", f"One {'xq' * 200} two.", *texts()]
+# The first texts are also given one at a time, and thinc fails on whitespace alone.
+CORPUS = ["", "😀😀 a 👩‍👩‍👧", f"One {'xq' * 200} two.", *texts(), *ODD_TEXTS]
 
 
 @pytest.mark.parametrize("name", ["en_core_web_trf", "distilbert"])
