@@ -10,7 +10,7 @@ import numpy
 import torch
 
 from torchinc import api, distributed
-from torchinc.distributed import _group, _weights
+from torchinc.distributed import _group, _joining, _weights
 from torchinc.nn import as_module
 
 
@@ -80,8 +80,16 @@ def alone_in_a_group():
     distributed.average_gradients(model, weight=3)
     model.finish_update(api.SGD(0.1))
     results = torch.distributed.get_backend(), _group.from_first_rank("text"), weights(model)
-    _group.leave()
+    _joining.leave()
     return results
+
+
+def join_an_older_version():
+    if os.environ["RANK"] == "0":
+        distributed.init()
+    else:  # This is how versions up to 10.0.0.3 begin.
+        torch.distributed.init_process_group("gloo")
+        _group.from_first_rank(None)
 
 
 def freeze():
@@ -93,7 +101,7 @@ def freeze():
 
 if __name__ == "__main__":
     job = sys.argv[1]
-    if job != "freeze":
+    if job not in ("freeze", "join_an_older_version"):
         distributed.init()
     result = globals()[job]()
     Path(sys.argv[2], str(distributed.rank())).write_bytes(pickle.dumps(result))

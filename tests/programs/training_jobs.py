@@ -61,11 +61,15 @@ class Jobs:
         return self._checked(self.start(folder, *arguments, **environment), status)
 
     def train_on_ranks(self, count, *arguments, **environment):
-        if count > 1:
+        return self.train_each(*[arguments] * count, **environment)
+
+    def train_each(self, *commands, **environment):
+        """Each rank has its own folder and arguments."""
+        if (count := len(commands)) > 1:
             store = meeting_point()
             environment.update(LOOPBACK, MASTER_ADDR=HOST, MASTER_PORT=str(store.port))
             environment.update(WORLD_SIZE=str(count), TORCHELASTIC_USE_AGENT_STORE="True")
-        pids = [self.start(*arguments, **environment, RANK=str(rank)) for rank in range(count)]
+        pids = [self.start(*each, **environment, RANK=str(at)) for at, each in enumerate(commands)]
         return list(map(self.finish, pids))
 
     def kill_the_rest(self):

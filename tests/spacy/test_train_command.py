@@ -6,35 +6,12 @@ import shutil
 import pytest
 from helpers import SUPPORT, run_code
 from ranks import finish, ranks
+from small_projects import MAKE_CNN_PROJECT
 from training_jobs import contents, saved_models, warm_process
 
 from torchinc._spacy.training.batches import balanced
 
 pytestmark = pytest.mark.slow
-
-MAKE_PROJECT = """
-import spacy
-from pydoc_data.topics import topics
-from spacy.cli.init_config import init_config
-from spacy.tokens import DocBin
-
-texts = (" ".join(p.split()) for text in topics.values() for p in text.split("\\n\\n"))
-texts = [text for text in texts if 60 < len(text) < 200 and text[0].isalpha()]
-docs = list(spacy.load({pipeline!r}, enable=["tok2vec", "tagger", "parser"]).pipe(texts[:100]))
-DocBin(docs=docs[:70]).to_disk("train.spacy")
-DocBin(docs=docs[70:]).to_disk("dev.spacy")
-config = init_config(lang="en", pipeline=["tagger", "parser"], optimize="efficiency")
-config["paths"].update(train="train.spacy", dev="dev.spacy")
-config["components"]["parser"]["min_action_freq"] = 1
-config["components"]["parser"]["model"]["hidden_width"] = 16
-config["components"]["tok2vec"]["model"]["encode"].update(width=32, depth=1)
-training = config["training"]
-training.update(max_steps=26, eval_frequency=8, accumulate_gradient=2)
-training["before_update"] = {{"@callbacks": "crash"}}
-rate = {{"@schedules": "decaying.v1", "base_rate": 0.01, "decay": 0.1}}
-training["optimizer"].update(use_averages=True, learn_rate=rate)
-config.to_disk("config.cfg")
-"""
 
 CALLBACK = """
 import os, signal, spacy
@@ -59,7 +36,7 @@ def jobs():
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, small_pipeline, jobs):
     folder = tmp_path_factory.mktemp("project")
-    jobs.run_code(folder, MAKE_PROJECT.format(pipeline=small_pipeline))
+    jobs.run_code(folder, MAKE_CNN_PROJECT.format(pipeline=small_pipeline))
     (folder / "callback.py").write_text(CALLBACK)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -85,7 +62,7 @@ def test_a_killed_run_resumes_bit_for_bit(project, unbroken, jobs, count):
     arguments = project, *TRAIN, "-o", output, "--resume"
     ends = jobs.train_on_ranks(count, *arguments, CRASH=f"{count - 1} 19")
     assert all(status for status, _ in ends)
-    assert count == 1 or "Rank 0 lost contact" in ends[0][1]
+    assert count == 1 or "error: Rank 0 lost contact" in ends[0][1]
     (status, log), *others = jobs.train_on_ranks(count, *arguments)
     assert status == 0 and "Resuming from step 17" in log and others == [(0, "")] * (count - 1)
     assert table(log) == table(unbroken[count])[3:]

@@ -1,4 +1,6 @@
 import pickle
+import sys
+from types import SimpleNamespace
 
 import pytest
 import rank_jobs
@@ -7,6 +9,7 @@ from rank_jobs import backpropagate, batches, build, weights
 from ranks import finish, ranks
 
 from torchinc import api, distributed
+from torchinc.distributed import _interface
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +51,32 @@ def test_models_that_differ_are_refused_on_each_rank(tmp_path):
 def test_a_silent_rank_times_out(tmp_path):
     with ranks(2, rank_jobs.__file__, "freeze", tmp_path) as (first, _):
         assert "Rank 0 lost contact" in finish(first, succeeds=False)
+
+
+def test_a_rank_of_an_older_version_is_refused(tmp_path):
+    with ranks(2, rank_jobs.__file__, "join_an_older_version", tmp_path) as (first, second):
+        assert "rank 1 has an older one" in finish(first, succeeds=False)
+        finish(second, succeeds=False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere the choice is gloo's.")
+@pytest.mark.parametrize(
+    "own,chosen,meeting,expected",
+    [
+        (None, None, [None, "127.0.0.1"], "lo"),
+        (None, None, [None, None], None),
+        (None, "yours", ["127.0.0.1"], "yours"),
+        ("192.0.2.1", None, ["127.0.0.1"], None),
+    ],
+)
+def test_an_interface_is_chosen_only_where_gloo_has_none(
+    monkeypatch, own, chosen, meeting, expected
+):
+    environment = {_interface.VARIABLE: chosen} if chosen else {}
+    monkeypatch.setattr(_interface, "os", SimpleNamespace(environ=environment))
+    monkeypatch.setattr(_interface, "outward_address", lambda name: own)
+    _interface.choose_interface(meeting)
+    assert environment.get(_interface.VARIABLE) == expected
 
 
 def test_one_process_needs_no_set_up():

@@ -66,27 +66,33 @@ def _train(
 ) -> None:
     from .. import distributed
     from .._spacy import training
-    from ..distributed._group import leave
+    from ..distributed._group import LostContact
+    from ..distributed._joining import VersionsDiffer, leave
 
-    if ours.resume and output_path is None:
+    is_first = int(os.environ.get("RANK", 0)) == 0
+    output_path, profile = (output_path, ours.profile) if is_first else (None, None)
+    if is_first and ours.resume and output_path is None:
         parser.error("--resume needs --output, the folder that has the checkpoint")
-    profile = ours.profile if int(os.environ.get("RANK", 0)) == 0 else None
     if profile is not None and (problem := _why_unwritable(profile, output_path)):
         parser.error(f"cannot write {profile}: {problem}")
     try:
         distributed.init(gpu_id=use_gpu, timeout=ours.timeout)
     except ValueError as error:
         parser.error(str(error))
+    except (LostContact, VersionsDiffer) as error:
+        sys.exit(f"{parser.prog}: error: {error}")
     if use_gpu >= 0:
         use_gpu += int(os.environ.get("LOCAL_RANK", 0))
-    is_first = distributed.rank() == 0
-    output_path = output_path if is_first else None
     run = training.Run(output_path, ours.resume, ours.overwrite, profile)
     try:
         with nullcontext() if is_first else _quiet_unless_failing(), run.within_spacy():
             spacy_train(config_path, output_path, use_gpu=use_gpu, **options)
     except (training.CannotStart, training.WriteFailure) as error:
         sys.exit(f"{parser.prog}: error: {error}")
+    except (LostContact, training.RanksDiffer) as error:
+        can_resume = is_first and run.has_checkpoint
+        advice = f"\n{_how_to_go_on(output_path, True, ours)}" if can_resume else ""
+        sys.exit(f"{parser.prog}: error: {error}{advice}")
     except KeyboardInterrupt:
         if is_first:
             advice = _how_to_go_on(output_path, run.has_checkpoint, ours)

@@ -1,60 +1,35 @@
-"""Joining the other ranks, and exchanging small values with them."""
+"""The group of ranks, and exchanging small values within it."""
 
-import atexit
-import os
+import socket
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from ..backends import get_current_ops
-from ..backends._boundary import boundary
-from ..backends._devices import require_gpu
 from ..kernels.memory import check_memory
 
 
-def _is_joined() -> bool:
+class LostContact(RuntimeError):
+    """Another rank can't be reached."""
+
+
+def is_joined() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
 def rank() -> int:
-    return dist.get_rank() if _is_joined() else 0
+    return dist.get_rank() if is_joined() else 0
 
 
 def world_size() -> int:
-    return dist.get_world_size() if _is_joined() else 1
+    return dist.get_world_size() if is_joined() else 1
 
 
-def init(*, gpu_id: int = -1, timeout: float = 1800) -> None:
-    """Join the other ranks, over NCCL on CUDA and over gloo elsewhere. Call it before building.
-
-    gpu_id: the first GPU to use on each machine, whose ranks take one each. Without it, a rank that
-        is on GPU 0 moves to the GPU of its local rank, and one that is on another stays there.
-    timeout: the seconds to wait for a rank that has gone silent. Then gloo raises, and NCCL ends
-        the process.
-    """
-    if _is_joined():
-        return
-    device, local_rank = boundary(get_current_ops()).device, int(os.environ.get("LOCAL_RANK", 0))
-    if gpu_id >= 0:
-        require_gpu(gpu_id + local_rank)
-    elif device.type == "cuda":
-        require_gpu(device.index or local_rank)
-    if "WORLD_SIZE" in os.environ:
-        use_nccl = boundary(get_current_ops()).device.type == "cuda" and dist.is_nccl_available()
-        dist.init_process_group("nccl" if use_nccl else "gloo", timeout=timedelta(seconds=timeout))
-        # Leaving an NCCL group waits for the others. After a failure, which an exit handler can't
-        # always tell, they would be waiting for this rank in a collective.
-        if not use_nccl:
-            atexit.register(leave)
-
-
-def leave() -> None:
-    if _is_joined():
-        dist.destroy_process_group()
+def own_name() -> str:
+    return f"rank {rank()} on {socket.gethostname()}"
 
 
 def wire_device() -> torch.device:
@@ -73,7 +48,7 @@ def communicating() -> Iterator[None]:
     except RuntimeError as error:
         check_memory(error)
         problem = f"Rank {rank()} lost contact with another, which has died or timed out: {error}"
-        raise RuntimeError(problem) from error
+        raise LostContact(problem) from error
 
 
 def combined(values: Sequence[float], largest: bool = False) -> list[float]:
@@ -84,6 +59,12 @@ def combined(values: Sequence[float], largest: bool = False) -> list[float]:
     with communicating():
         dist.all_reduce(tensor, dist.ReduceOp.MAX if largest else dist.ReduceOp.SUM)
     return tensor.tolist()
+
+
+def is_same_everywhere(value: Any) -> bool:
+    """Whether all ranks have a value with this `repr`. Only its checksum travels."""
+    checksum = zlib.crc32(repr(value).encode())
+    return combined([checksum, -checksum], largest=True) == [checksum, -checksum]
 
 
 def from_first_rank(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """Keeping the ranks' weights identical."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -14,9 +13,13 @@ from ..backends._boundary import boundary
 from ..kernels import elementwise
 from ..model._collect import labels_of, nodes_of, shims_of
 from ..shims import PyTorchShim
-from ._group import combined, communicating, wire_device, world_size
+from ._group import combined, communicating, is_same_everywhere, wire_device, world_size
 
 _BUCKET_BYTES = 25 * 2**20
+
+
+class ModelsDiffer(ValueError):
+    """The ranks' weights can't be exchanged."""
 
 
 class _NodeParameter:
@@ -67,9 +70,8 @@ def _parameters(model: Any, with_buffers: bool) -> tuple[list[Any], list[PyTorch
         found += map(_TorchParameter, tensors)
     # Buffers of different sizes would abort the process, so the ranks first compare their layouts.
     layout = [(each.weights.shape, each.weights.dtype) for each in found], labels_of(model)
-    fingerprint = zlib.crc32(repr(layout).encode())
-    if combined([fingerprint, -fingerprint], largest=True) != [fingerprint, -fingerprint]:
-        raise ValueError(
+    if not is_same_everywhere(layout):
+        raise ModelsDiffer(
             "The ranks' models differ in their weights' shapes or types, or in their labels. "
             "Build and initialize each from the same data."
         )

@@ -12,31 +12,25 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from ...backends._seeding import fix_random_seed
 from ...checkpoint._snapshot import dumps, loads
-from ...distributed import (
-    average_gradients,
-    broadcast_weights,
-    rank,
-    shard,
-    synchronized,
-    world_size,
-)
+from ...distributed import average_gradients, rank, world_size
 from ...distributed._group import from_each_rank, from_first_rank
 from ..patches import wrapped
-from . import fingerprints, output, progress, settings
+from . import agreement, fingerprints, output, progress, settings
+from .agreement import RanksDiffer
 from .batches import in_whole_steps, seed_step, with_own_random_state
 from .fingerprints import Fingerprint
 from .output import CHECKPOINT, CannotStart, Inventory, WriteFailure
 from .profiler import StepProfiler
 from .progress import Progress
 
-__all__ = ["CannotStart", "Run", "WriteFailure"]
+__all__ = ["CannotStart", "RanksDiffer", "Run", "WriteFailure"]
 
 
 class Run:
@@ -110,9 +104,23 @@ class Run:
         evaluate: Any,
         **options: Any,
     ) -> Iterator[Any]:
-        """Runs before spaCy touches the output folder, so `CannotStart` leaves that as it was."""
+        """Runs before spaCy touches the output folder, so a refusal leaves that as it was."""
         self._nlp, self._optimizer = nlp, optimizer
         self._progress = self._start(options["eval_frequency"])
+        # Reading one batch reads all the training data, unless that is streamed.
+        data = _begun(with_own_random_state(data, self._progress.seed))
+        if world_size() > 1:
+            examples = {"training": self._examples.summary(), "evaluation": self._dev["dev"]}
+            agreement.check_start(nlp.config, self._progress.setup, examples)
+        if self._saved is None:
+            agreement.start_alike(nlp)
+        else:
+            self._check_setup(self._saved)
+            # Only the first rank has the settings of a run of format 1.
+            joined = progress.joined_epochs(self._saved, self._progress)
+            self._progress.joined = from_first_rank(joined)
+        data = in_whole_steps(data, world_size(), self._progress.joined)
+        data = _begun(agreement.own_batches(data, self._examples))
         # spaCy reads this list on each step. During replay it excludes every component, so that
         # spaCy skips updates.
         frozen, excluded = list(options["exclude"]), list(nlp.pipe_names)
@@ -121,10 +129,7 @@ class Run:
         if self._profiler is not None:
             evaluate = partial(self._profiler.unrecorded, evaluate)
         steps = original(nlp, optimizer, batches, partial(self._evaluate, evaluate), **options)
-        if self._saved is None:
-            broadcast_weights(nlp)
-        else:
-            self._check_setup(self._saved)
+        if self._saved is not None:
             self._replay(self._saved, steps)
         return self._steps(steps if self._profiler is None else self._profiler.steps(nlp, steps))
 
@@ -133,12 +138,11 @@ class Run:
         seed = self._saved.seed if self._saved else config.interpolate()["training"]["seed"]
         seed = from_first_rank(secrets.randbits(32) if seed is None else seed)
         setup = {}
-        if self._folder is not None:
+        if self._folder is not None or world_size() > 1:
             setup["config"], setup["files"] = settings.of_config(config), settings.of_files(config)
             setup["objects"] = settings.of_objects(self._nlp, self._optimizer)
             fix_random_seed(seed)  # A reader may shuffle or augment.
             self._dev = {"dev": fingerprints.of_examples(self._dev_corpus(self._nlp))}
-        setup = from_first_rank(setup)
         return Progress(seed, world_size(), eval_frequency, setup=setup, joined=[0, 0])
 
     def _check_setup(self, saved: Progress) -> None:
@@ -157,9 +161,8 @@ class Run:
 
     def _replay(self, saved: Progress, steps: Iterator[Any]) -> None:
         now = self._progress
-        # Only the first rank has the settings of a run of format 1.
-        joined = from_first_rank(progress.joined_epochs(saved, now))
-        self._progress, self._last_done = replace(saved, setup=now.setup, joined=joined), saved.step
+        self._progress = replace(saved, setup=now.setup, joined=now.joined)
+        self._last_done = saved.step
         self._nlp.meta["performance"] = saved.performance
         for _ in islice(steps, saved.step + 1):
             pass
@@ -171,7 +174,7 @@ class Run:
 
     def _data_fingerprints(self) -> list[dict[str, list[Any]]]:
         ours = {"train": self._examples.summary(), "batches": self._batch_sizes.summary()}
-        return from_each_rank({**ours, **self._dev})
+        return from_each_rank({**ours, **self._dev} if rank() == 0 else ours)
 
     def _load(self) -> None:
         loads(self._checkpoint, self._nlp, self._optimizer, CHECKPOINT)
@@ -223,12 +226,7 @@ class Run:
         return lambda nlp: SimpleNamespace(to_disk=partial(save, before_to_disk(nlp)))
 
     def _batches(self, data: Iterable[Any], start_updating: Callable[[], None]) -> Iterator[Any]:
-        seed, epoch = self._progress.seed, 0
-        items = in_whole_steps(
-            with_own_random_state(data, seed), world_size(), self._progress.joined
-        )
-        for self._step, item in enumerate(synchronized(shard(items))):
-            epoch, batch = item or (epoch, [])
+        for self._step, (epoch, batch) in enumerate(data):
             sizes = list(map(len, batch))
             self._batch_sizes.add(repr(sizes).encode())
             if self._step <= self._last_done:
@@ -236,7 +234,7 @@ class Run:
                 batch = []
             else:
                 start_updating()
-                seed_step(seed, self._step)
+                seed_step(self._progress.seed, self._step)
             yield epoch, batch
 
     def _subdivide(self, subdivide: Callable, batch: list, *args: Any) -> Iterator[list]:
@@ -278,6 +276,11 @@ class Run:
             done.step, done.performance = self._step, self._nlp.meta["performance"]
             self._write(self._save_checkpoint)
             self._stop_if_failed()
+
+
+def _begun(items: Iterator[Any]) -> Iterator[Any]:
+    """The same items, of which the first has been made already."""
+    return chain(list(islice(items, 1)), items)
 
 
 def _stop_if_any(problems: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,15 @@ def of_file(path: Path) -> str:
         while block := file.read(2**20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def of_folder(path: Path) -> str:
+    """Of the files directly in it. Hidden ones are left out, as download tools keep notes there."""
+    fingerprint = Fingerprint()
+    for file in sorted(path.glob("[!.]*")):
+        if file.is_file():
+            fingerprint.add(os.fsencode(file.name), of_file(file).encode())
+    return fingerprint.summary()[1]
 
 
 def _doc_bytes(doc: Any) -> tuple[bytes, bytes]:

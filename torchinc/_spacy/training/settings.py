@@ -23,12 +23,12 @@ STOPPING = "training.max_steps", "training.max_epochs", "training.patience"
 # Other sections hold variables, which are compared where they are used, and corpora, whose data is
 # compared instead.
 _FIXED = "nlp", "components", "training", "initialize"
-_MAY_CHANGE = (
-    *STOPPING,
+_WITHOUT_EFFECT_ON_WEIGHTS = (
     *("training.logger", "training.gpu_allocator", "nlp.batch_size"),
     # The data that these name is compared instead.
     *("training.train_corpus", "training.dev_corpus", "initialize.vectors"),
 )
+_MAY_CHANGE = *STOPPING, *_WITHOUT_EFFECT_ON_WEIGHTS
 
 
 def of_config(config: Config) -> Settings:
@@ -63,6 +63,15 @@ def of_objects(nlp: Any, optimizer: Any) -> Settings:
         found["initialize.vectors"] = f"a table with digest {digest[:12]}"
     plain = str | int | float | None
     return {key: json.dumps(value) for key, value in found.items() if isinstance(value, plain)}
+
+
+def of_folders(config: Config) -> Settings:
+    """A digest of each Hugging Face model's folder. Both transformer plugins take one as `name`."""
+    return {
+        key: fingerprints.of_folder(Path(value))
+        for key, value in _flat(config.interpolate())
+        if key.endswith(".name") and os.path.isfile(f"{value}/config.json")
+    }
 
 
 def of_saved_models(folder: Path) -> dict[str, Settings]:
@@ -108,6 +117,27 @@ def refused_changes(before: Mapping[str, Settings], now: Mapping[str, Settings])
     old, new = before["objects"], now["objects"]
     # Newer libraries may have more attributes.
     return describe([key for key in changed(old, new) if key in old and key in new], old, new)
+
+
+def shared_by_ranks(
+    own: Mapping[str, Settings], other: Mapping[str, Settings]
+) -> dict[str, Settings]:
+    """The part of a rank's "config" and "objects" that has to be like another's.
+
+    Each host has its own paths, so where both ranks have found a file, its digest stands for it.
+    """
+    digests = {
+        key: json.dumps(f"contents with digest {own['files'][key][:12]}")
+        for key in own["files"].keys() & other["files"].keys()
+    }
+    config = {
+        key: digests.get(key, value)
+        for key, value in own["config"].items()
+        if _is_within(key, _FIXED) and not _is_within(key, _WITHOUT_EFFECT_ON_WEIGHTS)
+    }
+    by_path = {own["config"][key]: digest for key, digest in digests.items()}
+    objects = {key: by_path.get(value, value) for key, value in own["objects"].items()}
+    return {"config": config, "objects": objects}
 
 
 def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
