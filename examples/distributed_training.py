@@ -6,13 +6,28 @@ Run again, it goes on from the checkpoint. It also runs under plain `python`.
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy
+import torch
 
 from torchinc import distributed
-from torchinc.api import Adam, Relu, Softmax, chain, fix_random_seed
+from torchinc.api import Adam, Model, Optimizer, Relu, Softmax, chain, fix_random_seed
 from torchinc.checkpoint import load_checkpoint, save_checkpoint
+
+
+def resume(checkpoint: Path, model: Model, optimizer: Optimizer) -> int:
+    """Gives the number of epochs done. Rank 0 sends its file, as other machines don't have it."""
+    saved = [checkpoint.read_bytes() if distributed.rank() == 0 and checkpoint.exists() else None]
+    if distributed.world_size() > 1:
+        torch.distributed.broadcast_object_list(saved)
+    if saved[0] is None:
+        return 0
+    with tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, checkpoint.name)).write_bytes(saved[0])
+        return load_checkpoint(copy, model, optimizer)
+
 
 distributed.init()
 X = numpy.random.default_rng(0).normal(size=(1100, 2)).astype("float32")
@@ -20,7 +35,7 @@ Y = numpy.eye(2, dtype="float32")[(X.prod(axis=1) > 0).astype(int)]
 model = chain(Relu(64, dropout=0.1), Softmax()).initialize(X, Y)
 optimizer, checkpoint = Adam(0.02), Path(sys.argv[1])
 distributed.broadcast_weights(model)
-epochs_done = load_checkpoint(checkpoint, model, optimizer) if checkpoint.exists() else 0
+epochs_done = resume(checkpoint, model, optimizer)
 
 for epoch in range(epochs_done, epochs_done + 10):
     fix_random_seed(epoch * distributed.world_size() + distributed.rank())  # For the dropout.
