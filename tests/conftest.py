@@ -10,7 +10,7 @@ from torchinc._startup import hook
 from torchinc.api import fix_random_seed
 
 # These need libraries of their own, which .ci/environments installs.
-collect_ignore = ["other_environments", "servers", "transformer_pipelines"]
+collect_ignore = ["hosts", "other_environments", "servers", "spark", "transformer_pipelines"]
 pytest.register_assert_rewrite("helpers")
 settings.register_profile(
     "quick",
