@@ -5,7 +5,7 @@ PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
 record = $(if $(RECORD),.ci/record.py $(1))
 pytest = TORCHINC=0 OMP_NUM_THREADS=1 $(BIN)/python $(call record,$(1)) -m pytest -q -n auto --dist loadfile
 
-.PHONY: demo test test-slow test-transformers test-gpu test-plugins test-export test-servers test-versions lint upstream installs matrix bench
+.PHONY: demo test test-slow test-transformers test-gpu test-plugins test-export test-servers test-hosts test-spark test-versions lint upstream installs matrix bench
 
 demo: $(BIN)/torchinc
 	TORCHINC=1 $(BIN)/python examples/spacy_demo.py
@@ -53,6 +53,12 @@ test-export:
 
 test-servers:
 	.ci/environments servers
+
+test-hosts:
+	.ci/environments hosts
+
+test-spark:
+	.ci/environments spark
 
 test-versions:
 	.ci/environments spacy-3.7

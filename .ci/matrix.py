@@ -42,6 +42,7 @@ NO_GPU = (
     "**No GPU has been run**: neither CUDA, ROCm, MPS, cupy and NCCL, nor mixed precision.\n"
     "[`make test-gpu`](docs/devices.md#checking-a-real-gpu) records a run here."
 )
+NAMESPACES = "separate network namespaces on one machine"
 PLUGINS = {
     "`en_core_web_trf` and DistilBERT: thinc's annotations, states and gradients on a part of that "
     "corpus, on `NumpyOps` and `sim`. DistilBERT also trained, saved and reloaded": (
@@ -58,6 +59,15 @@ PLUGINS = {
     ),
     "`en_core_web_sm` in gunicorn and uWSGI, in joblib, `DataLoader` and Dask workers, and in a "
     "PyInstaller bundle, with thinc's annotations": ("servers", "test_servers"),
+    f"`torchinc train` over gloo, on two {NAMESPACES}: a small CNN and a small transformer get "
+    "the weights of two ranks on one host, also when resumed after a kill or a cut link": (
+        "hosts",
+        "test_torchrun",
+    ),
+    f"`en_core_web_sm` in Dask workers on two {NAMESPACES}: thinc's annotations, also when a "
+    "worker is killed": ("hosts", "test_dask"),
+    f"`en_core_web_sm` in standalone Spark, with the driver and the workers on {NAMESPACES}: "
+    "thinc's annotations under the hook, from a pickle and from an export": ("spark", "test_spark"),
     "The parser's and entity recognizer's steps in `en_core_web_trf`, `de_core_news_sm` and "
     "`es_core_news_md` give spaCy's own annotations, on `NumpyOps` and `sim`": (
         "steps",
@@ -244,6 +254,9 @@ def render():
         ("Published plugins", status("downstream", "test_downstream_packages")),
         ("gunicorn, uWSGI, joblib, Dask, PyInstaller", status("servers", "test_servers")),
         ("Two gloo ranks on one machine", status("tests", "test_train_command")),
+        (f"Training, on {NAMESPACES}", status("hosts", "test_torchrun")),
+        (f"Dask, on {NAMESPACES}", status("hosts", "test_dask")),
+        (f"Spark, on {NAMESPACES}", status("spark", "test_spark")),
         ("mypy, its plugin, and pyright", status("tests", "test_typing")),
     ]
     return Template((HERE / "matrix_template.md").read_text("utf8")).substitute(

@@ -24,7 +24,7 @@ LIBRARIES = (
     "torch cupy numpy spacy thinc spacy-curated-transformers spacy-transformers transformers "
     "tensorflow keras tf-keras jax mxnet "
     "spacy-experimental coreferee sense2vec spacy-ewc huspacy spacy-wrap "
-    "gunicorn pyuwsgi joblib dask pyinstaller onnx onnxscript onnxruntime"
+    "gunicorn pyuwsgi joblib dask pyspark pyinstaller onnx onnxscript onnxruntime"
 )
 # These are made again by each CI run, on whatever Python it has, and must come out the same.
 REMADE_BY_CI = "tests", "slow-tests", "thinc", "spacy", "spacy-torch"
