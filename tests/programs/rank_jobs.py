@@ -87,7 +87,7 @@ def alone_in_a_group():
 def join_an_older_version():
     if os.environ["RANK"] == "0":
         distributed.init()
-    else:  # This is how versions up to 10.0.0.3 begin.
+    else:  # Older versions begin like this, and leave no note.
         torch.distributed.init_process_group("gloo")
         _group.from_first_rank(None)
 

@@ -1,4 +1,4 @@
-"""Ranks with files of their own train only if those are alike. tests/hosts/ has real hosts."""
+"""Ranks with files of their own train only if those are alike. tests/hosts/ has namespaces."""
 
 import shutil
 
@@ -114,6 +114,12 @@ def test_paths_may_differ_and_only_the_first_needs_an_output_folder(jobs, folder
     assert "Resuming from step 5" in ends[0][1]
     found, expected = (saved_models(folder / "out") for folder in (first, trained))
     assert found["model-last/tagger/model"] == expected["model-last/tagger/model"]
+
+
+def test_a_stray_rank_variable_does_not_cost_a_lone_run_its_output(jobs, tmp_path):
+    write_project(tmp_path)
+    jobs.train(tmp_path, *TRAIN, *OUTPUT, RANK="1")
+    assert "model-last/tagger/model" in saved_models(tmp_path / "out")
 
 
 @pytest.mark.parametrize("end", [[], make_docs(40, seed=5)], ids=["shorter", "other"])

@@ -69,7 +69,7 @@ def _train(
     from ..distributed._group import LostContact
     from ..distributed._joining import VersionsDiffer, leave
 
-    is_first = int(os.environ.get("RANK", 0)) == 0
+    is_first = "WORLD_SIZE" not in os.environ or int(os.environ.get("RANK", 0)) == 0
     output_path, profile = (output_path, ours.profile) if is_first else (None, None)
     if is_first and ours.resume and output_path is None:
         parser.error("--resume needs --output, the folder that has the checkpoint")

@@ -44,8 +44,9 @@ def init(*, gpu_id: int = -1, timeout: float = 1800) -> None:
         older_ranks = _form_group("nccl" if use_nccl else "gloo", timedelta(seconds=timeout))
     except RuntimeError as error:
         raise LostContact(
-            "Not all ranks could be reached. See that each has started, and on a host with "
-            f"several networks, name the one to use in {_interface.VARIABLE}: {error}"
+            "Not all ranks could be reached. See that each has started, and has torchinc "
+            f"{__version__}. On a host with several networks, name the one to use in "
+            f"{_interface.VARIABLE}: {error}"
         ) from error
     # Leaving an NCCL group waits for the others. After a failure, which an exit handler can't
     # always tell, they would be waiting for this rank in a collective.
