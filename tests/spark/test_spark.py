@@ -66,24 +66,25 @@ def entities(doc):
     return [[ent.text, ent.label_, ent.start_char, ent.end_char] for ent in doc.ents]
 
 
-def on_the_cluster(host, on_thinc, pipeline, route, **environment):
+def on_the_cluster(host, on_thinc, pipeline, route, master=MASTER, **environment):
     """Gives the workers' library, whether they began with TORCHINC=1, and torch's threads."""
     (host.folder / "results.json").unlink(missing_ok=True)
-    submit(host, MASTER, "driver.py", pipeline, route, PARTITIONS, **environment)
+    submit(host, master, "driver.py", pipeline, route, PARTITIONS, **environment)
     results = json.loads((host.folder / "results.json").read_text())
     for found, doc in zip(results, on_thinc.pipe(text or "" for text in TEXTS), strict=True):
         assert found["entities"] == entities(doc)
         tokens = [[t.tag_, t.head.i, t.dep_, t.lemma_, t.ent_iob_, t.ent_type_] for t in doc]
         assert found["tokens"] == tokens
-    assert {each["host"] for each in results} == {"beta"}
+    assert {each["host"] for each in results} == {"beta" if master == MASTER else host.name}
     workers, loads = ({each[key] for each in results} for key in ("worker", "load"))
     assert len(loads) == len(workers) < PARTITIONS
     (setting,) = {(each["library"], each["had_variable"], each["threads"]) for each in results}
     return setting
 
 
-def test_workers_load_a_pipeline_under_the_hook(driver_host, on_thinc):
-    setting = on_the_cluster(driver_host, on_thinc, "en_core_web_sm", "installed")
+@pytest.mark.parametrize("master", [MASTER, "local[2]"], ids=["standalone", "local"])
+def test_workers_load_a_pipeline_under_the_hook(driver_host, on_thinc, master):
+    setting = on_the_cluster(driver_host, on_thinc, "en_core_web_sm", "installed", master)
     assert setting == ("torchinc", True, 1)
 
 
