@@ -7,6 +7,7 @@ import sys
 import numpy
 import pytest
 import spacy
+from annotating import ATTRIBUTES
 from helpers import PROGRAMS, run
 from random_pipelines import documents, random_pipeline
 
@@ -19,7 +20,7 @@ WITHOUT_TORCH = (
         "runpy.run_path(sys.argv[0], run_name='__main__')"
     ),
 )
-_ATTRIBUTES = "ORTH TAG POS MORPH LEMMA HEAD DEP SENT_START ENT_IOB ENT_TYPE ENT_KB_ID".split()
+_ATTRIBUTES = ["ORTH", *ATTRIBUTES, "ENT_KB_ID"]
 
 
 def export(*arguments, **options):
@@ -29,6 +30,18 @@ def export(*arguments, **options):
 def export_many(*folders):
     """The refusals, by the folders' names."""
     return json.loads(run(PROGRAMS / "exporting_many.py", *folders, hook="1", timeout=1800))
+
+
+def installed(folder, name, root, *others):
+    """The Python of a new environment, which has the export as the package `en_<name>`."""
+    options = "--code", folder / "pipeline.py", "--name", name, "--version", "1", "--build", "wheel"
+    run("-m", "spacy", "package", folder, root, *options, timeout=900)
+    run("-m", "venv", root / "environment")
+    python, (wheel,) = root / "environment/bin/python", root.glob("*/dist/*.whl")
+    run("-m", "pip", "install", wheel, *others, python=python, timeout=900)
+    names = run("-m", "pip", "freeze", python=python).split()
+    assert not [each for each in names if "torch" in each or "transformers" in each]
+    return python
 
 
 def load(folder, **options):
