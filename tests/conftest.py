@@ -12,7 +12,7 @@ from torchinc.api import fix_random_seed
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Child processes inherit it.
 
 # These need libraries of their own, which .ci/environments installs.
-collect_ignore = ["other_environments", "servers", "transformer_pipelines"]
+collect_ignore = ["hosts", "other_environments", "servers", "spark", "transformer_pipelines"]
 pytest.register_assert_rewrite("helpers")
 settings.register_profile(
     "quick",
