@@ -58,11 +58,12 @@ def leading_block(chain: Model, start: int, X: Any, is_train: bool) -> tuple[int
     is_observed = isinstance(getattr(first, "_func", None), Observer)
     if is_observed and type(X) is list and _wants_stages(first):
         return 1, first
-    ops, plan = getattr(first, "ops", None), plans and plans.get((kind, is_train))
+    ops: Any = getattr(first, "ops", None)
+    plan = plans.get((kind, is_train)) if plans else None
     if not (plan and plan.suits(ops) and (bound := plan.bind(chain, ops))):
         plan = _keep_new_plan(chain, start, ops, kind, bool(is_train))
-        bound = plan and plan.bind(chain, ops)
-    if not (bound and (compiled := plan.compiled)):
+        bound = plan.bind(chain, ops) if plan else None
+    if not (plan and bound and (compiled := plan.compiled)):
         return 1, first
     block = Block(ops, compiled, bound)
     return len(compiled.layers), _observed(block, first) if is_observed else block.run

@@ -48,7 +48,7 @@ def linear_(out: Tensor, X: Tensor, W: Tensor) -> None:
     if narrows_cpu_products() or out.numel() * W.shape[1] > tuning.ONE_CORE_PRODUCTS:
         gemm_(out, X, W.T)
     else:
-        on_one_core(partial(F.linear, out=out), X, W)
+        on_one_core(partial(F.linear, out=out), X, W)  # type: ignore[call-arg]
 
 
 def _on_cores(products: int, kernel: Callable[..., Tensor], *arguments: Any) -> Tensor:

@@ -41,13 +41,13 @@ def float32_params(
         if is_stock and type(store) is ParamServer and (kept := store._views.get(name)):
             array, dtype, own_shape, view_axes, view = kept
             if (
-                store._params.get((layer.id, name)) is array
-                and store.proxy is None
+                store.proxy is None
                 and layer._has_params.get(name)
                 and boundary(layer.ops) is HOST
                 and array.dtype is dtype  # This and the shape can be assigned to.
                 and array.shape == own_shape == (shape or own_shape)
                 and view_axes == axes
+                and store._params.get((layer.id, name)) is array
             ):
                 tensors.append(view)
                 continue

@@ -130,8 +130,8 @@ class Stacks:
         self._valid = (numpy.arange(2 ** len(Arc))[:, None] >> moves.kinds & 1).astype(bool)
         self._first_move = 4 * moves.kinds
         # Written out, as broadcasting along so short an axis takes three times as long.
-        self._offsets = numpy.arange(len(lengths)).repeat(_SOURCES.shape[1]) * len(_WINDOW)
-        self._offsets = self._offsets.reshape(len(lengths), -1)
+        offsets = numpy.arange(0, len(lengths) * len(_WINDOW), len(_WINDOW))
+        self._offsets = offsets[:, None].repeat(_SOURCES.shape[1], 1)
         slots = numpy.zeros((len(lengths), len(_SLOTS)), numpy.int32)
         slots[:, 2] = lasts - lengths + 1
         slots[:, 3] = field["link"][slots[:, 2]]

@@ -72,9 +72,13 @@ def _run_encoder(
     return EncodedBatch(X, *weights), backprop
 
 
-def encode(model: Model, docs: Sequence[Any], weights: Sequence[Tensor]) -> EncodedBatch:
-    """Run the model's encoder, and none of the work that spaCy's own steps would need."""
-    return _with_observers(model._func, partial(_run_encoder, weights))(model, docs, False)[0]
+def encode(model: Model, docs: Sequence[Any], weights: Sequence[Tensor] = ()) -> EncodedBatch:
+    """Run the model's encoder, and none of the work that spaCy's own steps would need.
+
+    weights: from `read_weights`, if the caller has them already.
+    """
+    forward = partial(_run_encoder, weights or read_weights(model))
+    return _with_observers(model._func, forward)(model, docs, False)[0]
 
 
 def step_model(model: Model, docs: Any, is_train: bool) -> tuple[TrainingSteps, Callable]:
