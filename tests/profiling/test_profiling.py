@@ -120,7 +120,8 @@ def test_a_fused_row_counts_each_kind_of_layer():
         model.predict(api.Ragged(rand(5, 3), model.ops.asarray1i([4, 1])))
     kinds = "2 linear, 1 gelu, 1 relu, 1 mish, 1 reduce_sum, 1 reduce_last"
     assert f"fused#2 ({kinds})" in [row.name for row in report.rows]
-    assert "\n      1 reduce_sum, 1 reduce_last)\n" in str(report)
+    first, second = str(report).splitlines()[2:4]
+    assert "1 mish, 1 reduce_sum,  " in first and second == "      1 reduce_last)"
 
 
 def test_a_fused_block_is_one_row_unless_each_node_is_asked_for():
