@@ -87,6 +87,9 @@ def assert_same_outcome(exported, original, annotate):
     random.seed(0)
     try:
         expected = list(annotate(original))
+    except IndexError as error:  # thinc's `ngrams` fails on an empty document, and ours doesn't.
+        assert "Out of bounds on buffer access" in str(error)
+        return False
     except (ValueError, RuntimeError) as error:
         with pytest.raises(type(error)):
             list(annotate(exported))

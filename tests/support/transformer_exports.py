@@ -61,6 +61,8 @@ def saved_model(folder, architecture, limit=None, positions=512):
     tokenizer.model_max_length = limit or tokenizer.model_max_length
     module = hugging_face_module(architecture, max_position_embeddings=positions)
     module.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    for weights in module.parameters():  # Biases and the padding's embedding start as zeros.
+        weights.data += 0.05 * torch.randn_like(weights)
     for part in tokenizer, module:
         part.save_pretrained(folder)
     return str(folder)

@@ -231,10 +231,10 @@ class Comparison:
         width = max(len(row) for row, _ in rows)
         yield "Agreement with the original:"
         yield from (f"  {row:<{width}}  {text}" for row, text in rows)
-        for text, error in list(self._unusable.items())[:1]:
+        for text, cause in list(self._unusable.items())[:1]:
             count = len(self._unusable)
             yield f"The original fails on {count:,} of the texts, as on {excerpt(text)}."
-            yield f"  {error}"
+            yield f"  {cause}"
         if self.ties:
             yield f"Rounding broke a near tie the other way in {self.ties:,} of the texts."
 

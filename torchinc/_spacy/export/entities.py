@@ -154,7 +154,7 @@ def _rules(moves: Moves) -> _Rules:
     for kind in Entity.IN, Entity.LAST:
         when_open[kind] &= ~is_inside | facts["has_label"]
     valid = numpy.stack([moves.valid(closed), moves.valid(when_open)])
-    is_stuck = ~valid.any(axis=2)
+    is_stuck = numpy.logical_not(valid.any(axis=2))
     # Where spaCy stops, the loop gets a move that leaves no entity open.
     valid[0, is_stuck[0]] = moves.kinds == Entity.OUT
     valid[1, is_stuck[1]] = moves.kinds == Entity.LAST

@@ -23,7 +23,8 @@ _FLATTENER = "spacy.ml.models.span_finder.flattener.<locals>.forward"
 
 def on_docs(categorizer: Model) -> Model:
     """A span categorizer's model takes Docs and spans. This one reads both from Docs."""
-    return chain(tuplify(noop(), build_span_maker()), categorizer)
+    span_maker: Any = build_span_maker()
+    return chain(tuplify(noop(), span_maker), categorizer)
 
 
 def stand_in_for(layer: Model) -> Model | None:

@@ -197,7 +197,7 @@ class Network:
         return spacy.registry.misc.get("onnx_pieces.v2")(docs, spec, pieces)
 
 
-def _joined(arrays: list[numpy.ndarray]) -> numpy.ndarray:
+def _joined(arrays: list[Any]) -> numpy.ndarray:
     return arrays[0] if len(arrays) == 1 else numpy.concatenate(arrays)
 
 

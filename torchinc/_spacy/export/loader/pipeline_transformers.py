@@ -66,7 +66,7 @@ class Transformer:
 
 def _encode(spans: list[list[int]], run: Run) -> list[numpy.ndarray]:
     """Each span's (pieces, layers, width)."""
-    by_length, encoded = defaultdict(list), {}
+    by_length, encoded = defaultdict(list), dict[int, numpy.ndarray]()
     for index, span in enumerate(spans):
         by_length[len(span)].append(index)
     # With the longest first, later groups fit in the memory that the first one freed.

@@ -1,12 +1,14 @@
 """What the two plugins' exports share: an encoder for spans, and a graph that joins the spans."""
 
 from abc import ABC, abstractmethod
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy
 import torch
 from onnxscript import ir
+from packaging.version import Version
 from torch import Tensor, nn
 
 from ...._padding.plugin import name_of
@@ -30,6 +32,12 @@ _MEANINGS = {
 
 def forward_name(layer: Model) -> str:
     return name_of(forward_of(layer))
+
+
+def requirement(library: str) -> str:
+    """Only the releases that are like the one at hand. tokenizers 1.0 has no offsets, for one."""
+    major, minor = Version(version(library)).release[:2]
+    return f"{library}>={version(library)},<{major}.{minor + 1}"
 
 
 class Transformer(ABC):

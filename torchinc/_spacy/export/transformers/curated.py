@@ -15,7 +15,7 @@ from ....model import Model
 from ....types import Ragged
 from ..builder import INT64, OnnxBuilder
 from ..loader.pipeline_transformers import SENTENCEPIECE, TOKENIZER
-from .base import Transformer, forward_name
+from .base import Transformer, forward_name, requirement
 
 MODELS = "spacy_curated_transformers.models"
 _TOKENIZATION = "spacy_curated_transformers.tokenization"
@@ -59,7 +59,7 @@ class CuratedTransformer(Transformer):
         self._gives_all_layers = _needs_all_layers(owner)
         self._window, self._stride = spanner.attrs["window"], spanner.attrs["stride"]
         tokenizer, self.files, self._id_table = _tokenizer(piece_encoder)
-        self.requirements = ["curated-tokenizers>=0.0.9"] * (tokenizer["kind"] != "characters")
+        self.requirements = [requirement("curated-tokenizers")] * (tokenizer["kind"] != "characters")
         self.settings = {
             "splits": "tokens",
             "meaning": _MEANING,
@@ -110,7 +110,7 @@ def _needs_all_layers(owner: Any) -> bool:
 
 def _tokenizer(model: Model) -> tuple[dict[str, Any], dict[str, bytes], Tensor | None]:
     """The loader's settings, its file, and any table from the tokenizer's ids to the model's."""
-    adapter = None
+    adapter, settings = None, dict[str, Any]()
     if len(model.layers) == 2 and forward_name(model.layers[1]) in _ADAPTERS:
         model, adapter = model.layers
     attrs, name = model.attrs, forward_name(model).removeprefix(f"{_TOKENIZATION}.")

@@ -1,10 +1,8 @@
 """spacy-transformers, which splits tokens into spans, and then each span's text into pieces."""
 
-from importlib.metadata import version
 from typing import Any
 
 import numpy
-from packaging.version import Version
 from torch import Tensor, nn
 
 from ...._arrays.bridge import to_numpy
@@ -14,7 +12,7 @@ from ....export import ExportError
 from ....model import Model
 from ..builder import INT64, OnnxBuilder
 from ..loader.pipeline_transformers import TOKENIZER
-from .base import Transformer
+from .base import Transformer, requirement
 
 _SPAN_KINDS = {
     "spacy_transformers.span_getters.get_strided_spans": "strided",
@@ -48,9 +46,9 @@ class HuggingFaceTransformer(Transformer):
         if model.transformer is None:
             raise ExportError("It has not been initialized.")
         self.module, self.width = model.transformer, model.get_dim("nO")
-        tokenizer, release = model.tokenizer, Version(version("tokenizers"))
+        tokenizer = model.tokenizer
         self.files = {TOKENIZER: _tokenizer_file(tokenizer)}
-        self.requirements = [f"tokenizers>={release.major}.{release.minor}"]
+        self.requirements = [requirement("tokenizers")]
         limit = tokenizer.model_max_length
         self.settings = {
             "splits": "text",
