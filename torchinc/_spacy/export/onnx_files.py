@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 import torch
-from onnxscript import ir
+from onnxscript import ir, rewriter
 from torch import Tensor
 
 from ...export import ExportError
@@ -20,6 +20,11 @@ OPSET, _IR_VERSION = 18, 10
 # Protobuf holds 2 GiB at most. This leaves room for the nodes, and for what is added to them.
 MAX_BYTES_IN_GRAPH = 1_900_000_000
 _END = 2**62
+# Maxout picks by `Where`, which takes onnxruntime a quarter of an encoder's time. `Max` differs
+# only if some pieces are NaN and others are not.
+_FASTER_MAXOUT = rewriter.pattern.RewriteRule(
+    lambda op, a, b: op.Where(op.Greater(a, b), a, b), lambda op, a, b: op.Max(a, b)
+)
 
 
 def trace(
@@ -44,7 +49,7 @@ def trace(
     for value in program.model.graph.inputs:
         if isinstance(value.shape[0], int):
             raise ExportError(f"Its model can be traced for only one size of '{value.name}'.")
-    return program.model
+    return rewriter.rewrite(program.model, [_FASTER_MAXOUT])
 
 
 @contextmanager

@@ -449,7 +449,6 @@ def _import(name: str, path: Path) -> Any:
 
 
 def _register(folder: Path) -> None:
-    Language()  # spaCy registers its own factories, and its plugins', on first use.
     spacy.registry.architectures.register(ARCHITECTURE, func=_make_model)
     for name, factory in dict(Language.factories).items():
         is_plain = "." not in name and not name.startswith("onnx_") and Language.has_factory(name)
@@ -462,6 +461,7 @@ def _register(folder: Path) -> None:
         _register_factory("onnx_piece_encoder_v2", build, assigns=["doc._.trf_data"])
 
 
+Language()  # spaCy registers its own factories, and its plugins', on first use.
 _register(Path(__file__).parent)
 
 # spaCy's `--code` runs a file without making it a module, in which pickles could find its classes.
