@@ -5,6 +5,7 @@ import pickle
 import shutil
 import stat
 
+import numpy
 import pytest
 import spacy
 from exported_folders import (
@@ -167,7 +168,8 @@ def test_components_are_described_and_scored_as_the_originals(exported, original
         nlp.evaluate([Example(nlp.make_doc(doc.text), doc) for doc in references]) | {"speed": 0}
         for nlp in (exported, original)
     )
-    assert found == expected and {"ents_f", "dep_las", "spans_sc_f"} <= found.keys()
+    numpy.testing.assert_equal(found, expected)  # Some are NaN.
+    assert {"ents_f", "dep_las", "spans_sc_f"} <= found.keys()
 
 
 @pytest.mark.parametrize("name", ["tagger", "parser", "ner", "spancat"])
@@ -198,9 +200,11 @@ def test_copies_need_no_folder(root, original, tmp_path):
         sourced.add_pipe(name, source=exported)
     sourced.to_disk(tmp_path / "sourced")
     copies = [load(tmp_path / "saved"), spacy.load(tmp_path / "sourced")]
-    copies += empty.from_bytes(exported.to_bytes()), pickle.loads(pickle.dumps(exported))
-    for nlp in copies:
+    for nlp in *copies, pickle.loads(pickle.dumps(exported)):
         assert_same_docs(nlp.pipe(TEXTS), original.pipe(TEXTS))
+    # spaCy's own round trip through bytes changes this pipeline's entities.
+    expected = type(original).from_config(original.config).from_bytes(original.to_bytes())
+    assert_same_docs(empty.from_bytes(exported.to_bytes()).pipe(TEXTS), expected.pipe(TEXTS))
 
 
 def test_spacys_commands(root, original, tmp_path):

@@ -193,6 +193,28 @@ def test_each_route(route):
     assert_route_agrees(route, model.initialize(), X, to_torch(model, X))
 
 
+SUMS = {
+    "index_add": lambda sums, seq, X: torch.index_add(sums, 0, seq.int(), X, alpha=2),
+    "index_add_": lambda sums, seq, X: sums.T.index_add_(-1, index=seq, source=X.T).T,
+    "index_put": lambda sums, seq, X: sums.index_put((seq,), X, accumulate=True),
+    "index_put_": lambda sums, seq, X: sums.index_put_((seq - 1, seq % 2), X[:, 0], True),
+}
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="Tracing needs torch 2.13.")
+@pytest.mark.slow
+def test_sums_over_repeated_indices_as_onnx():
+    pytest.importorskip("onnxscript")
+
+    def all_sums(X):
+        shape = X.lengths.shape[0], X.data.shape[1]
+        sums = [add(X.data.new_zeros(shape), X.sequence_ids, X.data) for add in SUMS.values()]
+        return torch.cat(sums, 1)
+
+    model, X = layer(all_sums), [rand(2, 4), rand(3, 4), rand(4, 4)]
+    assert_route_agrees("onnx", model, X, to_torch(model, X))
+
+
 def test_sequences_keep_their_form():
     model, ops, Xs = layer(centered), api.NumpyOps(), seqs()
     expected = [X - X.sum(0) / max(len(X), 1) for X in Xs]

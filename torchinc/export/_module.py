@@ -27,12 +27,13 @@ from .._graph import (
     values_in,
 )
 from ..backends import NumpyOps
-from ..kernels.modes import ordinary_mode
+from ..kernels.modes import is_for_onnx, ordinary_mode
 from ..model import Model
 from ..model._collect import nodes_of
 from ..nn._module import child_name
 from ..types import Padded
 from . import _custom
+from ._repeated_indices import AddingByScatter
 from ._tracing import ExportError, ModelTracer, Traced, signature
 
 _HOST = NumpyOps()
@@ -182,7 +183,10 @@ class ExportedModule(torch.nn.Module):
         for child, name, shape in call.weights:
             module = getattr(self, child)
             values.append(module if name is None else getattr(module, name).reshape(shape))
-        return _output(call.output, call.run(*values))
+        if not is_for_onnx():
+            return _output(call.output, call.run(*values))
+        with AddingByScatter():
+            return _output(call.output, call.run(*values))
 
     def _call_for(self, inputs: Sequence[Any]) -> _Call:
         calls = self._calls[self.training]
