@@ -33,7 +33,7 @@ def _in_place(compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda input, *args, **kwargs: input.copy_(compute(input, *args, **kwargs))
 
 
-_REPLACEMENTS: dict[Callable, Callable] = {
+_REPLACEMENTS: dict[Any, Callable] = {
     **dict.fromkeys((torch.index_add, Tensor.index_add), _index_add),
     **dict.fromkeys((torch.index_put, Tensor.index_put), _index_put),
     Tensor.index_add_: _in_place(_index_add),
