@@ -69,6 +69,6 @@ def test_both_formats_in_one_process(tmp_path):
         loaders = [spacy.util.import_file("pipeline", file) for file in files]
         for nlp, release in zip([loader.load() for loader in loaders], releases):
             expected = json.loads((release / "expected.json").read_text())
-            print(annotations(nlp) == expected["annotations"])
+            print(list(map(list, annotations(nlp))) == expected["annotations"])
     """
     assert run_code(code, cwd=PROGRAMS).split() == ["True", "True"]

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from torchinc import api, checkpoint, compat, distributed
 from torchinc._arrays.lookup import default_device
-from torchinc.distributed import _group, _joining
+from torchinc.distributed import _group
 from torchinc.profiling import profile
 from torchinc.testing import assert_same_on
 
@@ -248,7 +248,7 @@ def rank_one(monkeypatch, choose):
     store = dist.HashStore()
     store.set("default_pg/torchinc/meeting address/0", "")  # The other rank is there.
     monkeypatch.setattr(dist, "rendezvous", lambda *_, **__: iter([(store, 1, 2)]))
-    monkeypatch.setattr(_joining, "require_gpu", asked.gpus.append)
+    monkeypatch.setattr(_group, "require_gpu", asked.gpus.append)
     monkeypatch.setattr(dist, "is_nccl_available", lambda: True)
     monkeypatch.setattr(dist, "init_process_group", lambda name, **_: asked.backends.append(name))
     monkeypatch.setattr(atexit, "register", asked.at_exit.append)

@@ -10,7 +10,7 @@ import numpy
 import torch
 
 from torchinc import api, distributed
-from torchinc.distributed import _group, _joining, _weights
+from torchinc.distributed import _group, _weights
 from torchinc.nn import as_module
 
 
@@ -80,7 +80,7 @@ def alone_in_a_group():
     distributed.average_gradients(model, weight=3)
     model.finish_update(api.SGD(0.1))
     results = torch.distributed.get_backend(), _group.from_first_rank("text"), weights(model)
-    _joining.leave()
+    _group.leave()
     return results
 
 

@@ -68,8 +68,7 @@ def _train(
 ) -> None:
     from .. import distributed
     from .._spacy import training
-    from ..distributed._group import LostContact
-    from ..distributed._joining import VersionsDiffer, leave
+    from ..distributed._group import LostContact, VersionsDiffer, leave
 
     is_first = "WORLD_SIZE" not in os.environ or int(os.environ.get("RANK", 0)) == 0
     output_path, profile = (output_path, ours.profile) if is_first else (None, None)

@@ -17,8 +17,7 @@ In a single process each of these does nothing, so one script serves for both.
 """
 
 from ._batches import shard, synchronized
-from ._group import rank, world_size
-from ._joining import init
+from ._group import init, rank, world_size
 from ._weights import average_gradients, broadcast_weights
 
 __all__ = [
