@@ -12,7 +12,7 @@ from spacy.training import Example
 from spacy_jobs import texts
 from thinc.api import Adam
 
-STEPS, BATCH_SIZE = 80, 8
+STEPS, BATCH_SIZE = 60, 8
 
 if __name__ == "__main__":
     config = init_config(lang="en", pipeline=["ner", "textcat"], optimize="accuracy", gpu=True)
@@ -29,7 +29,9 @@ if __name__ == "__main__":
         gold = {"entities": entities, "cats": cats}
         examples.append(Example.from_dict(nlp.make_doc(doc.text), gold))
     nlp.initialize(lambda: examples)
-    optimizer = Adam(1e-4)
+    optimizers = {"transformer": Adam(3e-5), "ner": Adam(3e-3), "textcat": Adam(1e-3)}
     for _ in range(STEPS):
-        nlp.update(random.sample(examples, BATCH_SIZE), sgd=optimizer)
+        nlp.update(random.sample(examples, BATCH_SIZE), sgd=False)
+        for name, optimizer in optimizers.items():
+            nlp.get_pipe(name).finish_update(optimizer)
     nlp.to_disk(sys.argv[1])

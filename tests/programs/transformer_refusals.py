@@ -30,6 +30,10 @@ def own_spans(nlp):
     nlp.get_pipe("transformer").model.attrs["get_spans"] = first_tokens
 
 
+def gaps_between_spans(nlp):
+    nlp.get_pipe("transformer").model.attrs["get_spans"].keywords["stride"] = 99
+
+
 def own_spans_beside_another_network(nlp):
     own_spans(nlp)
     bag = named("TextCatBOW.v3", exclusive_classes=True, ngram_size=1, no_output_layer=False)
@@ -69,7 +73,7 @@ def no_transformer(nlp):
 CHANGES = {
     "distilbert": (
         *(own_spans, own_spans_beside_another_network, own_pooling, own_tokenizer),
-        *(branching_on_values, no_transformer),
+        *(gaps_between_spans, branching_on_values, no_transformer),
     ),
     "curated-roberta": (own_piece_encoder,),
 }

@@ -182,4 +182,4 @@ PIPELINES = {
 
 def with_architecture(architecture, folder):
     model = saved_model(folder, architecture, 60)
-    return pipeline(_hugging_face(model, spans("strided", window=6, stride=9)), tagger=listener())
+    return pipeline(_hugging_face(model, spans("strided", window=9, stride=6)), tagger=listener())

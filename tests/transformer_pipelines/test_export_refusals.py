@@ -8,6 +8,7 @@ from helpers import PROGRAMS, run
 REASONS = {
     "own_spans": "transformer: Its span getter, __main__.first_tokens, is not the plugin's own.",
     "own_spans_beside_another_network": "ner: It listens to a transformer that isn't exported.",
+    "gaps_between_spans": "transformer: Its spans' `stride` is above their `window`",
     "own_pooling": "ner: Its pooling, 'reduce_mean>>noop', is not one of",
     "own_tokenizer": "transformer: Its tokenizer, __main__.Mine,",
     "own_piece_encoder": "transformer: Its `piece_encoder`, 'mine', is not the plugin's own.",

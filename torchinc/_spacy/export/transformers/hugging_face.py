@@ -41,6 +41,9 @@ class HuggingFaceTransformer(Transformer):
         get_spans = model.attrs["get_spans"]
         if (kind := _SPAN_KINDS.get(name_of(get_spans))) is None:
             raise ExportError(f"Its span getter, {name_of(get_spans)}, is not the plugin's own.")
+        sizes = getattr(get_spans, "keywords", {})
+        if sizes.get("stride", 0) > sizes.get("window", 0):
+            raise ExportError("Its spans' `stride` is above their `window`, so they skip tokens.")
         if name_of(model.layers[0].attrs["convert_inputs"]) != HuggingFace.convert_inputs:
             raise ExportError("Its model is not wrapped as the plugin does it.")
         if model.transformer is None:
@@ -58,7 +61,7 @@ class HuggingFaceTransformer(Transformer):
                 "kind": "tokenizers",
                 "split_special_tokens": bool(tokenizer.split_special_tokens),
             },
-            "spans": {"kind": kind, **getattr(get_spans, "keywords", {})},
+            "spans": {"kind": kind, **sizes},
             "cut_at": limit if limit < _NO_LIMIT else None,
             "max_pieces": _positions(self.module),
         }
