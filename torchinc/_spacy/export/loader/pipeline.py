@@ -461,7 +461,8 @@ def _register(folder: Path) -> None:
         _register_factory("onnx_piece_encoder_v2", build, assigns=["doc._.trf_data"])
 
 
-Language()  # spaCy registers its own factories, and its plugins', on first use.
+# spaCy registers its own factories, and its plugins', on first use. A tokenizer is slow to make.
+Language(create_tokenizer=lambda nlp: nlp.make_doc)
 _register(Path(__file__).parent)
 
 # spaCy's `--code` runs a file without making it a module, in which pickles could find its classes.
