@@ -1,5 +1,6 @@
 import pickle
 import sys
+import textwrap
 from types import SimpleNamespace
 
 import pytest
@@ -86,3 +87,23 @@ def test_one_process_needs_no_set_up():
         patch.setattr(rank_jobs._weights, "_BUCKET_BYTES", 60)  # So that it is put back.
         alone = rank_jobs.average()
     assert_same(alone, in_one_process([[X] for X in batches()], api.Adam(0.1, L2=0.1)), atol=0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the threads' names from /proc.")
+def test_leaving_ends_the_groups_threads():
+    code = """
+        import pathlib
+        from torchinc.distributed import _group
+
+        def has_threads():
+            paths = pathlib.Path("/proc/self/task").glob("*/comm")
+            return any("gloo" in path.read_text() for path in paths)
+
+        _group.init()
+        import torch.distributed.nn.functional  # As transformers does.
+        before = has_threads()
+        _group.leave()
+        print(before, has_threads())
+    """
+    with ranks(1, "-c", textwrap.dedent(code), WORLD_SIZE="1") as (process,):
+        assert finish(process).strip() == "True False"

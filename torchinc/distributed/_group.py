@@ -1,6 +1,7 @@
 """The group of ranks: joining it, and exchanging small values within it."""
 
 import atexit
+import importlib
 import os
 import socket
 import zlib
@@ -72,6 +73,9 @@ def leave() -> None:
 
 def _form_group(backend: str, timeout: timedelta) -> list[int]:
     """Gives the ranks that have joined without leaving a note, as older versions do."""
+    # transformers imports this, and its default arguments hold any group that exists by then. The
+    # group's threads would outlive `leave`, and could abort the process as Python ends.
+    importlib.import_module("torch.distributed.nn.functional")
     whole_store, own, count = next(dist.rendezvous("env://", timeout=timeout))
     # torchrun keeps its store when it restarts the ranks, with their dead addresses in it. So each
     # group has keys of its own. The first has those that torch would give it.
