@@ -120,7 +120,7 @@ class Model(ModelBase["Model"], Operators, Generic[InT, OutT]):
         return self._func(self, X, is_train=True)
 
     def predict(self, X: InT) -> OutT:
-        try:
+        try:  # `raising_memory_error` written out, which saves a call for each short prediction.
             return self._func(self, X, is_train=False)[0]
         except RuntimeError as error:
             check_memory(error)

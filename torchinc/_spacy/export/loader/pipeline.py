@@ -461,7 +461,8 @@ def _register(folder: Path) -> None:
         _register_factory("onnx_piece_encoder_v2", build, assigns=["doc._.trf_data"])
 
 
-# spaCy registers its own factories, and its plugins', on first use. A tokenizer is slow to make.
+# spaCy registers its own and its plugins' factories when the first Language is made. This one is
+# thrown away, so it gets a placeholder in place of a tokenizer, which is slow to build.
 Language(create_tokenizer=lambda nlp: nlp.make_doc)
 _register(Path(__file__).parent)
 

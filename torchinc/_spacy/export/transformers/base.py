@@ -35,9 +35,9 @@ def forward_name(layer: Model) -> str:
 
 
 def requirement(library: str) -> str:
-    """Only the releases that are like the one at hand. tokenizers 1.0 has no offsets, for one."""
-    major, minor = Version(version(library)).release[:2]
-    return f"{library}>={version(library)},<{major}.{minor + 1}"
+    """Pinned to the installed minor version, as APIs change: tokenizers 1.0 gives no offsets."""
+    installed = Version(version(library))
+    return f"{library}>={installed},<{installed.major}.{installed.minor + 1}"
 
 
 class Transformer(ABC):

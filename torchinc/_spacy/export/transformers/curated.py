@@ -59,9 +59,8 @@ class CuratedTransformer(Transformer):
         self._gives_all_layers = _needs_all_layers(owner)
         self._window, self._stride = spanner.attrs["window"], spanner.attrs["stride"]
         tokenizer, self.files, self._id_table = _tokenizer(piece_encoder)
-        self.requirements = [requirement("curated-tokenizers")] * (
-            tokenizer["kind"] != "characters"
-        )
+        needs_library = tokenizer["kind"] != "characters"
+        self.requirements = [requirement("curated-tokenizers")] if needs_library else []
         self.settings = {
             "splits": "tokens",
             "meaning": _MEANING,
