@@ -97,17 +97,17 @@ def _check_limits(data: Any) -> bool:
         has_maps = True
         return measure(chain(*pairs))
 
-    def reader(**hooks: Any) -> Any:
-        unpacker = _msgpack.Unpacker(
-            raw=True, max_buffer_size=len(data) + 1, strict_map_key=False, **hooks
-        )
-        unpacker.feed(data)
-        return unpacker
-
-    # Skipping allocates nothing, and shows that each declared length is backed by data.
-    reader().skip()
-    reader(list_hook=measure, object_pairs_hook=measure_map).unpack()
+    _check_lengths(data)
+    hooks = {"list_hook": measure, "object_pairs_hook": measure_map}
+    _msgpack.unpackb(data, raw=True, strict_map_key=False, **hooks)
     return has_maps
+
+
+def _check_lengths(data: Any) -> None:
+    """Skipping builds no values, and shows that each declared length is backed by data."""
+    unpacker = _msgpack.Unpacker(max_buffer_size=len(data) + 1)
+    unpacker.feed(data)
+    unpacker.skip()
 
 
 def check_archive(data: bytes) -> None:
