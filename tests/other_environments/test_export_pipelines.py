@@ -11,7 +11,7 @@ from functools import cache
 import pytest
 import spacy
 from exported_folders import ODD_TEXTS, agreement, annotations, export
-from helpers import ROOT
+from helpers import ROOT, run_code
 from spacy_jobs import texts
 
 
@@ -33,6 +33,17 @@ def test_released_pipelines(name, exported, tmp_path):
     counts = agreement(found, annotations(name, corpus, tmp_path))
     print(name, counts)
     assert all(same >= 0.9995 * total > 0 for same, total in counts.values())
+
+
+def test_several_threads_under_gevent(exported):
+    code = """
+        from gevent import monkey
+        monkey.patch_all()
+        import pipeline
+        docs = pipeline.load(threads=2).pipe(["Ada Lovelace lived in London. " * 100] * 20)
+        print(*{sum(ent.text == "London" for ent in doc.ents) for doc in docs})
+    """
+    assert run_code(code, cwd=exported("en_core_web_sm")).split() == ["100"]
 
 
 def test_entities_in_node(exported, tmp_path):

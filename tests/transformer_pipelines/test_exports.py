@@ -94,16 +94,24 @@ def test_no_span_is_padded_and_no_call_grows_with_the_batch(root, monkeypatch):
     network = type(nlp.get_pipe("tagger").model.attrs["network"])
     usual = network.run
 
-    def run_and_note(self, name, outputs, inputs):
-        shapes.extend((key, array.shape) for key, array in inputs.items())
-        assert "ids" not in inputs or 1 not in inputs["ids"]
-        return usual(self, name, outputs, inputs)
+    def run_and_note(self, name, outputs, batches):
+        for inputs in batches:
+            shapes.extend((key, array.shape) for key, array in inputs.items())
+            assert "ids" not in inputs or 1 not in inputs["ids"]
+        return usual(self, name, outputs, batches)
 
     monkeypatch.setattr(network, "run", run_and_note)
     docs = list(nlp.pipe(texts() * 60, batch_size=10_000))
     assert sum(map(len, docs)) > 10_000
     assert max(numpy.prod(shape) for key, shape in shapes if key == "ids") <= 512
     assert max(shape[0] for key, shape in shapes if key == "piece_counts") <= 1024
+
+
+@pytest.mark.parametrize("name", ["curated-roberta", "curated-own", "distilbert"])
+def test_groups_of_spans_on_several_threads(name, root):
+    pipelines = load(root / f"{name}-onnx", threads=3), spacy.load(root / name)
+    short = [text for text in texts() if text.strip() and len(text) < 140]
+    assert assert_same_outcome(*pipelines, lambda nlp: nlp.pipe(short * 40))
 
 
 def test_the_description_is_enough_for_another_runtime(root):

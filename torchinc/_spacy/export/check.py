@@ -187,7 +187,7 @@ class Comparison:
             encoded = step_models.encode(plan.component.model, [theirs[i] for i in own]).to(CPU)
             ends = numpy.cumsum([0, *map(len, docs)])
             for part in network.parts(docs):
-                states, found = network(docs[part], ["states", "move_scores"])
+                [(states, found)] = network(docs, [part], ["states", "move_scores"])
                 X = encoded.X[ends[part.start] : ends[part.stop]]
                 expected = _move_scores(encoded._replace(X=X), states)
                 is_valid = found != -numpy.inf

@@ -25,6 +25,11 @@ _END = 2**62
 _FASTER_MAXOUT = rewriter.pattern.RewriteRule(
     lambda op, a, b: op.Where(op.Greater(a, b), a, b), lambda op, a, b: op.Max(a, b)
 )
+# onnxruntime runs a GELU and its bias as one operator, but only if the factors come in this order.
+_FUSABLE_GELU = rewriter.pattern.RewriteRule(
+    lambda op, x, half, root, one: op.Mul(x, op.Mul(half, op.Add(op.Erf(op.Div(x, root)), one))),
+    lambda op, x, half, root, one: op.Mul(op.Mul(x, half), op.Add(op.Erf(op.Div(x, root)), one)),
+)
 
 
 def trace(
@@ -49,7 +54,7 @@ def trace(
     for value in program.model.graph.inputs:
         if isinstance(value.shape[0], int):
             raise ExportError(f"Its model can be traced for only one size of '{value.name}'.")
-    return rewriter.rewrite(program.model, [_FASTER_MAXOUT])
+    return rewriter.rewrite(program.model, [_FASTER_MAXOUT, _FUSABLE_GELU])
 
 
 @contextmanager

@@ -17,8 +17,11 @@ import json
 import mmap
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from _queue import SimpleQueue  # gevent replaces `queue`'s with one that other threads can't wake.
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, wraps
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -44,8 +47,12 @@ DESCRIPTION, GRAPH = "network.json", "network.onnx"
 TRANSFORMERS_FILE = "pipeline_transformers.py"
 _CPU = "CPUExecutionProvider"
 _MAPPED_BYTES = 100_000_000  # A larger file is mapped, so that its weights aren't in memory twice.
+_PARTS_PER_THREAD = 4  # Read at a time: enough to share out evenly, and a bound on their memory.
 _UNTRAINABLE = "An exported pipeline can't be trained."
 _TOKEN_ATTRIBUTES = {"is_space": IS_SPACE, "sent_start": SENT_START}
+
+Inputs = dict[str, Any]
+Outputs = list[numpy.ndarray]
 
 
 def load(
@@ -80,11 +87,18 @@ class Session:
         """source: an ONNX file's path, or its content. weights: any files of its external data."""
         self._process, self._calls = os.getpid(), list[None]()
         self._is_forkable = threads == 1 and providers == [_CPU]
+        self._workers = threads - 1 if providers == [_CPU] else 0  # In onnxruntime's pool.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # It would keep a plan for each size of input.
+        # The arena never gives memory back, and threads that run small operators queue for it.
+        options.enable_cpu_mem_arena = False
         # The networks run in turn, and one's spinning threads would slow down the next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        if providers == [_CPU]:  # There the fused operator is slower than its parts.
+            options.add_session_config_entry(
+                "optimization.disable_specified_optimizers", "SkipLayerNormFusion"
+            )
         if weights:
             contents = list(weights.values())
             options.add_external_initializers_from_files_in_memory(
@@ -100,10 +114,13 @@ class Session:
             self._process = os.getpid()
         return self._process == os.getpid()
 
-    def run(self, outputs: Sequence[str], inputs: dict[str, Any]) -> list[numpy.ndarray]:
+    def run(self, outputs: Sequence[str], batches: Sequence[Inputs]) -> list[Outputs]:
+        """Batches are independent. Threads share them out most evenly with the largest first."""
         self._calls.append(None)
         try:
-            return self._session.run(outputs, inputs)
+            if 0 < self._workers < len(batches) - 1:
+                return _SideBySide(self._session, outputs, batches).run(self._workers)
+            return [self._session.run(outputs, each) for each in batches]
         finally:
             self._calls.pop()
 
@@ -118,6 +135,44 @@ class Session:
     _as_pointer = ctypes.py_object
 
 
+class _SideBySide:
+    """A batch to each of a session's threads, which is faster than dividing each operator."""
+
+    def __init__(self, session: Any, outputs: Sequence[str], batches: Sequence[Inputs]) -> None:
+        self._session, self._outputs, self._batches = session, outputs, batches
+        # The caller keeps the first and the last. Idle workers can help it, but it can't help them.
+        self._waiting = iter(range(1, len(batches) - 1))
+        self._done, self._stopped = dict[int, Outputs](), SimpleQueue[None]()
+
+    def run(self, workers: int) -> list[Outputs]:
+        for _ in range(workers):
+            self._start_next()
+        try:
+            for index in chain([0], self._waiting, [len(self._batches) - 1]):
+                self._done[index] = self._run_here(index)
+        finally:
+            deque(self._waiting, maxlen=0)  # After an error or Ctrl-C, the workers find no more.
+            for _ in range(workers):
+                self._stopped.get()
+        # A worker gets only an error's text. The same batch raises it here.
+        return [self._done.get(i) or self._run_here(i) for i in range(len(self._batches))]
+
+    def _run_here(self, index: int) -> Outputs:
+        return self._session.run(self._outputs, self._batches[index])
+
+    def _on_finished(self, results: Outputs, index: int, error: str) -> None:
+        """onnxruntime calls this on the worker, with no results after an error."""
+        self._done[index] = results
+        self._start_next()
+
+    def _start_next(self) -> None:
+        try:
+            index = next(self._waiting)
+            self._session.run_async(self._outputs, self._batches[index], self._on_finished, index)
+        except Exception:  # None is left, or it can't start. A worker has nowhere to raise that.
+            self._stopped.put(None)
+
+
 class Network:
     """A component's files, with a session for each ONNX graph among them.
 
@@ -128,6 +183,7 @@ class Network:
         self, files: dict[str, Any], threads: int, providers: list[Any], folder: Path | None = None
     ) -> None:
         self.files, self._settings = files, (threads, providers)
+        self._threads = max(threads, 1)  # Zero leaves the number to onnxruntime.
         self.description = json.loads(files[DESCRIPTION])
         self._sessions = {
             name: Session(str(folder / name), {}, *self._settings) if folder else self._open(name)
@@ -149,10 +205,10 @@ class Network:
         weights = {each: self.files[each] for each in self.files if each == f"{name}.data"}
         return Session(bytes(self.files[name]), weights, *self._settings)
 
-    def run(self, name: str, outputs: Sequence[str], inputs: dict[str, Any]) -> list[numpy.ndarray]:
+    def run(self, name: str, outputs: Sequence[str], batches: Sequence[Inputs]) -> list[Outputs]:
         if not self._sessions[name].is_usable():
             self._sessions[name] = self._open(name)
-        return self._sessions[name].run(outputs, inputs)
+        return self._sessions[name].run(outputs, batches)
 
     def parts(self, docs: Sequence[Doc]) -> Iterator[slice]:
         """Where documents can't affect each other, few enough at a time to bound the memory."""
@@ -165,16 +221,25 @@ class Network:
         yield slice(start, len(docs))
 
     def __call__(
-        self, docs: Sequence[Doc], outputs: Sequence[str], spans: Ragged | None = None
-    ) -> list[numpy.ndarray]:
-        """The docs have at least one token in all, and any spans are at least one."""
+        self,
+        docs: Sequence[Doc],
+        parts: Iterable[slice],
+        outputs: Sequence[str],
+        spans: Ragged | None = None,
+    ) -> Iterator[Outputs]:
+        """For each part of the docs. Each has at least one token, and one of any spans."""
+        inputs = (self._inputs(docs[part], _spans_of(spans, part)) for part in parts)
+        for batches in spacy.util.minibatch(inputs, _PARTS_PER_THREAD * self._threads):
+            yield from self.run(GRAPH, outputs, batches)
+
+    def _inputs(self, docs: Sequence[Doc], spans: Ragged | None) -> Inputs:
         pieces = self.transformer(docs, self.run) if self.transformer else None
         inputs = {}
         for spec in self.description["inputs"]:
             inputs[spec["name"]] = array = self._read(docs, spec, spans, pieces)
             if spec.get("refuses_zero") and not array.all():
                 raise ValueError(f"All sequences must have a length > 0: {spec['refuses_zero']}.")
-        return self.run(GRAPH, outputs, inputs)
+        return inputs
 
     def _read(self, docs: Sequence[Doc], spec: dict[str, Any], spans: Any, pieces: Any) -> Any:
         source, width = spec["source"], spec["shape"][-1]
@@ -305,14 +370,8 @@ def _forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
         spans = build_span_maker(spec["sentences_around"]).predict(docs)
     output = spec["outputs"][0]
     if any(map(len, docs)) and (spans is None or spans.lengths.any()):
-        parts = [(docs[part], _spans_of(spans, part)) for part in network.parts(docs)]
-        rows = _joined(
-            [
-                network(some_docs, [output["name"]], some_spans)[0]
-                for some_docs, some_spans in parts
-                if some_spans is None or some_spans.lengths.any()
-            ]
-        )
+        parts = (each for each in network.parts(docs) if spans is None or spans.lengths[each].any())
+        rows = _joined([each for (each,) in network(docs, parts, [output["name"]], spans)])
     else:
         count = len(docs) if output["shape"][0] == "documents" else 0
         rows = numpy.zeros((count, spec["width"]), numpy.float32)
@@ -344,8 +403,9 @@ class _StepsInGraph:
     def greedy_parse(self: Any, docs: Sequence[Doc], drop: float = 0.0) -> list[Any]:
         network, docs = network_of(self.model), list(docs)
         states = self.moves.init_batch(docs)
-        for part in network.parts(docs) if any(map(len, docs)) else ():
-            self._record(network, docs[part], states[part])
+        parts = list(network.parts(docs)) if any(map(len, docs)) else []
+        for part, results in zip(parts, network(docs, parts, self._OUTPUTS)):
+            self._record(network, docs[part], states[part], *results)
         return states
 
     def update(self, *arguments: Any, **options: Any) -> Any:
@@ -353,8 +413,11 @@ class _StepsInGraph:
 
 
 class Parser(_StepsInGraph, DependencyParser):
-    def _record(self, network: Network, docs: list[Doc], states: list[Any]) -> None:
-        offsets, labels = network(docs, ["head", "label"])
+    _OUTPUTS = "head", "label"
+
+    def _record(
+        self, network: Network, docs: list[Doc], states: list[Any], offsets: Any, labels: Any
+    ) -> None:
         names, id_of = network.description["labels"], self.vocab.strings.__getitem__
         arcs = list(zip(offsets.tolist(), labels.tolist()))
         ids = {label: id_of(names[label]) for label in {*labels.tolist()}}
@@ -365,12 +428,13 @@ class Parser(_StepsInGraph, DependencyParser):
 
 
 class Recognizer(_StepsInGraph, EntityRecognizer):
-    def _record(self, network: Network, docs: list[Doc], states: list[Any]) -> None:
-        entities = network(docs, ["entities"])[0].tolist()
-        ids = _label_ids(docs, network.description["labels"]) if entities else []
+    _OUTPUTS = ("entities",)
+
+    def _record(self, network: Network, docs: list[Doc], states: list[Any], entities: Any) -> None:
+        ids = _label_ids(docs, network.description["labels"]) if len(entities) else []
         remaining, offset = iter(states), 0
         state = next(remaining)
-        for start, end, label in entities:
+        for start, end, label in entities.tolist():
             while start >= offset + state.length:
                 offset += state.length
                 state = next(remaining)

@@ -29,7 +29,7 @@ ENCODER, JOIN, TOKENIZER = "encoder.onnx", "join.onnx", "tokenizer.json"
 SENTENCEPIECE = "sentencepiece.model"
 _PIECES_AT_ONCE = 512  # More make the products no faster, and the activations larger.
 
-Run = Callable[[str, Sequence[str], dict[str, Any]], list[numpy.ndarray]]
+Run = Callable[[str, Sequence[str], Sequence[dict[str, Any]]], list[list[numpy.ndarray]]]
 Vectors = dict[str, numpy.ndarray]
 
 
@@ -55,9 +55,7 @@ class Transformer:
     def _join(self, split: _Split, spans: list[numpy.ndarray], run: Run) -> Vectors:
         if any(split.lengths):
             inputs = {name: numpy.array(each, "int64") for name, each in split.join_inputs.items()}
-            (rows,) = run(JOIN, ["pieces"], {"span_vectors": numpy.concatenate(spans), **inputs})
-            # onnxruntime's array would keep a block of its session's memory in use.
-            rows = rows.copy()
+            [[rows]] = run(JOIN, ["pieces"], [{"span_vectors": numpy.concatenate(spans), **inputs}])
         else:
             rows = numpy.zeros((0, self._layers, self._width), "float32")
         vectors = {"vectors": rows[:, -1], "lengths": numpy.array(split.lengths, "int64")}
@@ -69,11 +67,15 @@ def _encode(spans: list[list[int]], run: Run) -> list[numpy.ndarray]:
     by_length, encoded = defaultdict(list), dict[int, numpy.ndarray]()
     for index, span in enumerate(spans):
         by_length[len(span)].append(index)
-    # With the longest first, later groups fit in the memory that the first one freed.
-    for length, indices in sorted(by_length.items(), reverse=True):
-        for group in spacy.util.minibatch(indices, max(_PIECES_AT_ONCE // length, 1)):
-            ids = numpy.array([spans[index] for index in group], "int64")
-            encoded.update(zip(group, run(ENCODER, ["span_vectors"], {"ids": ids})[0].copy()))
+    groups = [
+        group
+        for length, indices in by_length.items()
+        for group in spacy.util.minibatch(indices, max(_PIECES_AT_ONCE // length, 1))
+    ]
+    groups.sort(key=lambda group: len(group) * len(spans[group[0]]), reverse=True)
+    batches = [{"ids": numpy.array([spans[each] for each in group], "int64")} for group in groups]
+    for group, (vectors,) in zip(groups, run(ENCODER, ["span_vectors"], batches)):
+        encoded.update(zip(group, vectors))
     return [encoded[index] for index in range(len(spans))]
 
 
