@@ -93,7 +93,7 @@ xp.einsum('ij,kj->ik', a, b, optimize=True), xp.einsum('...i->...', a), xp.einsu
 xp.einsum('ii', a)
 xp.add.reduce(a), xp.maximum.reduce(a, axis=None), xp.logical_or.reduce(a, keepdims=True)
 xp.add.accumulate(a), xp.minimum.accumulate(a, axis=-1), xp.maximum.accumulate(n)
-xp.subtract.outer(a, v), xp.multiply.outer(a, 2)
+xp.subtract.outer(a, v), xp.multiply.outer(a, 2), xp.subtract.outer(0.5, a)
 xp.add.at(a, i, 1), xp.subtract.at(b, (i,), b[i]), xp.maximum.at(n, i, 1), xp.multiply.at(v, i, 2)
 xp.add(a, b, dtype='float32'), xp.add(a, b, out=a, where=m), xp.multiply(b, 2, b)
 xp.add(a, 0.5, out=b, casting='unsafe')

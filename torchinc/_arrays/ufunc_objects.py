@@ -16,6 +16,8 @@ from .functions.products import product
 from .host_fallback import Function, with_host_fallback
 
 UFUNC_NAMES = {*ufuncs.FUNCTIONS, "matmul"}
+# From numpy 2.6, a Python number takes the array's dtype in a ufunc's `outer` too.
+_OUTER_PROMOTES_AS_ARITHMETIC = numpy.lib.NumpyVersion(numpy.__version__) >= "2.6.0"
 _REDUCTIONS = {
     "add": "sum",
     "multiply": "prod",
@@ -162,6 +164,8 @@ def _accumulate(
 def _outer(name: str, xp: Any, A: Any, B: Any, /, **options: Any) -> Any:
     if name == "matmul" or getattr(numpy, name).nin != 2:
         raise NotImplementedError
+    if _OUTER_PROMOTES_AS_ARITHMETIC and any(type(each) in ufuncs.NUMBERS for each in (A, B)):
+        return getattr(xp, name)(A, B, **options)
     A, B = xp.asarray(A), xp.asarray(B)
     return getattr(xp, name)(A[(..., *[None] * B.ndim)], B, **options)
 

@@ -136,7 +136,7 @@ class Ragged(_Batch):
 
     def _get_starts_ends(self) -> Array:
         if self.starts_ends is None:
-            self.starts_ends = numpy.append(0, to_numpy(self.lengths)).cumsum(dtype="int32")
+            self.starts_ends = numpy.append([0], to_numpy(self.lengths)).cumsum(dtype="int32")
         return self.starts_ends
 
     def _get_starts(self) -> Array:
