@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -14,7 +15,7 @@ from helpers import assert_same, ints, keys, rand
 from layer_cases import randomize, window_encoder
 
 from torchinc import api
-from torchinc._graph import blocks, kept_graphs
+from torchinc._graph import blocks, kept_graphs, run
 
 
 @pytest.fixture
@@ -194,6 +195,27 @@ def test_threads_share_a_model_while_its_graph_is_replaced():
 
     with ThreadPoolExecutor(4) as pool:
         assert_same(list(pool.map(predict, batches * 5)), expected * 5, atol=1e-4)
+
+
+def test_a_thread_that_stops_while_it_builds_a_graph_holds_up_no_other(monkeypatch):
+    """A forked worker inherits such a thread's locks, and an interrupt can leave them held too."""
+    models, X = [window_encoder() for _ in range(2)], rand(3, 8)
+    stopped, released, usual = threading.Event(), threading.Event(), run.generated
+
+    def stop_once(*arguments, **options):
+        if not stopped.is_set():
+            stopped.set()
+            released.wait()
+        return usual(*arguments, **options)
+
+    monkeypatch.setattr(run, "generated", stop_once)
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            pool.submit(models[0].predict, X)
+            assert stopped.wait(30)
+            assert len(pool.submit(models[1].predict, X).result(30)) == 3
+        finally:
+            released.set()
 
 
 def test_a_deep_model_is_fused_in_parts():

@@ -1,11 +1,12 @@
 """Running a graph: as one generated function, and backwards from the callbacks that it returns."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
+from .._plumbing.caching import cached_attribute
 from .ir import FLOATS, Graph, Node, Value
 from .operations import KernelOps
 from .source import Source
@@ -19,7 +20,7 @@ class Program:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
 
-    @cached_property
+    @cached_attribute
     def predict(self) -> Callable[..., tuple]:
         """Takes the inputs, and gives the outputs."""
         return generated(self.graph, lambda node: node.operation.fast or node.operation.forward)
@@ -29,11 +30,11 @@ class Program:
         results, count = self._outputs_and_callbacks(*inputs), len(self.graph.outputs)
         return results[:count], partial(self._backprop, results[count:])
 
-    @cached_property
+    @cached_attribute
     def _recorded(self) -> list[Node]:
         return list(filter(_has_gradient, self.graph.nodes))
 
-    @cached_property
+    @cached_attribute
     def _outputs_and_callbacks(self) -> Callable[..., tuple]:
         def function_for(node: Node) -> Callable:
             operation = node.operation
