@@ -208,10 +208,10 @@ def environments():
             versions = ", ".join(f"{key} {value}" for key, value in result["versions"].items())
             yield (
                 f"`{name.removeprefix('python-')}`",
-                result.get("commit", "Not recorded"),
+                result["commit"],
                 versions,
                 f"{result['passed']:,}",
-                f"{result['skipped']:,}" if "skipped" in result else "Not recorded",
+                f"{result['skipped']:,}",
                 result["failed"],
             )
 
