@@ -86,8 +86,9 @@ class Session:
     ) -> None:
         """source: an ONNX file's path, or its content. weights: any files of its external data."""
         self._process, self._calls = os.getpid(), list[None]()
-        self._is_forkable = threads == 1 and providers == [_CPU]
-        self._workers = threads - 1 if providers == [_CPU] else 0  # In onnxruntime's pool.
+        is_on_cpu = providers == [_CPU]
+        self._is_forkable = is_on_cpu and threads == 1
+        self._threads = threads if is_on_cpu else 1  # Those that can each take a batch.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # It would keep a plan for each size of input.
@@ -95,7 +96,7 @@ class Session:
         options.enable_cpu_mem_arena = False
         # The networks run in turn, and one's spinning threads would slow down the next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if providers == [_CPU]:  # There the fused operator is slower than its parts.
+        if is_on_cpu:  # There the fused operator is slower than its parts.
             options.add_session_config_entry(
                 "optimization.disable_specified_optimizers", "SkipLayerNormFusion"
             )
@@ -118,8 +119,8 @@ class Session:
         """Batches are independent. Threads share them out most evenly with the largest first."""
         self._calls.append(None)
         try:
-            if 0 < self._workers < len(batches) - 1:
-                return _SideBySide(self._session, outputs, batches).run(self._workers)
+            if 1 < self._threads < len(batches):
+                return _SideBySide(self._session, outputs, batches).run(workers=self._threads - 1)
             return [self._session.run(outputs, each) for each in batches]
         finally:
             self._calls.pop()
@@ -183,7 +184,6 @@ class Network:
         self, files: dict[str, Any], threads: int, providers: list[Any], folder: Path | None = None
     ) -> None:
         self.files, self._settings = files, (threads, providers)
-        self._threads = max(threads, 1)  # Zero leaves the number to onnxruntime.
         self.description = json.loads(files[DESCRIPTION])
         self._sessions = {
             name: Session(str(folder / name), {}, *self._settings) if folder else self._open(name)
@@ -227,9 +227,10 @@ class Network:
         outputs: Sequence[str],
         spans: Ragged | None = None,
     ) -> Iterator[Outputs]:
-        """For each part of the docs. Each has at least one token, and one of any spans."""
+        """The outputs for each part. A part must have a token, and a span if spans are given."""
+        threads = max(self._settings[0], 1)  # Zero leaves the number to onnxruntime.
         inputs = (self._inputs(docs[part], _spans_of(spans, part)) for part in parts)
-        for batches in spacy.util.minibatch(inputs, _PARTS_PER_THREAD * self._threads):
+        for batches in spacy.util.minibatch(inputs, _PARTS_PER_THREAD * threads):
             yield from self.run(GRAPH, outputs, batches)
 
     def _inputs(self, docs: Sequence[Doc], spans: Ragged | None) -> Inputs:

@@ -72,6 +72,7 @@ def _encode(spans: list[list[int]], run: Run) -> list[numpy.ndarray]:
         for length, indices in by_length.items()
         for group in spacy.util.minibatch(indices, max(_PIECES_AT_ONCE // length, 1))
     ]
+    # The largest go first, so that the threads finish together.
     groups.sort(key=lambda group: len(group) * len(spans[group[0]]), reverse=True)
     batches = [{"ids": numpy.array([spans[each] for each in group], "int64")} for group in groups]
     for group, (vectors,) in zip(groups, run(ENCODER, ["span_vectors"], batches)):
