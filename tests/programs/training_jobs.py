@@ -113,6 +113,7 @@ def saved_models(folder):
 
 def run_job(folder, code, environment, log):
     signal.alarm(TIMEOUT)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
     os.chdir(folder)
     os.environ.update(environment)
     descriptor, status = os.open(log, os.O_WRONLY), 0
