@@ -70,6 +70,10 @@ def test_fork_waits_for_a_thread_that_is_compiling():
     assert job("warm_parent")["compiling"] == "answered"
 
 
+def test_fork_from_c_just_as_the_cores_become_shared(warm):
+    assert warm["shared cores"] == 1
+
+
 def test_parent_keeps_its_threads(warm):
     assert warm["parent at the end"] == warm["parent"]
 

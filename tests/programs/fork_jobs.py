@@ -8,6 +8,7 @@ import ctypes
 import json
 import multiprocessing
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -35,6 +36,8 @@ def forked(work, how="python", seconds=120):
         finally:
             os._exit(0)
     os.close(writer)
+    if not select.select([reader], [], [], seconds)[0]:  # It can hang before it sets its alarm.
+        os.kill(pid, signal.SIGKILL)
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     with open(reader) as pipe:
         return json.load(pipe) if status == 0 else f"hung or crashed: {status}"
@@ -165,6 +168,27 @@ def while_another_thread_compiles(shapes=20):
     return "answered"
 
 
+def as_the_cores_become_shared():
+    """Fork from C just after torchinc has started an idle team, whose leader is slow to begin."""
+    from torchinc._startup.threads import native, waiting
+
+    def slow_region(*arguments, run=native.run_openmp_region):
+        deadline = time.monotonic() + 0.5
+        while time.monotonic() < deadline:
+            pass
+        run(*arguments)
+
+    def slow_fork():
+        """Any other thread asks for the GIL meanwhile. `map` runs no Python that could yield it."""
+        libc = ctypes.PyDLL(None)
+        return list(map(partial.__call__, [partial(libc.usleep, 50_000), partial(libc.fork)]))[-1]
+
+    native.run_openmp_region, FORKS["slow"] = slow_region, slow_fork
+    waiting.set_sleeping(False)
+    waiting.set_sleeping(True)
+    return forked(predict, "slow", seconds=30)
+
+
 def children_of_a_warm_parent(how):
     child = partial(forked, how=how)
     two = partial(by_call, 2)
@@ -267,6 +291,7 @@ def warm_parent():
         lambda: [forked(predict), forked(partial(by_call, 2))]
     )
     results["compiling"] = forked(while_another_thread_compiles)
+    results["shared cores"] = forked(as_the_cores_become_shared)
     results["one core"] = forked(one_core)
     results["programs"] = forked(lambda: by_call(2, lambda: warm(other_ways_to_start_a_program)))
     return {**results, "parent at the end": predict()}

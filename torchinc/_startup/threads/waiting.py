@@ -13,6 +13,8 @@ more threads than cores. So it is given a team of idle ones.
 import atexit
 import ctypes
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from . import native
@@ -22,6 +24,7 @@ _IS_USERS_CHOICE = any(map(os.environ.get, _VARIABLES))
 _CORES = native.count_openmp_cores() if native.count_openmp_cores else 0
 _USUAL_BLOCKTIME = native.get_blocktime() if native.get_blocktime else 0
 _libc: Any = ctypes.CDLL(None) if native.is_gnu_openmp else None  # Its calls release the GIL.
+_Opaque = ctypes.c_long * 16  # Room for a semaphore, a mutex or a condition variable.
 
 
 def set_sleeping(should_sleep: bool) -> None:
@@ -35,67 +38,95 @@ def set_sleeping(should_sleep: bool) -> None:
         _stop_idle_team()
 
 
-class _Sleepers:
-    """Threads that wait on one semaphore.
+def _start_thread(routine: Any, argument: Any) -> ctypes.c_void_p | None:
+    """Run `routine(argument)` in a new thread, if the system allows one.
 
-    They are C's, so no program that waits for all its threads sees them, and gevent leaves them be.
+    It is C's, so no program that waits for all its threads sees it, and gevent leaves it be.
     """
-
-    def __init__(self) -> None:
-        self._semaphore = (ctypes.c_long * 8)()  # Room for a sem_t.
-        self._threads: list[ctypes.c_void_p] = []
-        _libc.sem_init(self._semaphore, 0, 0)
-
-    def start(self, routine: Any) -> bool:
-        """Run `routine(semaphore)` in a new thread. Says whether the system allowed one."""
-        thread = ctypes.c_void_p()
-        if _libc.pthread_create(ctypes.byref(thread), None, routine, self._semaphore):
-            return False
-        self._threads.append(thread)
-        return True
-
-    def end(self) -> None:
-        threads, self._threads = self._threads, []
-        for _ in threads:
-            _libc.sem_post(self._semaphore)
-        for thread in threads:
-            _libc.pthread_join(thread, None)
+    thread = ctypes.c_void_p()
+    return None if _libc.pthread_create(ctypes.byref(thread), None, routine, argument) else thread
 
 
 def _has_room_for(count: int) -> bool:
     """OpenMP ends the process if it can't start a thread, as under a limit on memory or tasks."""
-    trial = _Sleepers()
+    semaphore, threads = _Opaque(), list[ctypes.c_void_p]()
+    _libc.sem_init(semaphore, 0, 0)
     try:
-        return all(trial.start(_libc.sem_wait) for _ in range(count))
+        while len(threads) < count and (thread := _start_thread(_libc.sem_wait, semaphore)):
+            threads.append(thread)
+        return len(threads) == count
     finally:
-        trial.end()
+        for _ in threads:
+            _libc.sem_post(semaphore)
+        for thread in threads:
+            _libc.pthread_join(thread, None)
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-def _lead_idle_team(semaphore: int) -> None:
-    """A team lasts as long as the thread that started it."""
-    native.run_openmp_region(_libc.getpid, None, _CORES + 1, 0)  # Any harmless function will do.
-    while _libc.sem_wait(ctypes.c_void_p(semaphore)):  # It fails if a signal interrupts it.
-        pass
+class _IdleTeam:
+    """A team lasts as long as the thread that started it, so that thread waits here."""
 
+    def __init__(self) -> None:
+        self._mutex, self._changed = _Opaque(), _Opaque()
+        _libc.pthread_mutex_init(self._mutex, None)
+        _libc.pthread_cond_init(self._changed, None)
+        self._leader: ctypes.c_void_p | None = None
+        self._has_started = self._should_end = False
+
+    def start(self) -> None:
+        """Returns once the leader is asleep in C, where no signal wakes it.
+
+        Until then it may be waiting for the GIL, and a child forked from C would wait for it.
+        """
+        with self._locked():
+            self._leader = _start_thread(_lead, ctypes.py_object(self))
+            while self._leader and not self._has_started:
+                _libc.pthread_cond_wait(self._changed, self._mutex)
+
+    def lead(self) -> None:
+        native.run_openmp_region(_libc.getpid, None, _CORES + 1, 0)  # Any harmless function.
+        with self._locked():
+            self._has_started = True
+            _libc.pthread_cond_signal(self._changed)
+            while not self._should_end:
+                _libc.pthread_cond_wait(self._changed, self._mutex)
+
+    def end(self) -> None:
+        with self._locked():
+            self._should_end = True
+            _libc.pthread_cond_signal(self._changed)
+        if self._leader:
+            _libc.pthread_join(self._leader, None)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:  # Ctrl-C may be raised as the call returns.
+            _libc.pthread_mutex_lock(self._mutex)
+            yield
+        finally:
+            _libc.pthread_mutex_unlock(self._mutex)
+
+
+_lead = ctypes.CFUNCTYPE(None, ctypes.py_object)(_IdleTeam.lead)
 
 # By process id, as a child inherits the entry without the threads. A dict's methods are atomic, and
 # a fork could leave a lock held.
-_leaders: dict[int, _Sleepers] = {}
+_teams: dict[int, _IdleTeam] = {}
 
 
 def _start_idle_team() -> None:
-    if os.getpid() not in _leaders:
-        leader = _Sleepers()
-        if _has_room_for(2 * _CORES):  # As much again is left for the program's own.
-            leader.start(_lead_idle_team)
-        if _leaders.setdefault(os.getpid(), leader) is not leader:
-            leader.end()
+    if os.getpid() not in _teams:
+        team = _IdleTeam()
+        try:
+            if _has_room_for(2 * _CORES):  # As much again is left for the program's own.
+                team.start()
+        finally:  # Even after Ctrl-C, the leader needs its team kept alive.
+            if _teams.setdefault(os.getpid(), team) is not team:
+                team.end()
 
 
 def _stop_idle_team() -> None:
-    if leader := _leaders.pop(os.getpid(), None):
-        leader.end()
+    if team := _teams.pop(os.getpid(), None):
+        team.end()
 
 
 if hasattr(os, "register_at_fork"):
