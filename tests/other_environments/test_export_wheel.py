@@ -38,7 +38,10 @@ def labelled_by(nlp):
 def root(tmp_path_factory):
     root, nlp = tmp_path_factory.mktemp("wheel"), spacy.load("en_core_web_sm")
     DocBin(docs=(docs := labelled_by(nlp))).to_disk(root / "data.spacy")
-    nlp.add_pipe("entity_ruler", before="ner").add_patterns([{"label": "ORG", "pattern": "the US"}])
+    # The ruler contradicts the recognizer on an entity of whichever corpus this is.
+    other = max((each for doc in docs for each in doc.ents if each.label_ != "ORG"), key=len)
+    patterns = [{"label": "ORG", "pattern": text} for text in ("the US", other.text)]
+    nlp.add_pipe("entity_ruler", before="ner").add_patterns(patterns)
     spacy.util.fix_random_seed(0)
     examples = [Example(nlp.make_doc(doc.text), doc) for doc in docs if len(doc) < 80]
     spancat = nlp.add_pipe("spancat", config={"threshold": 0.2})
